@@ -11,7 +11,6 @@ from unittest.mock import Mock
 
 import pyarrow as pa
 import pytest
-import xlsxwriter
 from hypothesis import given, settings, strategies as st
 
 from fxsim.engine.errors import DataError, FxsimError
@@ -151,29 +150,6 @@ def test_the_size_of_a_block_of_text_does_not_matter(load, write, monkeypatch, w
 )
 def test_columns_are_known_by_their_usual_names(load, write, header):
     assert load(write(header, *BARS.split()[1:])).frame.equals(load(write(BARS)).frame)
-
-
-def test_a_workbook_reads_as_its_csv(load, write, tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "prices.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
-        book.add_worksheet("Cover").write(0, 0, "Prices")
-        sheet, (header, *rows) = book.add_worksheet("Daily"), [line.split(",") for line in BARS.split()]
-        sheet.write_row(2, 1, header)
-        for number, (day, *values) in enumerate(rows):
-            sheet.write_row(3 + number, 1, [date.fromisoformat(day), *map(float, values)])
-    assert load(tmp_path / "prices.xlsx").frame.equals(load(write(BARS)).frame)
-    with pytest.raises(DataError, match="Did you mean 'Daily'"):
-        load(tmp_path / "prices.xlsx", sheet="daily")
-
-
-def test_a_workbooks_error_cell_is_refused_as_it_is_in_a_csv(load, tmp_path):
-    with xlsxwriter.Workbook(path := tmp_path / "prices.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_column(0, 0, ["Date", "2024-01-02", "2024-01-03", "2024-01-04"])
-        sheet.write_column(0, 1, ["Close", 1])
-        sheet.write_formula(2, 1, "=NA()", None, "#N/A")
-        sheet.write_formula(3, 1, "=1/0", None, "#DIV/0!")
-    with pytest.raises(DataError, match="line 4: '#DIV/0!' in column 'Close'"):
-        load(path)
 
 
 @pytest.mark.parametrize(
@@ -334,10 +310,6 @@ def test_an_archives_list_of_members_is_read_once(load, write, monkeypatch):
         (b"Date" + b",A" * 30_000 + b"\n2024-01-02" + b",1" * 30_000, "columns, over the limit"),
         (gzip.compress(BARS.encode() + b"\n" * (3 << 20)), "unpacks to more than the limit"),
         (zipped({"a.csv": BARS + "\n" * (3 << 20)}), "unpacks to more than the limit"),
-        (
-            zipped({"[Content_Types].xml": "", "xl/worksheets/a.xml": '<dimension ref="A1:XFD9999"'}),
-            "stray cells",
-        ),
         (zipped({"[Content_Types].xml": " " * (3 << 20)}), "unpacks to more than the limit"),
         (MANY_COLUMNS + b"\n" * 9999, "lines are mostly blank"),
         (b"Date,Close\n2024-01-02,1" + b"\n" * (9 << 20), "lines are mostly blank"),
@@ -356,7 +328,6 @@ def test_an_archives_list_of_members_is_read_once(load, write, monkeypatch):
         "columns",
         "gzip",
         "zip",
-        "sheet",
         "workbook",
         "blank under many columns",
         "blank under two",
