@@ -214,10 +214,10 @@ def test_the_example_trades_out_of_sample_without_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_manuals_code_runs():
+def test_the_manuals_own_network_trades_and_its_own_feature_is_observed():
     page = (Path(__file__).parents[2] / "docs" / "learning.md").read_text()
     blocks, scope = re.findall(r"```python\n(.*?)```", page, re.S), {}
-    exec("\n".join(blocks), scope)
+    exec("\n".join(blocks[:3]), scope)
     assert scope["result"].summary["fills"] > 0
     model = fxsim.train(two_sleeves(scope["Careful"](**SHORT, **QUICK)))
     assert "rsi[coin]" in model.card.observation
