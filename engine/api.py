@@ -5,8 +5,9 @@ from fxsim.engine.costs import Fee, Impact, PerSwitch, SoftTurnover, Spread
 from fxsim.engine.durations import DAY, HOUR, MINUTE, format_instant
 from fxsim.engine.errors import ConfigError, DataError, FxsimError, PluginError
 from fxsim.engine.features.extremes import current_drawdown, highest, lowest, max_drawdown
-from fxsim.engine.features.history import lagged, latest, median, returns, trailing
+from fxsim.engine.features.history import lagged, latest, returns, trailing
 from fxsim.engine.features.lookups import close_of, series_mean
+from fxsim.engine.features.median import median
 from fxsim.engine.features.moments import sharpe, sma, std, volatility, zscore
 from fxsim.engine.features.rolling import Window
 from fxsim.engine.features.series import series, series_age

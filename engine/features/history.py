@@ -1,10 +1,9 @@
 """Features that hand back past values."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.arrays import F64
@@ -67,49 +66,3 @@ class trailing(Feature):
                 for age in range(len(row) - 1):
                     row[age] = row[age + 1]
                 row[len(row) - 1] = bar.value[i]
-
-
-@compiled
-class median(Rolling):
-    """The median of the window."""
-
-    keeps_units = True
-    ordered: F64
-
-    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        arrays = super().arrays(n)
-        return {**arrays, "ordered": np.zeros((n, len(arrays["values"])))}
-
-    def update(self, bar: Input, i: int) -> float:
-        return self._middle(bar, i)
-
-    def _middle(self, bar: Input, i: int) -> float:
-        lane, row, mask = self.lanes[i], self.ordered[i], len(self.values) - 1
-        oldest, count = lane["head"], lane["tail"] - lane["head"]
-        warm = self._push(bar, i)
-        for position in range(oldest, lane["head"]):
-            count -= 1
-            for k in range(_place(row, count, self.values[position & mask, i]), count):
-                row[k] = row[k + 1]
-        place = _place(row, count, bar.value[i])
-        for k in range(count, place, -1):
-            row[k] = row[k - 1]
-        row[place] = bar.value[i]
-        return float(row[count // 2] + row[(count + 1) // 2]) / 2 if warm else math.nan
-
-    def make_room(self) -> None:
-        super().make_room()
-        self.ordered = np.concatenate([self.ordered] * 2, axis=1)
-
-    def rescale(self, i: int, factor: float) -> None:
-        super().rescale(i, factor)
-        self.ordered[i] *= factor
-
-
-def _place(row: F64, count: int, value: float) -> int:
-    """The first of `count` sorted values that is not below `value`."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if row[middle] < value else (low, middle)
-    return low

@@ -60,6 +60,15 @@ def test_rolling_features_match_two_passes_over_each_instruments_own_bars(seed, 
             ), name
 
 
+@pytest.mark.parametrize("window", [300, "400h"])
+def test_a_long_median_follows_ties_trends_and_gaps(window):
+    random = np.random.default_rng(0)
+    prices = closes(freq="h", A=1000 + random.integers(-1, 2, 3000).cumsum().astype(float))
+    prices = prices[(random.random(3000) < 0.8) & (np.arange(3000) % 1000 < 700)]
+    seen = watch(prices, {"median": fxsim.median(window, partial=True)}, market="crypto")
+    assert seen["median"][:, 0].tolist() == prices["A"].rolling(window, min_periods=1).median().tolist()
+
+
 @pytest.mark.parametrize("spike", [1e5, 1e7, 1e9])
 def test_a_spike_leaves_no_trace_and_a_constant_window_is_exact(spike):
     seen = watch(bars(spike, 0.1, 0.2, 0.3, 0.4, 0.4, 0.4), {"std": fxsim.std(3), "mean": fxsim.sma(3)})
