@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fxsim.engine.batch import arrow_array
-from fxsim.engine.durations import to_datetime
+from fxsim.engine.durations import to_datetimes
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.events import LOOP_EVENTS, Event
 from fxsim.engine.loop.state import Log, Logs
@@ -94,16 +93,21 @@ class Bus:
         (self._outlet or self.deliver)(written)
 
     def deliver(self, written: Written) -> None:
-        numbered: list[tuple[int, Event]] = []
+        streams, serials = [], []
         for kind, columns in written:
             if kind in self._batched:
                 batch = self.batch(kind, columns)
                 for handler in self._batched[kind]:
                     handler(batch)
-            if any(issubclass(kind, taken) for taken, _ in self._single):
-                numbered += zip(columns["serial"].tolist(), self._objects(kind, columns), strict=True)
-        for _, event in sorted(numbered, key=itemgetter(0)):
-            self.publish(event)
+            if handlers := [handler for taken, handler in self._single if issubclass(kind, taken)]:
+                streams.append((self._objects(kind, columns), handlers))
+                serials.append(columns["serial"])
+        # Each object is made at its turn: the collector would go through a batch of them again and again.
+        for turn in _turns(serials):
+            events, handlers = streams[turn]
+            event = next(events)
+            for handler in handlers:
+                handler(event)
 
     def describe(self, kind: type[Event]) -> dict[str, tuple[str, list[str] | None]]:
         """Each field's column in the log and, if it is text, what its codes stand for."""
@@ -154,14 +158,20 @@ class Bus:
     def _objects(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> Iterator[Event]:
         values: list[Any] = []
         for name, source in _sources(kind).items():
-            column = columns[source].tolist()
-            if name == "time":
-                moments = {instant: to_datetime(instant) for instant in set(column)}
-                column = map(moments.__getitem__, column)
-            elif columns[source].dtype == np.uint32:
+            column = to_datetimes(columns[source]) if name == "time" else columns[source].tolist()
+            if columns[source].dtype == np.uint32:
                 column = map(self._texts(kind, name).__getitem__, column)
             values.append(column)
         return map(kind, *values)
+
+
+def _turns(serials: list[NDArray[Any]]) -> list[int]:
+    """Whose event is next, each time, given each type's serial numbers."""
+    if not serials:
+        return []
+    owners = np.arange(len(serials)).repeat([len(each) for each in serials])
+    turns: list[int] = owners[np.concatenate(serials).argsort(kind="stable")].tolist()
+    return turns
 
 
 @per_class

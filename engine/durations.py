@@ -1,7 +1,9 @@
 """Instants and durations, both in whole nanoseconds; instants count from 1970-01-01 UTC."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from fxsim.engine.errors import ConfigError
 
@@ -37,6 +39,11 @@ def parse_duration(text: str) -> int:
 def to_datetime(instant: int) -> datetime:
     """The instant in UTC, to the microsecond."""
     return _EPOCH + timedelta(microseconds=int(instant) // 1000)
+
+
+def to_datetimes(instants: Any) -> Iterator[datetime]:
+    """The same for a NumPy array of them, several times as fast."""
+    return map(_EPOCH.__add__, (instants // 1000).view("timedelta64[us]").tolist())
 
 
 def to_instant(moment: datetime) -> int:

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import orjson
 
-from fxsim.engine.durations import to_datetime
+from fxsim.engine.durations import to_datetimes
 from fxsim.engine.errors import ConfigError
 from fxsim.runs.paper.journal import Commit, Journal
 from fxsim.runs.paper.packing import Arrays, unpack
@@ -36,10 +36,10 @@ def joined(parts: Iterable["Written"]) -> dict[str, Arrays]:
 def records_of(kind: str, fields: Fields, columns: Arrays) -> Iterator[Record]:
     values: list[Iterable[Any]] = []
     for name, (source, texts) in fields.items():
-        column = columns[source].tolist()
         if name == "time":
-            values.append(to_datetime(instant).isoformat() for instant in column)
+            values.append(moment.isoformat() for moment in to_datetimes(columns[source]))
         else:
+            column = columns[source].tolist()
             values.append(column if texts is None else map(texts.__getitem__, column))
     return ({"type": kind, **dict(zip(fields, row, strict=True))} for row in zip(*values, strict=True))
 
