@@ -20,7 +20,7 @@ from fxsim.engine.native.arena import packed
 from fxsim.engine.plugins.base import snake_case
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Bar, Book, Trade
-from fxsim.engine.plugins.habits import reads_equity
+from fxsim.engine.plugins.habits import equity_cell, reads_equity
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.plugins.wiring import Wiring, bar_fields
@@ -188,7 +188,7 @@ class Assembly:
             **bar_fields(sleeve.bars),
             "target": sleeve.target,
             "position": read_only(sleeve.record.position),
-            "equity": sleeve.record._cell("equity"),
+            "equity": equity_cell(sleeve),
             "trading": state.clock._cell("trading"),
             "_now": state.clock._cell("now"),
             "_peak": sleeve.solo.track._cell("peak"),
@@ -203,6 +203,7 @@ class Assembly:
         }
         self.sleeves.append(self.wiring.bind(plugin, who, Bar.of(fields)))
         sleeve._rebind("call", self.sleeves[-1].call)
+        sleeve.reads_equity |= "equity" in self.sleeves[-1].names
 
     def _bind_cost(self, original: Cost) -> loop.Cost:
         state, book, who = self.state, self.state.book, f"Cost '{name_of(original)}'"
@@ -252,6 +253,7 @@ class Assembly:
         schedule = codes.SCHEDULES.index(plugin.every)
         return loop.Policy(
             allocates=plugin.allocates,
+            outright=plugin.outright,
             call=call,
             schedule=schedule,
             allocation=allocation,

@@ -45,6 +45,8 @@ def scale_to_volatility(allocation: F64, past: F64, daily_target: float) -> None
 class EqualWeight(Policy):
     """1/n to each sleeve."""
 
+    outright = True
+
     def decide(self, book: Book) -> None:
         for k in range(book.n):
             book.allocation[k] = 1 / book.n

@@ -24,7 +24,7 @@ class Selector(Policy):
     A new rule is held for `hold_period` decisions. Override `choose` to pick another way.
     """
 
-    selects = True
+    selects = outright = True
 
     rules: Annotated[list[Rule], Field(min_length=1)] = list(RULES)  # noqa: RUF012 (each plugin gets a copy)
     window: Days = 60

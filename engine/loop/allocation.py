@@ -2,6 +2,7 @@
 
 import math
 
+from fxsim.engine.arrays import F64
 from fxsim.engine.loop.calendar import day_is_over, is_book_bar, period_of
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_ALLOCATION, EACH_BAR
@@ -62,17 +63,40 @@ def _is_due(state: State, clock: Clock, policy: Policy) -> bool:
 
 
 def _apply(clock: Clock, allocator: Allocator, policy: Policy, due: bool) -> None:
-    """Between its decisions a policy goes on scaling what it is handed as it did last time."""
     current = allocator.allocation
     if due:
         for k in range(len(current)):
             policy.allocation[k] = policy.given[k] = current[k]
         call(clock, policy.call)
+    holds = due or policy.outright
     for k in range(len(current)):
-        chosen, given = policy.allocation[k], policy.given[k]
-        if not 0.0 <= chosen < math.inf:
+        if not 0.0 <= policy.allocation[k] < math.inf:
             fail(clock, BAD_ALLOCATION, policy.call.plugin, k)
-        current[k] = chosen * (current[k] / given) if given > 0.0 else chosen
+        holds |= policy.allocation[k] > 0.0 and policy.given[k] == 0.0  # no scaling does that
+    if holds:
+        for k in range(len(current)):
+            current[k] = policy.allocation[k]
+    else:
+        _scale_as_before(policy, current)
+
+
+def _scale_as_before(policy: Policy, current: F64) -> None:
+    """Between its decisions, and never into leverage that no policy asked for.
+
+    A sleeve that had nothing to scale then is scaled as the whole was.
+    """
+    chosen = given = handed = total = 0.0
+    for k in range(len(current)):
+        chosen, given, handed = chosen + policy.allocation[k], given + policy.given[k], handed + current[k]
+    for k in range(len(current)):
+        if policy.given[k] > 0.0:
+            current[k] = policy.allocation[k] * (current[k] / policy.given[k])
+        elif given > 0.0:
+            current[k] *= chosen / given
+        total += current[k]
+    most = max(1.0, chosen, handed)
+    for k in range(len(current) if total > most + DUST else 0):
+        current[k] *= most / total
 
 
 def _reset_capital(state: State, band: float) -> None:

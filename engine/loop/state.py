@@ -308,6 +308,7 @@ class Sleeve(Struct):
 
 class Policy(Struct):
     allocates: bool
+    outright: bool
     call: Call
     schedule: int
     period: int = LONG_AGO

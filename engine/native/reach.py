@@ -43,7 +43,7 @@ class Reach:
             self._note("again", list(self.functions).index(function))
             return
         scope = self.functions[function] = {}
-        digest, names, paths = _read_code(function.__code__)
+        digest, names, paths = read_code(function.__code__)
         self._note(digest)
         self._follow((*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items()), [])
         closure = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
@@ -120,7 +120,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 @lru_cache(maxsize=4096)
-def _read_code(outer: CodeType) -> tuple[str, list[str], list[Path]]:
+def read_code(outer: CodeType) -> tuple[str, list[str], list[Path]]:
     """A digest of the code, the names in it, and the dotted paths that start at a global or free variable."""
     facts: list[object] = []
     names: list[str] = []
@@ -141,10 +141,6 @@ def _read_code(outer: CodeType) -> tuple[str, list[str], list[Path]]:
                 paths += [path] if path else []
                 path = (step.argval,) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else ()
     return hashlib.sha256(repr(facts).encode()).hexdigest(), names, paths
-
-
-def names_in(code: CodeType) -> list[str]:
-    return _read_code(code)[1]
 
 
 def _constant(value: object) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.native.reach import names_in
+from fxsim.engine.loop.state import Sleeve
+from fxsim.engine.native.reach import read_code
 from fxsim.engine.native.structs import Context
 from fxsim.engine.plugins.base import Plugin, is_the_engines, per_class
 
@@ -20,7 +21,7 @@ def reads_equity(cls: type[Plugin]) -> bool:
     seen = set(waiting)
     while waiting:
         function = waiting.pop()
-        names = names_in(function.__code__)
+        names = read_code(function.__code__)[1]
         if "equity" in names:
             return True
         named = [function.__globals__.get(name) for name in names]
@@ -35,6 +36,24 @@ def _is_users(function: FunctionType) -> bool:
     return "site-packages" not in function.__code__.co_filename and not function.__module__.startswith(
         "fxsim."
     )
+
+
+class WatchedEquity(np.ndarray[Any, Any]):
+    """The cell behind `bar.equity`, for plain code that may reach it in a way that cannot be told beforehand."""
+
+    sleeve: Sleeve
+
+    def item(self, *_: Any) -> Any:
+        self.sleeve.reads_equity = True
+        return super().item()
+
+
+def equity_cell(sleeve: Sleeve) -> Any:
+    cell: Any = sleeve.record._cell("equity")
+    if not sleeve.reads_equity:
+        cell = cell.view(WatchedEquity)
+        cell.sleeve = sleeve
+    return cell
 
 
 def kept_live_array(plugin: Plugin, context: Context) -> tuple[str, str] | None:

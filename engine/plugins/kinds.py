@@ -97,6 +97,7 @@ class Policy(Stage):
     _reserved = ("name", "every", "band")
     selects: ClassVar[bool] = False  # it sets `book.rule`, and each change counts as a switch
     allocates: ClassVar[bool] = True  # false if it only pauses, so that its decisions move no capital
+    outright: ClassVar[bool] = False  # it sets allocations rather than scaling them, and so holds them
 
     every: Period = "day"
     band: Annotated[float, Field(ge=0, le=1)] = 0.0

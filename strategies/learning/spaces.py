@@ -130,6 +130,7 @@ class SelectorSpace(Acting, Selector):
 class WeightsSpace(Acting, Policy):
     """A number a sleeve, and with `cash` one more. The weights are in proportion to 1 + each."""
 
+    outright = True
     cash: bool
 
     def dimensions(self) -> list[str]:

@@ -228,8 +228,12 @@ def test_what_the_warm_up_earned_does_not_size_the_book(policies):
             if bar.position[0] == 0:
                 bar.order(0, bar.equity / bar.close[0])
 
+    def all_in(bar):  # no reading of the sleeve's own code would find this
+        bar.order(0, bar.equity / bar.close[0])
+
     data, terms = bars(10, 10, 40, 40, 40), {"cash": 1_000, "start": "2024-01-11", "policies": policies}
     assert trades(stocks(data, ByEquity(), **terms)) == [(25, 40)]
+    assert trades(stocks(data, script(all_in), **terms)) == [(25, 40)]
     assert trades(stocks(data, script(buy(20)), **terms)) == [(20, 40)]
 
 

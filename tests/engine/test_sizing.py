@@ -120,3 +120,25 @@ def test_a_policy_of_every_bar_skips_the_bars_of_data_that_nobody_trades():
 def test_equity_that_overflows_is_an_error():
     with pytest.raises(fxsim.PluginError, match="too large"):
         stocks(bars(100, 100, 110, 120), script(1e305))
+
+
+class Halve(fxsim.Policy):
+    def decide(self, book):
+        book.allocation[:] *= 0.5
+
+
+@pytest.mark.parametrize(
+    ("daily", "monthly", "second_day"),
+    [
+        ([[1, 0], [0, 1]], Halve(every="month"), [0, 0.5]),
+        ([[0.2, 0.1], [0.4, 0.6]], Halve(every="month"), [0.2, 0.3]),
+        ([[0.2, 0.1], [0.4, 0.05]], fxsim.EqualWeight(every="month"), [0.5, 0.5]),
+        ([[1, 0], [0, 1]], allocate([0.3, 0.7], every="month"), [0.3, 0.7]),
+        ([[0.1, 0.1], [0.3, 0.2]], allocate([0.5, 0.5], every="month"), [0.6, 0.4]),
+    ],
+    ids=["had nothing", "scales", "outright", "plainly outright", "no leverage"],
+)
+def test_a_slower_policy_carries_its_decision_over_a_faster_ones(daily, monthly, second_day):
+    sleeves = [fxsim.BuyHold(symbols=each, name=each) for each in "AB"]
+    result = stocks(closes(A=[1, 1], B=[1, 1]), sleeves, policies=[allocate(*daily), monthly])
+    assert result.allocations["allocation"].to_list()[2:] == near(second_day)
