@@ -4,21 +4,22 @@ import glob
 import hashlib
 import inspect
 import json
-import marshal
 import os
-import pickle
 from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from fxsim.engine.plugins.base import Plugin
+from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
 from fxsim.feeds.files import file_hash
 from fxsim.runs.catalog import BASES, BUILT_IN, installed, split_file_use
+from fxsim.runs.code_hashes import code_hashes, is_users, object_hash
 from fxsim.runs.config import Config
 from fxsim.runs.folder import finite, to_json
 from fxsim.runs.research.bench import Bench
+
+_PLAIN = int | float | str | Path | date | None
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -55,8 +56,16 @@ def named_files(config: Config, tables: Any) -> set[Path]:
 
 
 def digest(value: Any) -> str:
-    """Of anything that `to_json` takes, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(json.loads(to_json(finite(value))), sort_keys=True).encode()).hexdigest()
+    """Of anything that `to_json` takes, whatever the order of its keys, other than instruments' patterns."""
+    plain = json.loads(to_json(finite(value)), object_hook=_with_patterns_in_order)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def _with_patterns_in_order(table: dict[str, Any]) -> dict[str, Any]:
+    patterns = table.get("instruments")
+    return (
+        table | {"instruments": list(patterns.items())} if isinstance(patterns, dict) and patterns else table
+    )
 
 
 def content_hashes(bench: Bench, changes: Mapping[str, Any], axes: Any) -> dict[str, dict[str, str]]:
@@ -68,48 +77,34 @@ def content_hashes(bench: Bench, changes: Mapping[str, Any], axes: Any) -> dict[
     plugins = {name: each for name, each in hashes.items() if name.endswith(".py")}
     data = plan.inputs.fingerprints() | {name: each for name, each in hashes.items() if name not in plugins}
     texts = {value for _, value in leaves([tables, axes]) if isinstance(value, str)}
-    for kind in BASES:
-        for use in texts & (installed(kind).keys() - BUILT_IN[kind].keys()):
-            plugins |= _class_hashes(bench.catalog.find(kind, use, config.folder))
-    # The config's own frames are among the fingerprints.
-    values = [*(each for each in leaves(tables) if not hasattr(each[1], "columns")), *leaves(axes)]
+    code: list[Any] = [
+        bench.catalog.find(kind, use, config.folder)
+        for kind in BASES
+        for use in sorted(texts & (installed(kind).keys() - BUILT_IN[kind].keys()))
+    ]
+    plugins |= {Path(file).name: file_hash(Path(file)) for file in map(inspect.getfile, code)}
+    # The config's own tables of weights are among the fingerprints.
+    stages = (type(each) for kind in BASES for each in getattr(plan.blueprint, kind))
+    read = {name for each in stages for name in table_parameters(each)}
+    values = [*(each for each in leaves(tables) if each[0] not in read), *leaves(axes)]
     for number, (key, value) in enumerate(values):
         if isinstance(value, Plugin):
-            plugins |= _class_hashes(type(value))
+            code.append(type(value))
+            if attributes := _set_by_hand(value):
+                plugins[f"{key} ({number})"] = digest(attributes)
         elif isinstance(value, FunctionType):
-            plugins[f"{key} ({number})"] = digest(_code(value))
-        elif not isinstance(value, int | float | str | Path | date | Iterator | range | None):
-            data[f"{key} ({number})"] = _object_digest(value)
-    return {"data_hashes": data, "plugin_hashes": plugins}
+            code.append(value)
+        elif not isinstance(value, _PLAIN | Iterator | range):
+            code += [type(value)] if is_users(type(value).__module__) else []
+            data[f"{key} ({number})"] = object_hash(value)
+    return {"data_hashes": data, "plugin_hashes": plugins | code_hashes(code)}
 
 
-def _object_digest(value: Any) -> str:
-    """Of a frame, an array or a model in memory."""
-    try:
-        return hashlib.sha256(pickle.dumps(value)).hexdigest()
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return type(value).__name__
+def _set_by_hand(plugin: Plugin) -> list[Any]:
+    """The plain values in attributes that are not parameters, and so are not in the config."""
+    others = {name: each for name, each in vars(plugin).items() if name not in parameters(type(plugin))}
+    return [leaf for leaf in leaves(others) if isinstance(leaf[1], _PLAIN)]
 
 
 def _label(config: Config, path: Path) -> str:
     return str(path.relative_to(config.folder)) if path.is_relative_to(config.folder) else str(path)
-
-
-def _class_hashes(cls: type) -> dict[str, str]:
-    """A class made in Python is known by its file or, in a notebook, by its methods and defaults."""
-    hashes = {}
-    for base in (each for each in cls.__mro__[:-1] if not each.__module__.startswith("fxsim.")):
-        file = Path(getattr(inspect.getmodule(base), "__file__", None) or "")
-        members = {name: each for name, each in vars(base).items() if not name.startswith("__")}
-        if file.is_file():
-            hashes[file.name] = file_hash(file)
-        elif set(members) != {"_compiled"}:
-            code = [
-                _code(each) if isinstance(each, FunctionType) else repr(each) for each in members.values()
-            ]
-            hashes[base.__qualname__] = digest(code)
-    return hashes
-
-
-def _code(function: FunctionType) -> str:
-    return marshal.dumps(function.__code__.replace(co_filename="", co_firstlineno=1), 2).hex()

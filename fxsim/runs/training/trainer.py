@@ -14,8 +14,8 @@ from fxsim.engine.bus import Bus, new_logs
 from fxsim.engine.durations import format_instant, to_datetime
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.events import Event
-from fxsim.engine.native.reach import Reach
 from fxsim.runs.backtest import provenance, resolved_config
+from fxsim.runs.code_hashes import code_hashes
 from fxsim.runs.config import Config
 from fxsim.runs.folder import to_json
 from fxsim.runs.training.fitting import FitTask
@@ -154,9 +154,8 @@ class Trainer:
 _SHAPING = "account", "data", "series", "instruments", "sleeves", "policies", "costs", "limits"
 
 
-def _own_code(plugins: Sequence[Any]) -> list[str]:
-    """The users' functions and what they read, which no file's hash covers when they come from a notebook."""
-    classes = [each for plugin in plugins for each in type(plugin).__mro__]
-    holders = [*plugins, *(each for each in classes if not each.__module__.startswith("fxsim."))]
-    members = [each for holder in holders for each in vars(holder).values()]
-    return [Reach(each).digest for each in members if isinstance(each, FunctionType)]
+def _own_code(plugins: Sequence[Any]) -> dict[str, str]:
+    functions = [
+        each for plugin in plugins for each in vars(plugin).values() if isinstance(each, FunctionType)
+    ]
+    return code_hashes([*map(type, plugins), *functions])
