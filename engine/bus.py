@@ -158,7 +158,7 @@ class Bus:
     def _objects(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> Iterator[Event]:
         values: list[Any] = []
         for name, source in _sources(kind).items():
-            column = to_datetimes(columns[source]) if name == "time" else columns[source].tolist()
+            column: Any = to_datetimes(columns[source]) if name == "time" else columns[source].tolist()
             if columns[source].dtype == np.uint32:
                 column = map(self._texts(kind, name).__getitem__, column)
             values.append(column)

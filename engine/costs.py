@@ -116,6 +116,13 @@ class PerSwitch(Cost):
     bps: Amount = 25.0
     proportional: bool = False
 
+    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        if self.symbols and not self.proportional:
+            raise ConfigError(
+                "a switch belongs to no one instrument, so `symbols` needs proportional = true."
+            )
+        return {}
+
     def charge(self, trade: Trade, i: int) -> float:
         moved = (trade.traded + abs(trade.flow)) / 2  # cash moves too, by the flow
         capital = moved if self.proportional else trade.switched

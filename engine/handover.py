@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fxsim.engine.arrays import F64
 from fxsim.engine.durations import LONG_AGO
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.linking import link_orders
 from fxsim.engine.loop.ledger import revalue_desk, transfer
 from fxsim.engine.loop.starting import go_to_targets, rebase
 from fxsim.engine.loop.state import Sleeve, Slower, State
+from fxsim.engine.loop.tracks import rescale
 from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Shared, address_of, walk
 from fxsim.engine.plugins.binding import Binding
@@ -62,8 +64,11 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
     reallocated = not np.array_equal(before.allocator.base, after.allocator.base)
     for k in range(len(after.allocator.policies)) if reallocated else policies:
         after.allocator.policies[k].period = LONG_AGO
+    if reallocated:
+        _reallocate(before.allocator.base, after, new.blueprint.cash)
     if reallocated and not after.allocator.policies:
-        _reallocate(after)
+        for sleeve in after.sleeves:
+            go_to_targets(after, sleeve)
     elif sleeves:
         revalue_desk(after.book, after.market)
         for k in sleeves:
@@ -90,7 +95,7 @@ def _own_places(state: State, sleeves: Collection[int], policies: Collection[int
     named: list[tuple[Shared, tuple[str, ...]]] = [(state.allocator, _SETTINGS)]
     for sleeve in (state.sleeves[k] for k in sleeves):
         whole += [sleeve.record, sleeve.orders]
-        named.append((sleeve, ("schedule", "period", "target")))
+        named.append((sleeve, ("schedule", "period", "target", "reads_equity")))
     places = {identity(owner, field) for struct in whole for _, owner, field in walk(struct, "")}
     for struct, names in named:
         places |= {identity(struct, field) for field in struct._layout.fields if field.name in names}
@@ -154,10 +159,16 @@ def _replace_record(state: State, old: Sleeve, new: Sleeve) -> None:
     new.switched |= not np.array_equal(old.accepted, new.accepted)
 
 
-def _reallocate(state: State) -> None:
-    equity = revalue_desk(state.book, state.market)
-    state.allocator.allocation[:] = state.allocator.base
-    for sleeve, allocation in zip(state.sleeves, state.allocator.base.tolist(), strict=True):
-        transfer(state.book, sleeve.share, allocation * equity - sleeve.share.equity)
-        sleeve.scale = 1.0 if allocation else 0.0
-        go_to_targets(state, sleeve)
+def _reallocate(earlier: F64, state: State, cash: float) -> None:
+    """Orders are sized in the records, so these get the capital that the new allocations would have given them."""
+    equity, allocator = revalue_desk(state.book, state.market), state.allocator
+    for sleeve, was, allocation in zip(state.sleeves, earlier.tolist(), allocator.base.tolist(), strict=True):
+        if allocator.policies:  # which move the book's capital themselves
+            capital = sleeve.record.equity if allocation == was else (allocation or 1.0) * cash
+        else:
+            capital, sleeve.scale = (allocation or 1.0) * equity, 1.0 if allocation else 0.0
+            allocator.allocation[sleeve.share.sleeve] = allocation
+            transfer(state.book, sleeve.share, allocation * equity - sleeve.share.equity)
+        if not sleeve.share.frozen and min(capital, sleeve.record.equity) > 0.0:
+            rescale(sleeve.solo.track, capital / sleeve.record.equity)
+            rebase(state, sleeve, capital)

@@ -9,7 +9,7 @@ from fxsim.engine.loop.tracks import mark_day
 
 
 def keep_days(state: State, clock: Clock) -> None:
-    if starts_now(clock):
+    if starts_now(state, clock):
         start_trading(state, clock)
     else:
         _end_day(state, clock)

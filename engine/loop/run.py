@@ -181,7 +181,7 @@ def _decide(state: State, clock: Clock, extras: bool) -> None:
     if rarely(extras | state.resting | (not clock.trading)):
         if state.resting and not state.stages.orders:
             call(clock, state.link_orders)
-        if starts_now(clock) and not clock.fault:
+        if starts_now(state, clock) and not clock.fault:
             invoke(state.stages.keep_days, state, clock)
         if state.stages.allocate and not clock.fault:
             invoke(state.stages.allocate, state, clock)

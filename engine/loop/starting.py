@@ -1,5 +1,6 @@
 """The start of trading, after any warm-up."""
 
+from fxsim.engine.loop.calendar import is_book_bar
 from fxsim.engine.loop.ledger import revalue, settle, transfer
 from fxsim.engine.loop.quantities import nearest_lot, trades_in_lots
 from fxsim.engine.loop.state import Clock, Market, Sleeve, State
@@ -8,8 +9,8 @@ from fxsim.engine.loop.tracks import restart
 from fxsim.engine.native.intrinsics import invoke
 
 
-def starts_now(clock: Clock) -> bool:
-    return not clock.trading and clock.stepping and clock.sleeves_ran and clock.now >= clock.start
+def starts_now(state: State, clock: Clock) -> bool:
+    return not clock.trading and clock.sleeves_ran and clock.now >= clock.start and is_book_bar(state)
 
 
 def start_trading(state: State, clock: Clock) -> None:

@@ -11,6 +11,12 @@ def restart(track: Track, equity: float, cash_index: float) -> None:
     track.max_drawdown = track.turnover = 0.0
 
 
+def rescale(track: Track, factor: float) -> None:
+    """As capital is added or taken away, which is no return."""
+    track.initial, track.marked = track.initial * factor, track.marked * factor
+    track.peak, track.trough = track.peak * factor, track.trough * factor
+
+
 def follow(track: Track, equity: float) -> bool:
     """Returns whether the drawdown is at its deepest, as it is at ruin."""
     if rarely(equity > track.peak):

@@ -13,6 +13,7 @@ from fxsim.engine.native.structs import Context
 
 _ENGINE = Path(__file__).resolve().parents[1]
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
+_FRAMING = ("Failed in", "During:", "- Resolution failure")  # numba's lines around the cause
 
 
 def raised(who: str, when: str, error: BaseException) -> PluginError:
@@ -36,7 +37,7 @@ def did_not_compile(who: str, error: Exception) -> PluginError:
     report = re.sub(r"\x1b\[\d*m", "", str(error))
     places = [(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', report)]
     lines = report.partition('File "')[0].splitlines()
-    cause = [line.strip() for line in lines if line.strip() and not line.startswith(("Failed in", "During:"))]
+    cause = [line.strip() for line in lines if line.strip() and not line.startswith(_FRAMING)]
     text = re.sub(r"_[0-9a-f]{24}(_\d)?", "", " ".join(cause[:4]))
     advice = (
         "Compiled code takes numbers, NumPy arrays and math. Without @fxsim.compiled it may use any Python."

@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
 from fxsim.engine.errors import ConfigError, FxsimError
 from fxsim.engine.loop import codes
-from fxsim.engine.plugins.base import table_parameters
+from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.simulation import Simulation
 from fxsim.feeds.book_day import BookDay
@@ -80,7 +80,7 @@ class Plan:
             currency=currency,
             has_payments=rolls or bool(payments),
             has_splits=any(codes.SPLIT in each["kind"] for each in payments),
-            **self._run_settings(),
+            **self._run_settings(currency),
         )
 
     def _plugin(self, kind: str, spec: PluginSpec) -> Any:
@@ -89,6 +89,7 @@ class Plan:
                 raise ConfigError(
                     f"{type(spec.use).__name__} is not a fxsim.{BASES[kind].__name__}, so it cannot be in {kind}."
                 )
+            _refuse_stale_init(spec.use, spec.values)
             return spec.use._with(spec.values)
         found = self.catalog.find(kind, spec.use, self.config.folder)
         try:
@@ -118,7 +119,7 @@ class Plan:
                 self.catalog.files.append(path)
         return plugin._with(located)
 
-    def _run_settings(self) -> dict[str, Any]:
+    def _run_settings(self, currency: str) -> dict[str, Any]:
         account, run, limits = self.config.account, self.config.run, self.config.limits
         if run.volume_share and "volume" not in self.inputs.fields:
             raise ConfigError("run.volume_share needs volumes, and the data has none.")
@@ -128,7 +129,7 @@ class Plan:
         cash_slot = -1
         if isinstance(account.cash_rate, str):
             rates = self.inputs.interest_rates(account.cash_rate, "account.cash_rate")
-            if (cash_slot := rates.slot(account.currency or "USD")) < 0:
+            if (cash_slot := rates.slot(currency)) < 0:
                 raise ConfigError(
                     f"account.cash_rate: '{account.cash_rate}' has several rates, and none is the account's currency."
                 )
@@ -170,17 +171,22 @@ class Plan:
 
     def end(self) -> tuple[int, str | None]:
         """The run's last instant, and the sleeve whose data sets it, if one does."""
-        if self.config.run.end is not None:
-            return self.last_instant(self.config.run.end), None
-        if all(len(chosen) == len(self.inputs.symbols) for chosen in self._chosen.values()):
+        count = len(self.inputs.symbols)
+        if self.config.run.end is not None:  # data that nobody trades does not prolong the run
+            latest = self._data_end(self.traded) if len(self.traded) < count else NEVER
+            return min(self.last_instant(self.config.run.end), latest), None
+        if all(len(chosen) == count for chosen in self._chosen.values()):
             return NEVER, None
-        last, instruments, ends = self.inputs.last_times, self.blueprint.instruments, {}
-        for name, chosen in self._chosen.items():
-            ends[name] = max(last.get(instruments[i].symbol, LONG_AGO + WEEK) for i in chosen)
-            if min(instruments[i].bar for i in chosen) >= DAY:  # other markets may close later that day
-                ends[name] = self.book_day.last_instant(self.book_day.day_of(ends[name]))
+        ends = {name: self._data_end(chosen) for name, chosen in self._chosen.items()}
         name = min(ends, key=ends.__getitem__)
-        return ends[name], name if ends[name] < max(last.values()) else None
+        return ends[name], name if ends[name] < max(self.inputs.last_times.values()) else None
+
+    def _data_end(self, chosen: Collection[int]) -> int:
+        last, instruments = self.inputs.last_times, self.blueprint.instruments
+        end = max(last.get(instruments[i].symbol, LONG_AGO + WEEK) for i in chosen)
+        if min(instruments[i].bar for i in chosen) >= DAY:  # other markets may close later that day
+            return self.book_day.last_instant(self.book_day.day_of(end))
+        return end
 
     def merger(self) -> Merger:
         return Merger(self.inputs.lanes, self.inputs.fields, self.notices)
@@ -250,3 +256,12 @@ class Plan:
             patience, after = _AFTER_A_SERIES.get(use.get(name, "plugin"), (NEVER, ""))
             if end - int(series.time[-1]) > patience:
                 yield f"The series '{name}' ends at {format_instant(int(series.time[-1]))}, after which {after}."
+
+
+def _refuse_stale_init(plugin: Plugin, changes: Mapping[str, Any]) -> None:
+    if type(plugin).__init__ is not Plugin.__init__:
+        for name in (name for name in changes if name not in plugin._reserved):
+            raise ConfigError(
+                f"{type(plugin).__name__} has its own __init__, which would not see the change to '{name}'. "
+                "Work out what depends on parameters in `arrays` or `features` instead."
+            )

@@ -248,16 +248,18 @@ def test_weeks_dated_on_sundays_must_say_which_end_that_is_beside_other_data():
 
 
 @pytest.mark.parametrize("freq", ["B", "ME"])
-def test_data_that_nobody_trades_changes_nothing(freq):
+@pytest.mark.parametrize("span", [{}, {"start": "2024-03-06", "end": "2032-08-01"}])
+def test_data_that_nobody_trades_changes_nothing(freq, span):
     stock = {
         "A": {"path": random_bars(1, 100, freq=freq, step=0.03).drop("2024-01-31"), "market": "us_equity"}
     }
     rates = {"path": random_bars(2, 2_400, start="2023-06-01"), "market": "fx", "tradable": False}
     alone, beside = (
-        fxsim.backtest(data, "buy_hold", policies="target_vol") for data in (stock, stock | {"EURUSD": rates})
+        fxsim.backtest(data, "buy_hold", policies="target_vol", **span)
+        for data in (stock, stock | {"EURUSD": rates})
     )
     assert beside.fills.equals(alone.fills)
-    for key in ("periods", "periods_per_year", "sharpe"):
+    for key in ("start", "periods", "periods_per_year", "sharpe"):
         assert beside.summary[key] == alone.summary[key]
 
 

@@ -226,3 +226,10 @@ def test_a_delisting_just_after_the_last_bar_is_named():
     }
     notes = stocks(bars(100, 100, 100), "buy_hold", **terms).summary["assumptions"]
     assert any(note.startswith("A is delisted at 2024-01-12") for note in notes)
+
+
+def test_cash_earns_the_rate_of_an_account_currency_that_was_inferred():
+    rates = {"path": rows(["2024-01-01"], USD=[5.0], JPY=[0.365]), "unit": "percent"}
+    settings = {"market": "fx", "cash": 1e6, "cash_rate": "rates", "series": {"rates": rates}}
+    summary = fxsim.backtest(closes(EURJPY=[160, 160]), script(), **settings).summary
+    assert (summary["currency"], summary["carry"]["interest"]) == ("JPY", near(10, 0.001))

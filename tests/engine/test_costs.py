@@ -128,3 +128,8 @@ def test_costs_stack_under_their_names_and_can_be_limited_to_symbols():
     ]
     result = stocks({"A": bars(1, 1), "B": bars(1, 1)}, script([0.05, 0.5]), costs=costs)
     assert result.summary["costs"] == {"fee": near(550), "stamp duty": near(2_500), "soft_turnover": near(10)}
+
+
+def test_a_charge_for_a_whole_switch_cannot_be_limited_to_symbols():
+    with pytest.raises(fxsim.ConfigError, match="proportional = true"):
+        stocks(bars(1, 1), script(1.0), costs=fxsim.PerSwitch(symbols="A"))

@@ -317,3 +317,20 @@ def test_attributes_without_annotations_are_explained():
 
 def test_a_series_serves_as_a_dict():
     assert fxsim.BuyHold(PAIR.iloc[0] / 100).weights == {"A": 0.1, "B": 0.2}
+
+
+def test_a_change_that_a_plugins_own_init_would_miss_is_refused():
+    class Sized(fxsim.Sleeve):
+        parts: int = 2
+
+        def __init__(self, **values):
+            super().__init__(**values)
+            self.weight = 1 / self.parts
+
+        def on_bar(self, bar):
+            bar.target[0] = self.weight
+
+    config = fxsim.configure(bars(10, 10), Sized(parts=4), market="us_equity", cash=800)
+    assert trades(fxsim.run(config, {"sleeves.0.allocation": 0.5})) == [(10, 10)]
+    with pytest.raises(fxsim.ConfigError, match="would not see the change to 'parts'"):
+        fxsim.run(config, {"sleeves.0.parts": 5})

@@ -17,7 +17,7 @@ from fxsim.runs.research.workers import run_through
 
 def legs(bench, dates, changes):
     instants = [to_instant(datetime.fromisoformat(f"{date}T23:00").replace(tzinfo=UTC)) for date in dates]
-    return list(map(Leg, last_closes(bench.setup({}).history, instants), changes))
+    return list(map(Leg, last_closes(bench.setup({}), instants), changes))
 
 
 def prices(*rows):
@@ -212,3 +212,29 @@ def test_policies_see_no_jump_in_the_record_of_a_changed_sleeve():
     )
     assert kept == pytest.approx([0.005, 0.005])
     assert changed == pytest.approx([1.005**2 - 1] * 2)
+
+
+@pytest.mark.parametrize("policies", [[], [fxsim.TargetVol(2.0)]])
+@pytest.mark.parametrize(("by_equity", "held"), [(True, 90), (False, 5)])
+def test_orders_are_sized_for_a_changed_allocation(policies, by_equity, held):
+    class Fixed(fxsim.Sleeve):
+        def on_bar(self, bar):
+            bar.order(0, 5 - bar.position[0])
+
+    class AllIn(fxsim.Sleeve):
+        def on_bar(self, bar):
+            bar.order(0, bar.equity / bar.close[0] - bar.position[0])
+
+    sleeve = (AllIn if by_equity else Fixed)(allocation=0.1)
+    bench = Bench(stocks(prices(*[(100, 100)] * 5), sleeve, cash=10_000, policies=policies))
+    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-10"], [{}, {"sleeves.0.allocation": 0.9}]))
+    (record,) = run.summary["sleeves"].values()
+    assert run.summary["positions"] == {"A": pytest.approx(held)}
+    assert (record["total_return"], record["volatility"]) == pytest.approx((0, 0))
+
+
+def test_a_window_without_bars_gives_way_to_the_next():
+    bench = Bench(stocks(prices(*[(100, 100)] * 7), Hold(), cash=10_000))
+    changes = [{"sleeves.0.weight": weight} for weight in (0.1, 0.2, 0.3)]
+    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-13", "2024-01-14"], changes))
+    assert (run.summary["positions"], run.summary["fills"]) == ({"A": 30}, 2)

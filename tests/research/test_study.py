@@ -51,6 +51,7 @@ def test_an_arm_that_passes_alone_can_fail_among_several():
         ([GOOD, GOOD], [], "two arms are named 'good'"),
         ([GOOD], [{"arms": ["god"], "conclusion": ""}], "Did you mean 'good'"),
         ([GOOD, {"name": "easy", "set": {"validate.min_uplift": 0}}], [], "different bars"),
+        ([{"name": "x", "set": {"sleeves": {"0": {"weights": {"A": 1}}}}}], [], "quote the key"),
         ([GOOD, {"name": "x", "polices": []}], [], "Did you mean 'policies'"),
         (
             [GOOD, {"name": "x", "policies": [{"use": "target_vl"}]}],
@@ -90,3 +91,10 @@ def test_the_bundled_study_runs():
     printed = CliRunner().invoke(main, ["study", "--example", "rules", "--set", "validate.resamples=200"])
     assert printed.exit_code == 0
     assert "Keep equal weights for this book." in printed.stdout
+
+
+def test_an_arm_replaces_a_parameters_table_as_a_change_does():
+    config = stocks({"A": walk(1, 900), "B": walk(2, 900)}, {"use": "buy_hold", "weights": {"A": 1.0}})
+    change = {"sleeves.buy_hold.weights": {"B": 1.0}}
+    found = fxsim.study({"arms": [{"name": "b", "set": change}]}, config=config, workers=1)
+    assert found.validations["b"].uplift == fxsim.validate(config, change, workers=1).uplift

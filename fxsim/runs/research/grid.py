@@ -67,11 +67,14 @@ class Grid:
 
 
 def dotted(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads an unquoted dotted key as tables within tables. This joins them again."""
+    """TOML reads an unquoted dotted key as tables within tables. This joins them again.
+
+    The value of a key that was quoted stays whole.
+    """
     flat: dict[str, Any] = {}
     for key, value in tables.items():
-        name = f"{prefix}{key}"
-        flat |= dotted(value, f"{name}.") if isinstance(value, Mapping) and value else {name: value}
+        name, is_path = f"{prefix}{key}", isinstance(value, Mapping) and value and "." not in str(key)
+        flat |= dotted(value, f"{name}.") if is_path else {name: value}
     return flat
 
 

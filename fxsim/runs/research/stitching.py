@@ -40,11 +40,13 @@ class Stitched:
     step_returns: F64 | None
 
 
-def last_closes(history: History, instants: Sequence[int]) -> list[int]:
-    """For each instant, the latest close at or before it."""
-    found = np.full(len(instants), LONG_AGO)
-    for batch in history():
+def last_closes(setup: Setup, instants: Sequence[int]) -> list[int]:
+    """For each instant, the latest close on the book's calendar at or before it."""
+    found, calendar = np.full(len(instants), LONG_AGO), setup.blueprint.calendar
+    for batch in setup.history():
         times = batch.closes["time"]
+        if len(calendar) < len(setup.blueprint.instruments):
+            times = times[np.isin(batch.closes["instrument"], calendar)]
         places = times.searchsorted(instants, "right")
         found[places > 0] = times[places[places > 0] - 1]
     return [int(each) for each in found]
@@ -52,6 +54,7 @@ def last_closes(history: History, instants: Sequence[int]) -> list[int]:
 
 def stitch(bench: Bench, legs: Sequence[Leg], with_steps: bool = False) -> Stitched:
     """Trade from the first leg's close, and hand the book over wherever the next leg differs."""
+    legs = list({leg.close: leg for leg in legs}.values())  # a window without bars gives way to the next
     tape, config = _new_tape(with_steps), bench.configured(legs[0].changes)
     setup = bench.setup(legs[0].changes).but(start=legs[0].close)
     simulation, heirs = tape.listen(setup.simulation()), _Heirs(legs)

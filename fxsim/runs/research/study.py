@@ -18,7 +18,7 @@ from fxsim.runs.config import Config, as_tables, read_toml
 from fxsim.runs.driving import Progress
 from fxsim.runs.folder import finite
 from fxsim.runs.keys import explain
-from fxsim.runs.research.bench import Shelf
+from fxsim.runs.research.bench import Shelf, parameters_among
 from fxsim.runs.research.files import digest
 from fxsim.runs.research.folds import TooLittleData
 from fxsim.runs.research.grid import dotted
@@ -181,18 +181,30 @@ def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any
 def _changed(config: Config, spec: StudySpec, arm: Arm, changes: Mapping[str, Any]) -> Config:
     own = {f"validate.{key}": getattr(arm, key) for key in ("baseline", "grid", "min_folds")}
     layers = (
-        {**dotted(spec.set), **{f"validate.{key}": value for key, value in spec.shared.items()}},
+        {**_keys_of(spec.set), **{f"validate.{key}": value for key, value in spec.shared.items()}},
         {
             key: value
             for key, value in {**{key: getattr(arm, key) for key in _REPLACED}, **own}.items()
             if value is not None
         },
-        dotted(arm.set),
+        _keys_of(arm.set),
         changes,
     )
     for layer in layers:
         config = config.with_values(as_tables(layer))
     return config
+
+
+def _keys_of(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Without quotes, TOML does not tell a new table for a parameter from a change to one of its items."""
+    flat = dotted(changes)
+    for key, (kind, entry, name) in parameters_among(flat.keys() - changes.keys()).items():
+        if "." in (inner := name.removeprefix("options.")):
+            whole = f"{kind}.{entry}.{inner.partition('.')[0]}"
+            raise ConfigError(
+                f'In `set`, quote the key: "{whole}" replaces that table, and "{key}" changes one item.'
+            )
+    return flat
 
 
 def _one_bar(walks: Mapping[str, WalkForward]) -> dict[str, float]:

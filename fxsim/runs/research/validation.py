@@ -115,7 +115,7 @@ class WalkForward:
         )
         if theirs < ours:
             last = date_of(plan.book_day, theirs)
-            if last < date_of(self.plan.book_day, last_closes(self.history, [NEVER])[0]):
+            if last < date_of(self.plan.book_day, last_closes(self.baseline_setup, [NEVER])[0]):
                 self.notes.append(f"Testing ends on {last}, where the baseline has no data left.")
                 self.bench = Bench(self.config.with_values({"run.end": last}), self.bench.shelf)
                 self._set_up()
@@ -146,9 +146,11 @@ class WalkForward:
         if record and record.complete:
             return Validation.load(record.folder)
         with Workers(self.bench, count, cluster, self.grid.axes) as workers:
-            span = Window(self._first_instant(workers, record), last_closes(self.history, [NEVER])[0])
+            span = Window(self._first_instant(workers, record), last_closes(self.baseline_setup, [NEVER])[0])
             folds = make_folds(self.spec, self.plan.book_day, span, bool(self.learner or self.grid.axes))
-            closes = last_closes(self.history, [max(fold.test.start - 1, span.start) for fold in folds])
+            closes = last_closes(
+                self.baseline_setup, [max(fold.test.start - 1, span.start) for fold in folds]
+            )
             closes[0] = max(closes[0], span.start)
             baseline = run_whole(self.baseline_setup.but(start=closes[0]))
             if not baseline.summary["ruined"]:
