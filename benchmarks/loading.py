@@ -15,8 +15,8 @@ from markets import minute_bars, portfolio
 from timing import best_times, duration, print_table
 
 from fxsim.feeds.prices import open_prices
-from fxsim.feeds.series import read_weights
 from fxsim.feeds.specs import DataSpec
+from fxsim.feeds.weights import read_weights
 
 PEAK_MEMORY = """
 import re, sys

@@ -18,6 +18,12 @@ _SHOWN_SYMBOLS = 40
 @click.option("--series/--prices", default=None, help="Read it as a series, or as prices.")
 @click.option("--column", metavar="NAME", help="A series' column of values.")
 @click.option("--by", metavar="NAME", help="A series' column of keys.")
+@click.option("--lag", metavar="LENGTH", help="Added to when a series' rows are known.")
+@click.option("--unit", type=click.Choice(["percent", "fraction"]), help="Of a series' values.")
+@click.option("--release", metavar="NAME", help="A series' column that marks news before the open.")
+@click.option(
+    "--repeats", type=click.Choice(["error", "last", "sum"]), help="For several values at one time."
+)
 @click.option("--out", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write Parquet.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 @json_option

@@ -37,6 +37,9 @@ _OPTIONS = (
     click.option(
         "--stamp", type=click.Choice(["open", "close"]), help="The end of a bar that its stamp marks."
     ),
+    click.option(
+        "--hours", type=click.Choice(["regular", "extended"]), help="Whether bars end at the close."
+    ),
     click.option("--bar", metavar="LENGTH", help="As in 5min or 1d, or tick."),
     click.option("--market", metavar="NAME", help="fx, crypto, us_equity or ecb."),
     click.option("--symbol", metavar="NAME", help="The name of the file's one instrument."),

@@ -35,6 +35,7 @@ class Clock:
     dating: Callable[[I64], I64] | None = None  # gives stamps their trading dates, for bars of a day or more
     weekday: int = 0  # of weekly bars' stamps
     regular_hours: bool = False  # the last bar of a session ends at the market's close
+    resampled: bool = False  # a long bar of fixings then opens at the first of them, and not at its only one
 
     def closes(self, stamps: I64) -> I64:
         """When the bars with these stamps become known."""
@@ -48,7 +49,7 @@ class Clock:
 
     def opens(self, stamps: I64) -> I64:
         if self.dating:
-            return self.market.opens(self.days(stamps)[self.market.priced is not None])
+            return self.market.opens(self.days(stamps)[self.market.priced is not None and not self.resampled])
         return stamps - self.bar if self.stamp == "close" else stamps
 
     def days(self, stamps: I64) -> tuple[I64, I64]:

@@ -29,6 +29,10 @@ def to_series(array: Any) -> pl.Series:
     return pl.Series(array)
 
 
+def zones_of(schema: pa.Schema) -> dict[int, tuple[str, ...]]:
+    return {at: (kind.tz,) for at, kind in enumerate(schema.types) if pa.types.is_timestamp(kind) and kind.tz}
+
+
 def unreadable(height: int) -> pl.Series:
     """Stands in for a column of lists or objects, which does no harm unless it is asked for."""
     return pl.repeat("(not a plain value)", height, eager=True)
@@ -43,7 +47,8 @@ class ColumnarTable(Table):
         refuse_width(self.label, len(self.names))
         if not sum(parts):
             raise NoRowsError(f"{self.label} has no rows.")
-        self.settings = self._stored_settings(schema)
+        self.settings, self.facts = self._stored(schema)
+        self.zones = zones_of(schema)
         plain = [pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in schema.types]
         others = [at for at, number in enumerate(plain) if not number]
         first = next(self.blocks((), others)) if others else None
@@ -72,13 +77,13 @@ class ColumnarTable(Table):
     def _batches(self, part: int, wanted: list[int], height: int) -> Iterable[pa.RecordBatch]:
         raise NotImplementedError
 
-    def _stored_settings(self, schema: pa.Schema) -> dict[str, Any] | None:
+    def _stored(self, schema: pa.Schema) -> tuple[dict[str, Any] | None, dict[str, Any]]:
         if not (stored := (schema.metadata or {}).get(SETTINGS_KEY)):
-            return None
+            return None, {}
         try:
             content = json.loads(stored)
             if content["version"] == SETTINGS_VERSION:
-                return dict(content["settings"])
+                return dict(content["settings"]), dict(content.get("facts", {}))
         except (ValueError, KeyError, TypeError):
             pass
         raise DataError(

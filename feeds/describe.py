@@ -86,11 +86,12 @@ def describe_prices(source: PriceSource) -> dict[str, Any]:
 
 def describe_series(series: Series) -> dict[str, Any]:
     ends = Ends(series.keys or [series.column], series.day is not None)
-    ends.add({"instrument": series.key, "stamp": series.stamp, "time": series.time, "close": series.value})
+    stamps = series.stamp if series.day is None else series.day * DAY
+    ends.add({"instrument": series.key, "stamp": stamps, "time": series.time, "close": series.value})
     return {
         "kind": "series",
         "files": len(series.files),
-        "columns": {"value": series.column} if series.column else {},
+        "columns": series.columns | ({"value": series.column} if series.column else {}),
         "rows": series.rows_read,
         "symbols": ends.by_symbol(),
         "notes": [note.removeprefix(f"{series.name}: ") for note in series.notes()],

@@ -7,9 +7,10 @@ import numpy as np
 from fxsim.feeds.catalog import Catalog
 from fxsim.feeds.layout import NotPricesError
 from fxsim.feeds.prices import PriceSource, open_prices
-from fxsim.feeds.series import Series, WhichColumnError, is_funding, read_series
+from fxsim.feeds.series import Series, read_series
 from fxsim.feeds.specs import DataSpec, FileSpec, SeriesSpec
 from fxsim.feeds.symbols import is_fiat
+from fxsim.feeds.values import WhichColumnError, is_funding
 
 
 def open_either(settings: dict[str, Any], series: bool | None = None) -> PriceSource | Series:
@@ -36,6 +37,8 @@ def open_either(settings: dict[str, Any], series: bool | None = None) -> PriceSo
 def _is_series(catalog: Catalog) -> bool:
     """One impossible price is a fault in a file of prices; many, under no heading of a price, are rates."""
     layout, piece = catalog.layout, catalog.pieces[0]
+    if "column" in piece.reader.table.facts:
+        return True
     close = next(piece.read(piece.count)).get("close", np.ones(1))
     if layout.format.series or not close.any() or (layout.matrices and any(map(is_funding, layout.names))):
         return True

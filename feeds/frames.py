@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from fxsim.engine.arrays import F64
 from fxsim.engine.errors import DataError
-from fxsim.feeds.columnar import to_series, unreadable
+from fxsim.feeds.columnar import to_series, unreadable, zones_of
 from fxsim.feeds.names import VALUES, role_of
 from fxsim.feeds.tables import Block, Kind, NoRowsError, Table, kind_of_column, refuse_width
 
@@ -71,7 +72,7 @@ class PandasFrame(Frame):
         self._types = frame.dtypes.tolist()
         types = [*(level.dtype for level in levels), *self._types]
         self.period_ends = [at for at, kind in enumerate(types) if kind.kind == "O" and _spans_days(kind)]
-        self.zones = {at: kind.tz for at, kind in enumerate(types) if getattr(kind, "tz", None)}
+        self.zones = {at: _zone_names(kind.tz) for at, kind in enumerate(types) if getattr(kind, "tz", None)}
         kinds += [
             "number" if kind.kind in "fiu" else kind_of_column(_from_pandas(frame.iloc[:1000, at]))
             for at, kind in enumerate(self._types)
@@ -126,10 +127,19 @@ def open_frame(table: Any) -> Frame:
             arrow = table if isinstance(table, pa.Table) else pa.table(table)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise DataError(f"The data is not a table of columns: {error}") from error
-        return Frame(
+        frame = Frame(
             arrow.column_names, arrow.num_rows, [to_series(column) for column in arrow.columns].__getitem__
         )
+        frame.zones = zones_of(arrow.schema)
+        return frame
     raise DataError(f"Data must be a path or a pandas, polars or Arrow table, not {type(table).__name__}.")
+
+
+def _zone_names(zone: Any) -> tuple[str, ...]:
+    """Its name if it is zoneinfo's or pytz's, and otherwise its offsets in winter and summer."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return (name,)
+    return tuple(f"{datetime(2024, month, 1, tzinfo=zone):%z}" for month in (1, 7))
 
 
 def _levels_of(index: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from fxsim.engine.errors import DataError
 from fxsim.feeds.files import File
-from fxsim.feeds.live.records import Records, cells_to_series, parse_records
+from fxsim.feeds.records import Records, cells_to_series, parse_records
 from fxsim.feeds.specs import FileSpec
 from fxsim.feeds.tables import Block, Kind, NoRowsError, kind_of_column, refuse_width
 from fxsim.feeds.text import TextTable

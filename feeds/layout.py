@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from fxsim.engine.errors import ConfigError, DataError, suggestion
 from fxsim.feeds.formats import FORMATS, PLAIN, Format, bare_names, find_format, recognise
-from fxsim.feeds.names import PARTS, ROLES, VALUES, find_roles, is_index, key_of, role_of, split_owner
-from fxsim.feeds.specs import DataSpec, FileSpec
+from fxsim.feeds.names import PARTS, ROLES, SPLITS, VALUES, find_roles, is_index, key_of, role_of, split_owner
+from fxsim.feeds.numbers import has_ratios
+from fxsim.feeds.specs import DataSpec, FileSpec, SeriesSpec
 from fxsim.feeds.tables import Table
 
 _TICKERS = ("BID", "CODE", "DATA", "DAY", "DT", "MID", "PX", "SIZE", "SYM", "TIC", "TS", "VOL")
@@ -33,6 +34,8 @@ class Layout:
     symbols: list[str] = field(default_factory=list)
     where: dict[int, object] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)  # a wide table's columns of text
+    ratios: list[int] = field(default_factory=list)  # a series' columns of splits written as "4:1"
+    time_chosen: bool = False  # by `columns`
     quoted: bool = False  # a bid and an ask at a moment, rather than a bar's
     traded: bool = False  # a "price" or "last" alone, as in a list of trades
 
@@ -75,6 +78,7 @@ def find_layout(table: Table, spec: FileSpec) -> Layout:
     names = _names(table, spec, vendor)
     if vendor is PLAIN and not table.bare:
         vendor = recognise({key_of(name) for name in names}, table.title)
+    ratios = _mark_ratios(table, names) if isinstance(spec, SeriesSpec) else []
     candidates = _plausible(find_roles(names), names, table)
     roles = {role: found[0] for role, found in candidates.items()}
     chosen = _chosen(spec.columns, names, table.label) if isinstance(spec.columns, dict) else {}
@@ -87,7 +91,9 @@ def find_layout(table: Table, spec: FileSpec) -> Layout:
     usual = {name: value for name, value in vendor.where.items() if name in names and "ask" not in roles}
     filters = usual | spec.where
     where = {find_column(names, name, table.label): value for name, value in filters.items()}
-    return Layout(vendor, names, roles, time, clock, roles.get("symbol"), where=dict(where))
+    layout = Layout(vendor, names, roles, time, clock, roles.get("symbol"), where=dict(where), ratios=ratios)
+    layout.time_chosen = time in chosen.values()
+    return layout
 
 
 def price_layout(table: Table, spec: DataSpec) -> Layout:
@@ -163,6 +169,14 @@ def _names(table: Table, spec: FileSpec, vendor: Format) -> list[str]:
         "time,open,high,low,close,volume) with `timezone` and `stamp`"
         f"{'' if fits else ', or a vendor with `format` (--format)'}."
     )
+
+
+def _mark_ratios(table: Table, names: list[str]) -> list[int]:
+    """Splits such as "4:1" and "1:10" are numbers, though they look like text and a time of day."""
+    named = [at for at, name in enumerate(names) if key_of(name) in SPLITS and table.kinds[at] != "stamp"]
+    ratios = [at for at in named if any(has_ratios(block.column(at)) for block in table.blocks((), [at]))]
+    table.kinds = ["number" if at in ratios else kind for at, kind in enumerate(table.kinds)]
+    return ratios
 
 
 def _chosen(columns: dict[str, str | int], names: list[str], label: str) -> dict[str, int | None]:

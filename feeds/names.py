@@ -8,6 +8,18 @@ PARTS = ("open", "high", "low", "close")
 SIDED = tuple(f"{side}_{part}" for side in ("bid", "ask") for part in PARTS)
 VALUES = (*PARTS, "volume", "adj_close", "price", "bid", "ask", *SIDED, "open_spread", "close_spread")
 ROLES = ("time", "date", "symbol", *VALUES)
+DIVIDENDS = ("dividends", "dividend", "dividendamount", "divcash")
+SPLITS = (
+    "stocksplits",
+    "stocksplit",
+    "splits",
+    "split",
+    "splitratio",
+    "splitfactor",
+    "splitcoefficient",
+    "ratio",
+)
+EX_DATES = ("exdate", "exdividenddate", "exdivdate", "exdt", "dividendexdate", "exeffdate", "executiondate")
 
 # Each role's names, best first. `date` and `time` are joined when the second is a time of day.
 _NAMES = {
@@ -15,8 +27,8 @@ _NAMES = {
     "time gmttime localtime utctime timeutc datetimeutc timestamputc timestampms timestampnano ts "
     "windowstart starttime transacttime transactiontime fundingtime calctime closetime zeit "
     "uhrzeit heure hora czas",
-    "date": "date dates observationdate tradedate tradingdate dtyyyymmdd datadate exdate datum fecha data "
-    "tarih tanggal дата 日期 日付 日付け day dt month period",
+    "date": "date dates observationdate tradedate tradingdate dtyyyymmdd datadate "
+    f"{' '.join(EX_DATES)} datum fecha data tarih tanggal дата 日期 日付 日付け day dt month period",
     "symbol": "symbol ticker tickers keysymbol sym instrument pair currencypair tic asset security code "
     "permno stock name",
     "open": "open openprice priceopen pxopen mido midopen opening eroffnung ouverture apertura abertura "

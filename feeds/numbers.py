@@ -34,6 +34,7 @@ _TIDYING = (
     (r"^\((.+?)\s*[%$€£¥₹]?\)$|^(.+)-$", "-$1$2"),  # as accountants write a negative
     ("^[-\u2212][$€£¥₹]?", "-"),
 )
+_RATIO = r"(?i)^\s*([0-9.,]+)[\s-]*(?::|/|for)[\s-]*([0-9.,]+)\s*$"
 _GAPS = "'\u2019 \u00a0\u202f"
 _MULTIPLES = {"K": "e3", "k": "e3", "M": "e6", "B": "e9", "T": "e12"}
 
@@ -98,6 +99,22 @@ def to_numbers(column: pl.Series, decimal: Decimal = ".", percent: float = 100) 
     odd = (parsed.is_null() & text.is_not_null()).to_numpy()
     values[odd], odd[odd.copy()] = _decorated(text.filter(odd), decimal, percent)
     return values, odd if odd.any() else None
+
+
+def has_ratios(column: pl.Series) -> bool:
+    return not column.dtype.is_numeric() and column.cast(pl.String).str.contains(_RATIO).any()
+
+
+def to_ratios(column: pl.Series, decimal: Decimal) -> tuple[F64, Flags | None]:
+    """As `to_numbers`, where a cell may also be a split's "4:1", "4/1" or "4-for-1"."""
+    text = column.cast(pl.String)
+    new, old = text.str.extract_groups(_RATIO).struct.unnest()
+    (above, bad), (below, _) = (
+        to_numbers(new.fill_null(text), decimal),
+        to_numbers(old.fill_null("1"), decimal),
+    )
+    unusable = ~(below > 0)
+    return above / np.where(unusable, np.nan, below), unusable if bad is None else unusable | bad
 
 
 def _decorated(text: pl.Series, decimal: Decimal, percent: float) -> tuple[F64, Flags]:

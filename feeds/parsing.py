@@ -13,7 +13,7 @@ from fxsim.engine.errors import DataError
 from fxsim.feeds import limits
 from fxsim.feeds.layout import Layout
 from fxsim.feeds.names import zone_in
-from fxsim.feeds.numbers import MISSING, to_numbers
+from fxsim.feeds.numbers import MISSING, to_numbers, to_ratios
 from fxsim.feeds.rows import Rows, take
 from fxsim.feeds.specs import FileSpec, SeriesSpec
 from fxsim.feeds.stamps import StampReader, Stamps, UnclearStampsError, is_midnight, time_of_day
@@ -49,6 +49,7 @@ class RowReader:
         self.table, self.layout = table, layout
         self.zone = spec.timezone or zone_in(layout.names[layout.time]) or layout.format.timezone
         self.naive = False  # the stamps give no zone of their own
+        self.own_zones: set[str] = set()  # the zones or offsets that they do give
         self.months = 0
         self.period_ends = layout.time in table.period_ends
         self.footer = 0  # lines after the data that were passed over
@@ -66,6 +67,14 @@ class RowReader:
     @property
     def zone_assumed(self) -> bool:
         return self.naive and not self.zone
+
+    @property
+    def zones(self) -> Collection[str]:
+        """The clocks by which the table's user tells the time, as far as anything shows them."""
+        if self._spec.timezone:
+            return [self._spec.timezone]
+        own = self.table.facts.get("zones", self.table.zones.get(self.layout.time, self.own_zones))
+        return own or ([self.zone] if self.zone else [] if self.naive else ["UTC"])
 
     def parse(self, part: int | None = None, *, values: bool = True) -> Iterator[Parsed]:
         layout = self.layout
@@ -102,6 +111,7 @@ class RowReader:
             rows, symbols, stamps.local_midnights or is_midnight(rows["stamp"]), block.start, kept
         )
         self.naive, self.months = not stamps.aware, max(self.months, stamps.months)
+        self.own_zones.update(stamps.zones)
         parsed.ordered = stamps.ordered and not (self.naive and self.zone)
         if self.naive and self.zone:
             self._localise(parsed)
@@ -266,7 +276,10 @@ class RowReader:
 
     def _written_numbers(self, block: Block, at: int, keep: Flags | None) -> F64:
         column = block.column(at)
-        values, bad = to_numbers(column, self.table.decimal, self._percent)
+        if at in self.layout.ratios:
+            values, bad = to_ratios(column, self.table.decimal)
+        else:
+            values, bad = to_numbers(column, self.table.decimal, self._percent)
         if bad is not None and (bad := bad if keep is None else bad & keep).any():
             row = int(bad.argmax())
             refuse_garbled(self.table.place(block.start + row), str(column[row]).replace(" ", ""))

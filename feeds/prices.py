@@ -10,9 +10,11 @@ import pyarrow as pa
 from fxsim.engine.arrays import I64, U32
 from fxsim.engine.durations import DAY, WEEK, format_instant
 from fxsim.engine.errors import ConfigError, DataError
+from fxsim.feeds.adjustment import adjusted_and_raw, is_adjusted
 from fxsim.feeds.catalog import Catalog
 from fxsim.feeds.checks import BadBarError, Checker, blemish_notes
 from fxsim.feeds.clock import parse_bar
+from fxsim.feeds.hours import Hours
 from fxsim.feeds.markets import FRIDAY, weekdays
 from fxsim.feeds.ordering import merged, whole_steps
 from fxsim.feeds.resample import Resampler
@@ -22,7 +24,8 @@ from fxsim.feeds.stamps import EARLIEST, LATEST
 from fxsim.feeds.store import Piece, depth
 from fxsim.feeds.tables import BLOCK_ROWS
 from fxsim.feeds.timing import find_timing
-from fxsim.feeds.zones import to_utc, to_wall
+from fxsim.feeds.weights import Weights
+from fxsim.feeds.zones import to_utc
 
 COLUMNS = (
     "time",
@@ -40,12 +43,15 @@ _TYPES = {"time": pa.int64(), "open_time": pa.int64(), "instrument": pa.uint32()
 
 
 class PriceSource:
-    def __init__(self, spec: DataSpec, *, alone: bool = True) -> None:
+    def __init__(self, spec: DataSpec, *, alone: bool = True, whole: bool = False) -> None:
+        """`whole` says that no rows will come after those that are there now."""
         self.catalog = catalog = Catalog(spec)
         self.label, self.files, self.symbols = catalog.origin.label, catalog.origin.files, catalog.symbols
         self.timing = find_timing(catalog, spec, alone)
         self.clock, self.market = self.timing.clock, self.timing.clock.market
-        self.market_inferred, self.adjusted = self.timing.stated_market is None, self.timing.adjusted
+        self.market_inferred = self.timing.stated_market is None
+        self.adjusted = any(is_adjusted(reader, self.timing.adjusted) for reader, _ in catalog.readers)
+        self.hours = Hours(catalog, self.timing, spec, whole)
         self.counts: Counter[str] = Counter()  # of blemishes, in the latest pass
         self._resample = parse_bar(spec.resample) if parse_bar(spec.resample) != self.clock.bar else None
         self.bar, self.resampled = self._resample or self.clock.bar, bool(self._resample)
@@ -90,7 +96,7 @@ class PriceSource:
 
     def notes(self) -> list[str]:
         blemishes = blemish_notes(self.counts, "cell" if self.catalog.layout.matrices else "row")
-        return [f"{self.label}: {note}" for note in (*self.timing.notes, *blemishes)]
+        return [f"{self.label}: {note}" for note in (*self.timing.notes, *self.hours.notes, *blemishes)]
 
     def fingerprint(self) -> dict[str, str]:
         return self.catalog.origin.fingerprint()
@@ -98,40 +104,33 @@ class PriceSource:
     def last_times(self) -> dict[str, int]:
         return dict(self._last_times)
 
-    def known_at(
-        self, stamps: I64, dated: bool, naive: bool = False, last_days: I64 | None = None, behind: int = 0
-    ) -> I64:
-        """When this source's bars with such stamps close. `dated` stamps are midnights in UTC.
-
-        Stamps that name periods come with their `last_days`, and are known at each period's last close.
-        Dates written in a zone west of Greenwich end `behind` later than UTC's.
-        """
-        clock = self.clock
-        if last_days is not None:
-            return self._after_last_bar(
-                self.market.closes(self.market.roll_back(last_days)), last_days, behind
+    def known_at(self, weights: Weights) -> I64:
+        """When this source's bars with each row's stamp close, or the last of its date or period."""
+        stamps, market = weights.stamps, self.market
+        if weights.last_days is not None:
+            closes = market.closes(market.roll_back(weights.last_days))
+            return (
+                self.hours.date_ends(closes, weights.last_days, weights.zones) if self.bar < DAY else closes
             )
-        if dated and not self.timing.dated:
-            times = self.market.closes(stamps // DAY)
-            if self.bar < DAY:
-                return self._after_last_bar(times, stamps // DAY, behind)
-        elif not dated and self.timing.dated:
-            return to_utc(stamps, self.timing.zone) if naive else stamps
-        else:
-            times = clock.closes(to_utc(stamps, self.timing.zone) if naive and not dated else stamps)
+        if weights.naive and not weights.dated:
+            stamps = to_utc(stamps, self.hours.zone)
         resampler = self._resampler(Counter())
+        if weights.dated and self.timing.dated and self.clock.resampled:  # as in the file's original
+            times = market.closes(stamps // DAY)
+            resampler = Resampler(self.bar, DAY, market, Counter(), self.label)
+        elif weights.dated == self.timing.dated:
+            times = self.clock.closes(stamps)
+        elif not weights.dated:
+            return stamps
+        else:
+            times = market.closes(stamps // DAY)
+            if self.bar < DAY:
+                return self.hours.date_ends(times, stamps // DAY, weights.zones)
         return np.maximum(resampler.spans(times)[1], times) if resampler else times
 
-    def _after_last_bar(self, closes: I64, days: I64, behind: int) -> I64:
-        """Bars may go on after the market's close, and a row made from a date's bars has seen them all."""
-        if self.bar >= DAY:
-            return closes
-        head, zone = self.catalog.store.head, self.timing.zone
-        is_late = self.clock.closes(head) > self.market.closes(to_wall(head, zone) // DAY)
-        if not (self.market.round_the_clock or is_late.any()):
-            return closes
-        midnights = to_utc((days + 1) * DAY, zone)
-        return np.maximum(closes, np.maximum(midnights, (days + 1) * DAY + behind) if behind else midnights)
+    @cached_property
+    def adjusted_and_raw(self) -> tuple[set[str], set[str]]:
+        return adjusted_and_raw(self.catalog, self.timing.adjusted)
 
     @cached_property
     def _last_times(self) -> dict[str, int]:
@@ -291,7 +290,7 @@ def open_prices(spec: DataSpec, *, alone: bool = True) -> PriceSource:
         raise ConfigError(
             "Give `symbol` to name one instrument or `symbols` to choose among several, not both."
         )
-    return PriceSource(spec, alone=alone)
+    return PriceSource(spec, alone=alone, whole=True)
 
 
 def to_batch(bars: Rows) -> pa.RecordBatch:

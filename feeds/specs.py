@@ -114,6 +114,7 @@ class DataSpec(FileSpec):
     symbols: Annotated[list[str], Field(min_length=1)] | None = None
     market: Annotated[str | MarketSpec | None, BeforeValidator(_market)] = None
     stamp: Literal["open", "close"] | None = None
+    hours: Literal["regular", "extended"] | None = None
     bar: Annotated[str, AfterValidator(_bar)] | None = None
     resample: Annotated[str, AfterValidator(_length)] | None = None
     wide: bool | None = None

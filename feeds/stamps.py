@@ -41,6 +41,7 @@ class Stamps:
     local_midnights: bool = False  # instants that are all midnight in the zone that the cells give
     ordered: bool = False  # known to be in order, with none missing
     months: int = 0  # the length of the period named by stamps such as "2024-03" or "2024-Q1"
+    zones: tuple[str, ...] = ()  # the zones or offsets that the cells give
 
 
 def is_midnight(stamps: I64) -> bool:
@@ -118,6 +119,7 @@ class StampReader:
             stamps.local_midnights &= (
                 shape.zone is not None and "%z" not in shape.pattern and is_midnight(wall)
             )
+            stamps.zones += _zones_in(text, shape)
             failed = np.flatnonzero(values == NO_TIME)
             if left is None:
                 stamps.values, left = values.copy() if len(failed) else values, failed
@@ -224,6 +226,12 @@ def _strptime(text: pl.Series, pattern: str, unit: Literal["us", "ns"]) -> I64:
     return _scaled(parsed.to_physical(), _UNITS[unit])
 
 
+def _zones_in(text: pl.Series, shape: Shape) -> tuple[str, ...]:
+    if re.search("%[:#]*z", shape.pattern):
+        return tuple(text.str.extract(r"([+-](?:0\d|1[0-4])(?::?[0-5]\d)?)$").drop_nulls().unique())
+    return (shape.zone,) if shape.zone else ()
+
+
 def _zoned(wall: I64, zone: str) -> I64:
     known = wall != NO_TIME
     instants = wall.copy()
@@ -234,6 +242,7 @@ def _zoned(wall: I64, zone: str) -> I64:
 def _typed(column: pl.Series, kind: pl.Datetime) -> Stamps:
     unit = _UNITS[kind.time_unit]
     stamps = _whole_units(column.cast(pl.Int64), unit, aware=kind.time_zone is not None)
+    stamps.zones = (kind.time_zone,) if kind.time_zone else ()
     if kind.time_zone not in (None, "UTC"):
         walls = (part.dt.replace_time_zone(None).to_physical() for part in (column.head(1), column))
         stamps.local_midnights = all(is_midnight(_scaled(wall, unit)) for wall in walls)

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
@@ -51,9 +50,11 @@ class Table(ABC):
     is_text: bool = False
     # Columns whose dates are the last days of weeks, months, quarters or years.
     period_ends: Sequence[int] = ()
-    zones: Mapping[int, tzinfo] = MappingProxyType({})  # of columns whose dates were read without theirs
+    # Of columns that are read without theirs: a zone's name, or the offsets that it has through the year.
+    zones: Mapping[int, tuple[str, ...]] = MappingProxyType({})
     parts: Sequence[int] = ()  # sizes of the runs of rows that can be read again cheaply, each by itself
     settings: dict[str, Any] | None = None  # stored in a file that fxsim wrote
+    facts: Mapping[str, Any] = MappingProxyType({})  # stored with them: what its rows no longer show
 
     @abstractmethod
     def blocks(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import filterfalse
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -11,12 +12,13 @@ from fxsim.engine.errors import ConfigError, DataError
 from fxsim.feeds.catalog import Catalog
 from fxsim.feeds.checks import count_of
 from fxsim.feeds.clock import Clock, commonest, find_clock, format_bar, infer_market, parse_bar
-from fxsim.feeds.markets import FRIDAY, MARKETS, MONDAY
+from fxsim.feeds.markets import FRIDAY, MARKETS, MONDAY, Market
 from fxsim.feeds.names import key_of
 from fxsim.feeds.parsing import NO_ZONE
 from fxsim.feeds.specs import DataSpec, MarketSpec
 from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.symbols import is_fx
+from fxsim.feeds.zones import distinct_zones
 
 _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
 
@@ -25,10 +27,11 @@ _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
 class Timing:
     clock: Clock
     dated: bool  # the stamps are dates
-    zone: str  # of stamps that give none
+    zones: tuple[str, ...]  # the zones or offsets that the stamps are written in, if anything shows them
     zone_assumed: bool
     stated_market: str | MarketSpec | None
-    adjusted: bool
+    stated_stamp: str | None
+    adjusted: bool | None  # if the settings say
     notes: list[str]
     weeks_unclear: bool = False  # weekly bars whose dates could mark their start or their end
 
@@ -48,7 +51,9 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
     if named:
         market = named.build() if isinstance(named, MarketSpec) else MARKETS[named]
     elif alone:
-        market = infer_market(catalog.symbols, store.calendar, dated)
+        market = MARKETS.get(_stored_fact(catalog, "market")) or infer_market(
+            catalog.symbols, store.calendar, dated
+        )
         notes.append(
             f"the market is taken to be {market.name}, from the symbols and calendar (set `market`)."
         )
@@ -70,6 +75,7 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
     clock = find_clock(store.head, market, dated=dated, bar=bar, stamp=stamp, label=label)
     if not stamp and clock.bar == vendor.closed_bar:
         clock = replace(clock, stamp="close", regular_hours=False)
+    clock = _with_known_hours(clock, catalog, spec)
     if not named and (clock.dating or (parse_bar(spec.resample) or 0) >= DAY):
         _refuse_mixed_markets(catalog.symbols, label)
     if not spec.bar:
@@ -90,12 +96,33 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
         )
     if footer := sum(reader.footer for reader, _ in catalog.readers):
         notes.append(f"{count_of(footer, 'line')} after the data, with no date: left out.")
-    # yfinance adjusts its prices exactly when it leaves out Adj Close.
-    adjusted = vendor.adjusted or "adj_close" in catalog.columns or _is_yfinance(catalog)
-    adjusted = adjusted if spec.adjusted is None else spec.adjusted
     weekly = clock.dating is not None and clock.bar % WEEK == 0
     unclear = weekly and not stamp and clock.weekday not in (MONDAY, FRIDAY)
-    return Timing(clock, dated, reader.zone or "UTC", zone_assumed, named, adjusted, notes, unclear)
+    zones = distinct_zones(zone for reader, _ in catalog.readers for zone in reader.zones)
+    return Timing(clock, dated, zones, zone_assumed, named, stamp, spec.adjusted, notes, unclear)
+
+
+def stored_hours(catalog: Catalog, spec: DataSpec, market: Market) -> dict[str, Any]:
+    """The hours that a converted file's original kept, unless it is now read against another clock."""
+    hours = _stored_fact(catalog, "hours") or {}
+    return hours if hours.get("market") == market.name and not spec.timezone else {}
+
+
+def _stored_fact(catalog: Catalog, name: str) -> Any:
+    """What the source's files all say, if they were converted and agree."""
+    first, *others = (reader.table.facts.get(name) for reader, _ in catalog.readers)
+    return first if all(other == first for other in others) else None
+
+
+def _with_known_hours(clock: Clock, catalog: Catalog, spec: DataSpec) -> Clock:
+    if _stored_fact(catalog, "resampled"):  # its bars lie on the UTC clock, whatever the market's hours
+        return replace(clock, regular_hours=False, resampled=True)
+    regular = (
+        spec.hours == "regular" if spec.hours else stored_hours(catalog, spec, clock.market).get("regular")
+    )
+    if regular is None or clock.market.round_the_clock or clock.stamp == "close" or not 0 < clock.bar < DAY:
+        return clock
+    return replace(clock, regular_hours=regular)
 
 
 def _refuse_mixed_markets(symbols: list[str], label: str) -> None:
@@ -118,13 +145,6 @@ def _refuse_mixed_lengths(catalog: Catalog, bar: int) -> None:
                 f"{catalog.origin.label} have bars of {format_bar(bar)}. Give each length its own [[data]] "
                 "table, or set `bar`."
             )
-
-
-def _is_yfinance(catalog: Catalog) -> bool:
-    names = set(catalog.layout.names)
-    return (
-        catalog.readers[0][0].table.owners is not None and {"Open", "High", "Low", "Close", "Volume"} <= names
-    )
 
 
 def _with_stored_settings(catalog: Catalog, spec: DataSpec) -> DataSpec:

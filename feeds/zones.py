@@ -1,6 +1,7 @@
 """Wall-clock times to instants and back, a day's offset at a time."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import numpy as np
@@ -34,6 +35,11 @@ def split_zone(zone: str) -> tuple[str, int]:
             "such as 'UTC-5'."
         ) from None
     return name, shift
+
+
+def distinct_zones(zones: Iterable[str]) -> tuple[str, ...]:
+    """One spelling of each."""
+    return tuple({split_zone(zone): zone for zone in sorted(set(zones))}.values())
 
 
 def to_utc(wall: I64, zone: str, *, later: bool = False) -> I64:

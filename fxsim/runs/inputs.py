@@ -12,7 +12,8 @@ from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import SeriesSlots, Table
 from fxsim.feeds.catalog import UNNAMED
 from fxsim.feeds.prices import PriceSource, open_prices
-from fxsim.feeds.series import Series, read_series, read_weights
+from fxsim.feeds.series import Series, read_series
+from fxsim.feeds.weights import read_weights
 from fxsim.runs.config import Config
 
 # What one column of weights is called when it is not named for its instrument. A Series keeps its prices' name.
@@ -58,10 +59,11 @@ class Inputs:
         ):
             raise ConfigError(f"Two [[series]] are named '{name}'.")
         self.series_specs = {spec.name: spec for spec in config.series}
-        self.series = {
-            spec.name: read_series(spec.model_copy(update={"path": config.locate(spec.path)}))
-            for spec in config.series
+        self._located = {
+            spec.name: spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.series
         }
+        self.series = {name: read_series(spec) for name, spec in self._located.items()}
+        self._other_columns: dict[tuple[str, str], Series] = {}
         self.slots: dict[str, SeriesSlots] = {}
         for name, series in self.series.items():
             self.slots[name] = SeriesSlots(sum(each.size for each in self.slots.values()), tuple(series.keys))
@@ -82,10 +84,17 @@ class Inputs:
             )
         return self.series[name]
 
+    def column_of(self, name: str, column: str) -> Series:
+        """The series with its values taken from that column."""
+        if (name, column) not in self._other_columns:
+            spec = self._located[name].model_copy(update={"column": column})
+            self._other_columns[name, column] = read_series(spec)
+        return self._other_columns[name, column]
+
     def interest_rates(self, name: str, key: str) -> SeriesSlots:
         """A wrong guess at the unit would be off a hundredfold, so there is no default."""
         series = self.find_series(name, key)
-        if self.series_specs[name].unit is None:
+        if series.unit is None:
             raise ConfigError(
                 f'{key}: give the series \'{name}\' its `unit`, "percent" or "fraction" a year.'
             )
@@ -104,12 +113,7 @@ class Inputs:
             weights = read_weights(given)
             symbols = self._owners(weights.symbols)
             sources = [self.sources[k] for k in {self.source_of[symbol] for symbol in symbols}]
-            times = [
-                source.known_at(
-                    weights.stamps, weights.dated, weights.naive, weights.last_days, weights.behind
-                )
-                for source in sources
-            ]
+            times = [source.known_at(weights) for source in sources]
             self._tables[key] = given, weights, Table(np.max(times, axis=0), symbols, weights.values)
         return self._tables[key][2]
 

@@ -11,6 +11,7 @@ from fxsim.engine.durations import DAY, format_instant
 from fxsim.engine.errors import ConfigError, DataError, suggestion
 from fxsim.engine.loop import codes
 from fxsim.feeds.markets import Market
+from fxsim.feeds.names import DIVIDENDS, SPLITS, VALUES, key_of, role_of
 from fxsim.feeds.notices import notice_rows
 from fxsim.feeds.prices import PriceSource
 from fxsim.feeds.series import Series
@@ -24,6 +25,7 @@ KINDS = {
     "dividends": codes.DIVIDEND,
     "delisting": codes.DELISTING,
 }
+HEADINGS = {"splits": SPLITS, "dividends": DIVIDENDS}
 HIGHEST_FUNDING = 0.1  # of notional, at one event
 
 
@@ -46,15 +48,40 @@ def payment_notices(inputs: Inputs, settings: dict[str, InstrumentSpec]) -> tupl
     notices, notes = [], []
     for (key, name), symbols in users.items():
         series = inputs.find_series(name, f"instruments.{symbols[0]}.{key}")
+        if key in HEADINGS and inputs.series_specs[name].column is None:
+            series = _column_for(inputs, series, key)
         _check_match(series, key, symbols)
-        if key in ("splits", "dividends"):
-            if adjusted := {each for each in symbols if inputs.sources[inputs.source_of[each]].adjusted}:
+        if key in HEADINGS:
+            if adjusted := {each for each in symbols if _is_adjusted(inputs, each, key)}:
                 notes.append(
                     f"{listed(sorted(adjusted))}: prices are adjusted, so {key} are not applied again."
                 )
             symbols = [symbol for symbol in symbols if symbol not in adjusted]
         notices += _notices(inputs, series, key, symbols)
     return notices, notes
+
+
+def _column_for(inputs: Inputs, series: Series, key: str) -> Series:
+    """A vendor's history has its dividends and splits beside its prices."""
+    named = next((name for name in series.numeric if key_of(name) in HEADINGS[key]), series.column)
+    others = {heading for other in HEADINGS.keys() - {key} for heading in HEADINGS[other]}
+    if role_of(named) in VALUES or key_of(named) in others:
+        raise ConfigError(
+            f"The {key} series '{series.name}' would take its values from '{named}', which does not look like "
+            f"{key}. Name the right one with `column`."
+        )
+    return series if named == series.column else inputs.column_of(series.name, named)
+
+
+def _is_adjusted(inputs: Inputs, symbol: str, key: str) -> bool:
+    source = inputs.sources[inputs.source_of[symbol]]
+    adjusted, raw = source.adjusted_and_raw
+    if symbol in adjusted and symbol in raw:
+        raise ConfigError(
+            f"{source.label} has adjusted prices for {symbol} in some files and raw ones in others, so its "
+            f"{key} would be missed or applied twice. Set adjusted = false to use `Close` throughout."
+        )
+    return symbol in adjusted
 
 
 def _check_match(series: Series, key: str, symbols: list[str]) -> None:

@@ -5,8 +5,9 @@ import pytest
 
 from fxsim.engine.durations import to_datetime
 from fxsim.engine.errors import DataError
-from fxsim.feeds.series import read_series, read_weights
+from fxsim.feeds.series import read_series
 from fxsim.feeds.specs import SeriesSpec
+from fxsim.feeds.weights import read_weights
 
 
 def series(path, **settings):
@@ -137,7 +138,7 @@ def test_weights_labelled_by_period_are_known_at_its_last_close(load, labels, we
     closes = pd.Series(1.0, pd.bdate_range("2024-01-01", periods=3))
     for market, known in (("us_equity", weekdays), ("crypto", all_week)):
         source = load(closes, market=market).source
-        assert written(source.known_at(weights.stamps, weights.dated, False, weights.last_days))[0] == known
+        assert written(source.known_at(weights))[0] == known
 
 
 def test_prices_and_series_by_pandas_period_are_known_at_its_end(load):

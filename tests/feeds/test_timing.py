@@ -6,6 +6,7 @@ import pytest
 
 from fxsim.engine.durations import DAY, HOUR, MINUTE, MONTH, WEEK
 from fxsim.engine.errors import ConfigError, DataError
+from fxsim.feeds.weights import read_weights
 
 
 def bars(*stamps):
@@ -177,16 +178,20 @@ def test_a_daily_file_among_hourly_ones_is_refused(load, write, tmp_path):
         load(tmp_path)
 
 
+def row(stamp):
+    return read_weights(pd.DataFrame({"time": [stamp], "A": 1.0}))
+
+
 def test_known_at_gives_the_close_of_the_bar_with_a_stamp(load, write):
     hourly = write(*bars("2024-01-02 09:00", "2024-01-02 10:00"))
     source = load(hourly, timezone="America/New_York", market="us_equity").source
-    assert source.known_at(instants("2024-01-02T09"), False, naive=True) == instants("2024-01-02T15")
-    assert source.known_at(instants("2024-01-02T14"), False) == instants("2024-01-02T15")
-    assert source.known_at(instants("2024-01-02"), True) == instants("2024-01-02T21")
+    assert source.known_at(row("2024-01-02T09:00")) == instants("2024-01-02T15")
+    assert source.known_at(row("2024-01-02T14:00Z")) == instants("2024-01-02T15")
+    assert source.known_at(row("2024-01-02")) == instants("2024-01-02T21")
     longer = load(hourly, resample="4h").source
-    assert longer.known_at(instants("2024-01-02T08"), False) == instants("2024-01-02T12")
+    assert longer.known_at(row("2024-01-02T08:00Z")) == instants("2024-01-02T12")
     monthly = load(write(*bars("2024-01-01", "2024-02-01", "2024-03-01"))).source
-    assert monthly.known_at(instants("2024-02-01"), True) == instants("2024-02-29T21")
+    assert monthly.known_at(row("2024-02-01")) == instants("2024-02-29T21")
 
 
 def test_last_times_are_each_symbols_own(load):
@@ -233,6 +238,6 @@ def test_dates_at_other_intervals_are_not_taken_for_daily_bars(load, frequency, 
 )
 def test_a_dated_row_of_weights_waits_for_every_bar_of_its_date(load, write, market, zone, hours, day, week):
     hourly = write(*bars(*(f"2024-01-02 {hour:02}:00" for hour in hours)))
-    source, sunday = load(hourly, market=market, timezone=zone).source, instants("2024-01-07")
-    assert source.known_at(instants("2024-01-02"), True) == instants(day)
-    assert source.known_at(sunday, True, last_days=sunday // DAY) == instants(week)
+    source = load(hourly, market=market, timezone=zone).source
+    assert source.known_at(row("2024-01-02")) == instants(day)
+    assert source.known_at(row(pd.Period("2024-01-07", "W"))) == instants(week)

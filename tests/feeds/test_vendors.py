@@ -233,7 +233,10 @@ def test_a_coin_from_nasdaq_is_known_at_midnight(load, write):
 def test_a_funding_file_is_a_series(write):
     rows = ("1704153600000,8,0.0001", "1704182400000,8,0.0002")
     found = data(write("calc_time,funding_interval_hours,last_funding_rate", *rows))
-    assert (found["kind"], found["columns"]) == ("series", {"value": "last_funding_rate"})
+    assert (found["kind"], found["columns"]) == (
+        "series",
+        {"time": "calc_time", "value": "last_funding_rate"},
+    )
 
 
 @pytest.mark.parametrize(
