@@ -42,7 +42,7 @@ def command(series: bool | None, out: Path | None, overwrite: bool, as_json: boo
 
     if out and out.exists() and not overwrite:
         raise ConfigError(f"{out} exists. Choose another name, or pass --overwrite.")
-    source = _open(given(options), series)
+    source = _open(given(options), series, guess=not out)
     if out and out.exists() and any(out.samefile(file) for file in source.files):
         raise ConfigError(f"{out} is one of the files being read. Choose another name.")
     report = describe_series(source) if isinstance(source, Series) else describe_prices(source)
@@ -55,7 +55,7 @@ def command(series: bool | None, out: Path | None, overwrite: bool, as_json: boo
         _print_report(report)
 
 
-def _open(settings: dict[str, Any], series: bool | None) -> Any:
+def _open(settings: dict[str, Any], series: bool | None, guess: bool) -> Any:
     from pydantic import ValidationError
 
     from fxsim.feeds.either import open_either
@@ -63,7 +63,7 @@ def _open(settings: dict[str, Any], series: bool | None) -> Any:
     from fxsim.runs.keys import explain
 
     try:
-        return open_either(settings, series)
+        return open_either(settings, series, guess)
     except ValidationError as error:
         raise ConfigError(explain(DataSpec, error)) from None
 

@@ -13,8 +13,13 @@ from fxsim.feeds.symbols import is_fiat
 from fxsim.feeds.values import WhichColumnError, is_funding
 
 
-def open_either(settings: dict[str, Any], series: bool | None = None) -> PriceSource | Series:
-    """Prices, unless the file or the settings, which are those of either table, show a series."""
+def open_either(
+    settings: dict[str, Any], series: bool | None = None, guess: bool = True
+) -> PriceSource | Series:
+    """Prices, unless the file or the settings, which are those of either table, show a series.
+
+    `guess` takes the first of several columns that could be the series.
+    """
     of_series = settings.keys() - DataSpec.model_fields.keys()
     if series is False or not (series or of_series):
         try:
@@ -31,6 +36,8 @@ def open_either(settings: dict[str, Any], series: bool | None = None) -> PriceSo
     try:
         return read_series(spec)
     except WhichColumnError as error:
+        if not guess:
+            raise
         return read_series(spec.model_copy(update={"column": error.choices[0]}))
 
 

@@ -13,6 +13,7 @@ from fxsim.engine.errors import DataError
 from fxsim.feeds.layout import Layout, find_layout, wide_layout
 from fxsim.feeds.markets import first_days, months_of
 from fxsim.feeds.names import EX_DATES, is_index, key_of
+from fxsim.feeds.numbers import to_numbers
 from fxsim.feeds.opening import Origin
 from fxsim.feeds.parsing import Parsed, RowReader, refuse_instruments
 from fxsim.feeds.rows import Rows, changes, concat, take
@@ -137,6 +138,8 @@ def _series_layout(table: Table, spec: SeriesSpec, always_keyed: bool) -> Layout
         layout.key = next(
             (at for at, key in enumerate(keys) if key in _KEY_NAMES and table.kinds[at] == "text"), None
         )
+    if not spec.column and (not layout.numeric(table) or (always_keyed and layout.key is None)):
+        _keep_spoilt_columns(table, layout)
     numeric = layout.numeric(table)
     if always_keyed and not numeric and layout.key is not None:
         layout.key = None  # a symbol that is also a word for one, such as "asset"
@@ -163,6 +166,16 @@ def _series_layout(table: Table, spec: SeriesSpec, always_keyed: bool) -> Layout
             names,
         )
     return layout
+
+
+def _keep_spoilt_columns(table: Table, layout: Layout) -> None:
+    """Numbers that begin with cells such as #DIV/0! are read, so that those are refused and not passed over."""
+    taken = {layout.time, layout.clock, layout.key, *layout.where}
+    texts = [at for at, kind in enumerate(table.kinds) if kind == "text" and at not in taken]
+    for block in table.blocks((), texts) if texts else ():
+        for at in texts:
+            if not np.isnan(to_numbers(block.column(at), table.decimal)[0]).all():
+                table.kinds[at] = "number"
 
 
 def _refuse_rival_dates(table: Table, layout: Layout, keys: list[str]) -> None:

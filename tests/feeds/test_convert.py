@@ -90,3 +90,9 @@ def test_a_converted_series_is_not_divided_by_100_again(write):
     assert read_series(SeriesSpec(name="x", path=out)).unit == "fraction"
     with pytest.raises(DataError, match="converted to fractions"):
         read_series(SeriesSpec(name="x", path=out, unit="percent"))
+
+
+def test_a_series_is_not_converted_from_a_guess_at_its_column(write):
+    path = write("date,symbol,eps,estimate", "2024-02-09,A,5,4")
+    result = CliRunner().invoke(main, ["data", str(path), "--out", str(path.with_suffix(".parquet"))])
+    assert (result.exit_code, "set `column` to one of eps, estimate" in result.output) == (2, True)

@@ -119,6 +119,7 @@ def test_stated_hours_settle_the_end_of_a_sessions_last_bar(load):
     [
         (["date,A", "01/04/2024,1", "01/05/2024,0"], "day first or month first"),
         (["signal_at,filled_at,A", "2024-04-01,2024-04-05,1"], r"dates \(signal_at, filled_at\)"),
+        (["date,A,B", "2024-04-01,1,#DIV/0!", "2024-04-02,0,1"], "line 2: '#DIV/0!' in column 'B'"),
         (["date,A", "2024-04-01,1", "2024-04-02,0.5", "2024-04-03,x"], "line 4: 'x' in column 'A'"),
     ],
 )
