@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fxsim.engine.arrays import F64, I64
 from fxsim.engine.assembly import Assembly
 from fxsim.engine.durations import WEEK, format_instant
 from fxsim.engine.errors import DataError
@@ -45,6 +46,14 @@ class Splits:
         self._rows = rows
         if self._unchecked:
             self._unchecked = [split for split in self._unchecked if not self._is_checked(split)]
+
+    def save(self) -> tuple[I64, F64]:
+        """The splits whose next close has yet to come."""
+        places, prices = [each[:2] for each in self._unchecked], [each[2:] for each in self._unchecked]
+        return np.array(places, np.int64), np.array(prices, float)
+
+    def load(self, places: I64, prices: F64) -> None:
+        self._unchecked = [_Split(*a, *b) for a, b in zip(places.tolist(), prices.tolist(), strict=True)]
 
     def _is_checked(self, split: _Split) -> bool:
         rows, patience = self._rows, WEEK + self._assembly.blueprint.instruments[split.instrument].bar

@@ -97,7 +97,7 @@ class Weights(Sleeve):
             rows = self._filled(rows)
             totals = rows.sum(axis=1)
         _refuse_percentages(totals)
-        return {"times": read_only(self.table.times), "rows": read_only(rows), "columns": columns}
+        return {"times": read_only(self.table.times), "rows": read_only(rows), "columns": read_only(columns)}
 
     def _filled(self, values: F64) -> F64:
         blank = np.isnan(values)

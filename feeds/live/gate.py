@@ -104,7 +104,10 @@ class Gate:
             lane.heard[which], last = math.inf, int(lane.last[which].max())
             since = "yet" if last == LONG_AGO else f"since {format_instant(last)}"
             self._report(
-                StaleFeed, lane.source.label, int(which.sum()), f"No bar of {lane.names(which)} {since}."
+                StaleFeed,
+                lane.source.label,
+                int(which.sum()),
+                f"No bar of {lane.source.names(which)} {since}.",
             )
 
     def _give_up(self, lane: Lane, step: int, latest: int) -> bool:
@@ -120,7 +123,7 @@ class Gate:
         if not _awaits_own_tick(lane, step):
             if (first_time := laggards & (lane.misses == 0)).any():
                 self._report_stale(lane, first_time)
-                detail = f"Steps go on without {lane.names(first_time)} from {format_instant(step)}."
+                detail = f"Steps go on without {lane.source.names(first_time)} from {format_instant(step)}."
                 self._report(SkippedFeed, lane.source.label, int(first_time.sum()), detail)
             lane.misses[laggards] += 1
         lane.after[laggards] = max(latest, step) + (not lane.source.clock.bar)

@@ -7,14 +7,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fxsim.engine.arrays import I64, Flags
+from fxsim.engine.arrays import I64
 from fxsim.engine.durations import LONG_AGO, NEVER
 from fxsim.feeds.live.events import MalformedRow, RepeatedRow, Report
 from fxsim.feeds.live.past import Archive, OldRows
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.live.records import Complain
+from fxsim.feeds.live.review import Review
 from fxsim.feeds.live.schedule import Schedule
 from fxsim.feeds.live.source import LiveSource
+from fxsim.feeds.records import Complain
 from fxsim.feeds.rows import Rows, combine, concat, in_order, size, take
 from fxsim.feeds.tables import Block
 
@@ -42,7 +43,8 @@ class Lane:
     def __init__(
         self, source: LiveSource, stream: Stream, report: Report, archive: Archive, history: bool
     ) -> None:
-        self.source, self.stream, self.schedule = source, stream, Schedule(source)
+        self.source, self.stream, self.schedule = source, stream, Schedule(source, source.resampler)
+        self.review = Review(source)
         self._report, self._old = report, OldRows(source, archive, report)
         count = len(source.symbols)
         self.held: Rows = {}
@@ -79,6 +81,8 @@ class Lane:
         source, reader, counts = self.source, arrival.reader, self.source.counts
         blank, twice = counts.get("missing_close", 0), counts.get("duplicate", 0)
         for parsed in reader.readable(arrival.block, self._complain):
+            self.review.block = arrival.block
+            self.review.stamps.append(parsed.rows["stamp"])
             if not (rows := source.timed(reader, parsed, arrival.name)):
                 continue
             for sound, bars in source.checked(rows, self.latest, self._complain):
@@ -153,22 +157,19 @@ class Lane:
         else:
             self.held = {}
 
-    def names(self, which: Flags) -> str:
-        symbols = [self.source.symbols[i] for i in np.flatnonzero(which)]
-        return ", ".join(symbols[:5]) + (f" and {len(symbols) - 5:,} more" if len(symbols) > 5 else "")
-
     def save(self) -> tuple[dict[str, Any], Rows]:
         facts = {
             "in_history": self._in_history,
             "keeps_hours": self.schedule.keeps_hours,
             "counts": self.source.counts,
             "stream": self.stream.position(),
+            "flat_untraded": self.source.flat_untraded,
         }
         return facts, self._arrays()
 
     def load(self, facts: dict[str, Any], arrays: Rows, held: Rows) -> None:
         self._in_history, self.schedule.keeps_hours = facts["in_history"], facts["keeps_hours"]
-        self.held = held
+        self.held, self.source.flat_untraded = held, facts.get("flat_untraded", [])
         if not self._in_history:  # or else the history is counted again
             self.source.counts.update(facts["counts"])
         for name, array in self._arrays().items():

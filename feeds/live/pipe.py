@@ -12,20 +12,22 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
+from fxsim.engine.arrays import I64
 from fxsim.engine.errors import ConfigError, DataError
 from fxsim.feeds.layout import price_layout
+from fxsim.feeds.lines import TOO_LONG, WholeLines
 from fxsim.feeds.live.lane import Arrival
-from fxsim.feeds.live.lines import TOO_LONG, WholeLines
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.live.records import (
+from fxsim.feeds.live.sample import LABEL, labelled, one_row, with_later_keys
+from fxsim.feeds.records import (
     ArrowRows,
     Complain,
     Records,
     parse_records,
 )
-from fxsim.feeds.live.sample import LABEL, labelled, one_row
 from fxsim.feeds.specs import DataSpec
 from fxsim.feeds.tables import Block
 
@@ -36,6 +38,8 @@ _ARROW = b"\xff"
 _READ_BYTES = 1 << 16
 _READ_AHEAD = 16
 _ARROW_ROWS = 1 << 15
+_FIRST_BYTES = 1 << 22  # of history that are looked at before the session begins
+_PAUSE = 0.02  # seconds without a row, after which history has all come
 
 Item: TypeAlias = bytes | pa.RecordBatch | DataError | None  # bytes are whole lines, and None is the end
 
@@ -91,8 +95,26 @@ class Pipe:
             return False
         return True
 
-    def first_row(self, spec: DataSpec) -> pa.Table:
-        """Waits for a row with a time and a price, which shows what the rows are like. It is not used up."""
+    def first_row(self, spec: DataSpec, seconds: float) -> pa.Table:
+        """With the keys of the rows that are close behind it, for up to `seconds`. None of them is used up."""
+        row, until = self._first_bar(spec), time.monotonic() + seconds
+        while (
+            isinstance(self._pending[-1], bytes | pa.RecordBatch)
+            and sum(map(_bytes_in, self._pending)) < _FIRST_BYTES
+            and time.monotonic() < until
+            and self.wait(_PAUSE)
+        ):
+            pass
+        return with_later_keys(row, parse_records(_text_of(self._pending), LABEL, 1, _ignore), spec)
+
+    def first_stamps(self, reader: LiveReader) -> I64:
+        """Those of the rows that have come. `reader` is not the one that will read them in earnest."""
+        block = self._block(self._pending, _ignore)
+        stamps = [parsed.rows["stamp"] for parsed in reader.readable(block, _ignore)] if block else []
+        return np.unique(np.concatenate([np.empty(0, np.int64), *stamps]))
+
+    def _first_bar(self, spec: DataSpec) -> pa.Table:
+        """Waits for a row with a time and a price, which shows what the rows are like."""
         reason, passed = f"{LABEL} ended before its first row.", 0
         while passed < MOST_PREAMBLE:
             self.wait(None)
@@ -129,8 +151,7 @@ class Pipe:
         while self._may_have_more() and self.wait(0):
             pass
         items, self._pending = self._pending, []
-        text = b"".join([item for item in items if isinstance(item, bytes)])
-        if block := self._json_block(text, complain) if text else self._arrow_block(items):
+        if block := self._block(items, complain):
             assert self._reader is not None
             self._row += block.height
             yield Arrival(self._reader, block, self._name)
@@ -146,10 +167,9 @@ class Pipe:
         last = self._pending[-1] if self._pending else None
         return not (self._direct and isinstance(last, bytes) and len(last) < _READ_BYTES // 2)
 
-    def _json_block(self, text: bytes, complain: Complain) -> Block:
-        return Records(self._row, parse_records(text, f"{LABEL}, row", self._row, complain), self._names)
-
-    def _arrow_block(self, items: list[Any]) -> Block | None:
+    def _block(self, items: list[Any], complain: Complain) -> Block | None:
+        if text := _text_of(items):
+            return Records(self._row, parse_records(text, f"{LABEL}, row", self._row, complain), self._names)
         if not (batches := [item for item in items if isinstance(item, pa.RecordBatch)]):
             return None
         if missing := set(self._names).difference(batches[0].schema.names):
@@ -160,6 +180,18 @@ class Pipe:
 
     def position(self) -> None:
         return None
+
+
+def _text_of(items: list[Item]) -> bytes:
+    return b"".join([item for item in items if isinstance(item, bytes)])
+
+
+def _bytes_in(item: Any) -> int:
+    return len(item) if isinstance(item, bytes) else item.nbytes
+
+
+def _ignore(reason: str) -> None:
+    """A bad row is reported when its turn comes."""
 
 
 def _items(read: Callable[[int], bytes]) -> Iterator[Item]:

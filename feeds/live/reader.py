@@ -11,8 +11,8 @@ from fxsim.engine.errors import DataError, suggestion
 from fxsim.feeds.catalog import drop_unwanted_adjustment
 from fxsim.feeds.formats import PLAIN
 from fxsim.feeds.layout import price_layout
-from fxsim.feeds.live.records import ArrowRows, Complain, Lookalikes, Records, as_text
 from fxsim.feeds.parsing import Parsed, RowReader
+from fxsim.feeds.records import ArrowRows, Complain, Lookalikes, Records, as_text
 from fxsim.feeds.specs import DataSpec
 from fxsim.feeds.stamps import Stamps
 from fxsim.feeds.tables import Block, Table

@@ -11,8 +11,8 @@ from fxsim.engine.errors import ConfigError, DataError
 from fxsim.feeds.columnar import to_series
 from fxsim.feeds.frames import open_frame
 from fxsim.feeds.layout import price_layout
-from fxsim.feeds.live.records import cells_to_series, parse_record
 from fxsim.feeds.parsing import RowReader, refuse_instruments
+from fxsim.feeds.records import Records, cells_to_series, parse_record
 from fxsim.feeds.specs import DataSpec
 from fxsim.feeds.tables import refuse_width
 
@@ -35,6 +35,22 @@ def one_row(row: bytes | pa.RecordBatch) -> pa.Table:
     if not columns:
         raise DataError("{} has no keys.")
     return pl.DataFrame(columns).to_arrow()
+
+
+def with_later_keys(row: pa.Table, records: list[dict[str, Any]], spec: DataSpec) -> pa.Table:
+    """A file's columns are the keys of all its lines, and a first row may lack an open or a symbol."""
+    time = row.column_names[price_layout(labelled(row), spec).time]
+    later = Records(1, [record for record in records if time in record], row.column_names).other_numbers()
+    if not later:
+        return row
+    refuse_width(LABEL, row.num_columns + len(later))
+    more = pl.DataFrame({name: [float(value)] for name, value in later.items()}).to_arrow()
+    wider = pa.table([*row.columns, *more.columns], names=[*row.column_names, *later])
+    try:
+        price_layout(labelled(wider), spec)
+    except DataError:
+        return row
+    return wider
 
 
 def sample_of(row: pa.Table, spec: DataSpec) -> pa.Table:

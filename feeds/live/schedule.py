@@ -3,14 +3,16 @@
 import numpy as np
 
 from fxsim.engine.durations import DAY, LONG_AGO, NEVER
-from fxsim.feeds.live.source import LiveSource
+from fxsim.feeds.prices import PriceSource
+from fxsim.feeds.resample import Resampler
 from fxsim.feeds.rows import Rows
 
 
 class Schedule:
     """A market that is shut holds nobody back, unless its source has given bars while it was shut."""
 
-    def __init__(self, source: LiveSource) -> None:
+    def __init__(self, source: PriceSource, resampler: Resampler | None) -> None:
+        self._resampler = resampler
         self._source, self._clock, self._market = source, source.clock, source.market
         self._always_open = self._market.seven_day and self._market.round_the_clock
         self._session = NEVER, NEVER, NEVER  # the latest instant asked about, and the open and close after it
@@ -41,9 +43,9 @@ class Schedule:
             open_ = max(open_, after)
             due = min(open_ + bar, close) if self._clock.regular_hours else open_ + bar
             frontier = open_ if has_open and bar else due - 1
-        if self._source.resampler is None:
+        if self._resampler is None:
             return frontier, due
-        opens, closes = self._source.resampler.spans(np.array([due]))
+        opens, closes = self._resampler.spans(np.array([due]))
         return int(opens[0]), int(closes[0])
 
     def _hours_after(self, instant: int) -> tuple[int, int]:

@@ -1,21 +1,27 @@
 """A price source that goes on after the rows from which it was opened."""
 
+import copy
 import time as wall
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from fxsim.engine.arrays import I64
+from fxsim.engine.arrays import I64, Flags
 from fxsim.engine.durations import DAY, LONG_AGO, WEEK, format_instant
+from fxsim.engine.errors import FxsimError
 from fxsim.feeds.checks import BadBarError, Checker
+from fxsim.feeds.hours import Hours
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.live.records import Complain
 from fxsim.feeds.parsing import Parsed
 from fxsim.feeds.prices import PriceSource, one_row_a_bar
+from fxsim.feeds.records import Complain
 from fxsim.feeds.rows import Rows, size, take
 from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.store import by_stamp
+from fxsim.feeds.store import SAMPLE, by_stamp
+from fxsim.feeds.timing import Timing, find_timing
 
 HISTORY_ROWS = 1 << 15
 
@@ -27,15 +33,56 @@ class LiveSource(PriceSource):
         super().__init__(spec, alone=alone)
         self.spec, self.label, self.rows = spec, label or self.label, None
         self.resampler = self._resampler(self.counts)
-        self.traded = np.zeros(len(self.symbols), bool)
+        self._alone, self.traded = alone, np.zeros(len(self.symbols), bool)
+        self.flat_untraded: list[int] = []  # symbols that had had no volume when a flat bar without any came
         self.checker = Checker(
             len(self.symbols),
             self.counts,
             ticks=not self.clock.bar,
             stamped_at_close=self.clock.stamp == "close",
-            traded=lambda: self.traded,
+            traded=self._traded_at_flat_bar,
         )
-        self._closes_before = self.checker.last_close
+        self._closes_before, self._checking = self.checker.last_close, np.empty(0, np.uint32)
+
+    def _traded_at_flat_bar(self) -> Flags:
+        if len(untraded := self._checking[~self.traded[self._checking]]):
+            self.flat_untraded = sorted({*self.flat_untraded, *untraded.tolist()})
+        return self.traded
+
+    def timing_with(self, head: I64) -> Timing:
+        """That of a file with these first stamps."""
+        catalog = copy.copy(self.catalog)
+        catalog.store = copy.copy(catalog.store)
+        catalog.store.head = head
+        return find_timing(catalog, self.spec, self._alone)
+
+    def settle(self, stamps: I64) -> None:
+        """Take the clock and the hours from these stamps too, of rows that it was not opened from."""
+        catalog = copy.copy(self.catalog)
+        if self.clock.bar:
+            with suppress(FxsimError):  # the review tells of this
+                head = np.union1d(self.catalog.store.head, stamps)[:SAMPLE]
+                self.timing, self.catalog.store.head = self._foreseen(head), head
+        if len(stamps):
+            first, last, rows = int(stamps[0]), int(stamps[-1]), [{"stamp": stamps}]
+            piece = replace(catalog.pieces[0], first=first, last=last, read=lambda _: iter(rows), part=None)
+            catalog.pieces = [piece]
+        self.clock, self.hours = self.timing.clock, Hours(catalog, self.timing, self.spec, whole=False)
+
+    def _foreseen(self, head: I64) -> Timing:
+        """Stamps of a single day are taken to go on to its close, and on the next day again."""
+        timing, market, bar = self.timing_with(head), self.market, self.clock.bar
+        first, last = market.days_after(head[[0, -1]])
+        if bar >= DAY or first < last or market.round_the_clock:
+            return timing
+        close, next_close = market.closes(np.array([last, last + 1]))
+        final = head[-1] + (close - 1 - head[-1]) // bar * bar
+        regular = self.timing_with(np.union1d(head, [final, final + next_close - close])).clock.regular_hours
+        return replace(timing, clock=replace(timing.clock, regular_hours=regular))
+
+    def names(self, which: Flags) -> str:
+        symbols = [self.symbols[i] for i in np.flatnonzero(which)]
+        return ", ".join(symbols[:5]) + (f" and {len(symbols) - 5:,} more" if len(symbols) > 5 else "")
 
     def history(self) -> Iterator[Rows]:
         """Checked, and not resampled."""
@@ -71,6 +118,7 @@ class LiveSource(PriceSource):
         `latest` is the time of the source's latest row.
         """
         counted, self._closes_before = dict(self.counts), self.checker.last_close.copy()
+        self._checking = rows["instrument"]
         try:
             self._refuse_future(rows, latest)
             if "volume" in rows and np.count_nonzero(self.traded) < len(self.traded):

@@ -14,9 +14,9 @@ from fxsim.feeds.jsonlines import JsonLines, is_json_lines
 from fxsim.feeds.live.growing import CHUNK_BYTES, SETTLE, Cursor, grows, listed, next_lines, root_of, stamp_of
 from fxsim.feeds.live.lane import Arrival
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.live.records import Complain, Records, parse_records
 from fxsim.feeds.live.source import LiveSource
 from fxsim.feeds.opening import open_file
+from fxsim.feeds.records import Complain, Records, parse_records
 from fxsim.feeds.specs import DataSpec
 from fxsim.feeds.tables import Block, NoRowsError, Table
 from fxsim.feeds.text import TextTable, parse_lines

@@ -30,7 +30,7 @@ import fxsim
 from fxsim.feeds.frames import open_frame
 from fxsim.feeds.live.events import LateRow, SkippedFeed, StaleFeed
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.live.records import Records
+from fxsim.feeds.records import Records
 from fxsim.feeds.specs import DataSpec
 from fxsim.feeds.tables import Block
 

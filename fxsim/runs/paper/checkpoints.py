@@ -7,6 +7,8 @@ from importlib.metadata import version
 import numpy as np
 
 from fxsim.engine.errors import ConfigError
+from fxsim.engine.plugins.base import table_parameters
+from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.simulation import Simulation
 from fxsim.runs.paper.journal import Journal
 from fxsim.runs.paper.packing import pack, unpack
@@ -16,6 +18,33 @@ from fxsim.runs.paper.randomness import load_generators, save_generators
 MOST_COMMITS = 500
 MOST_SECONDS = 0.25
 IDLE_SECONDS = 10.0
+
+
+class Memory:
+    """What a simulation has come to know, for a fresh one whose tables may have gained rows and symbols."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation = simulation
+        self._as_built = {
+            f"plugins.{number}.{name}": array
+            for number, binding in enumerate(simulation.assembly.wiring.bindings)
+            if table_parameters(type(binding.plugin))
+            for name, array in binding.save().items()
+        }
+
+    def take(self) -> Snapshot:
+        """Without what plugins made of their tables and have left alone, which the fresh one makes anew."""
+        snapshot = self.simulation.snapshot()
+        for path, array in self._as_built.items():
+            if path in snapshot and snapshot[path].tobytes() == array.tobytes():
+                del snapshot[path]
+        places, prices = self.simulation._splits.save()
+        return snapshot | ({"splits.places": places, "splits.prices": prices} if len(places) else {})
+
+    def put_back(self, snapshot: Snapshot) -> None:
+        self.simulation.restore(snapshot)
+        if "splits.places" in snapshot:
+            self.simulation._splits.load(snapshot["splits.places"], snapshot["splits.prices"])
 
 
 class Checkpoints:
@@ -34,11 +63,11 @@ class Checkpoints:
         """Whether one is worth taking while there is nothing else to do."""
         return self._commits > 0 and time.monotonic() - self._taken > IDLE_SECONDS
 
-    def take(self, simulation: Simulation, more: Callable[[], dict[str, bytes]] = dict) -> dict[str, bytes]:
+    def take(self, memory: Memory, more: Callable[[], dict[str, bytes]] = dict) -> dict[str, bytes]:
         """`more` gives what is kept with it, whose cost counts too."""
         began = self._taken = time.monotonic()
         groups = {
-            "simulation": simulation.snapshot(),
+            "simulation": memory.take(),
             "generators": save_generators(),
             "fxsim": {"release": self._release},
         }
@@ -46,19 +75,19 @@ class Checkpoints:
         self._commits, self._seconds, self._cost = 0, 0.0, time.monotonic() - began
         return state
 
-    def restore(self, simulation: Simulation) -> bool:
+    def restore(self, memory: Memory) -> bool:
         """Returns false if another release wrote the checkpoint. The simulation must then go through it all again."""
-        saved, fresh = unpack(self._journal.get("checkpoint") or b"{}\n"), simulation.snapshot()
+        saved, fresh = unpack(self._journal.get("checkpoint") or b"{}\n"), memory.simulation.snapshot()
         if saved and np.array_equal(saved["fxsim"]["release"], self._release):
             paths = (
-                {path for path in each if not path.startswith("plugins.")}
+                {path for path in each if not path.startswith(("plugins.", "splits."))}
                 for each in (saved["simulation"], fresh)
             )
             if next(paths) == next(paths):
                 try:
-                    simulation.restore(saved["simulation"])
+                    memory.put_back(saved["simulation"])
                 except ConfigError:
-                    simulation.restore(fresh)
+                    memory.put_back(fresh)
                 else:
                     load_generators(saved["generators"])
                     return True

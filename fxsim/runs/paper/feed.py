@@ -1,7 +1,7 @@
 """What a session asks of its bars, whether they are replayed or live."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,9 +52,17 @@ class Feed(ABC):
     @abstractmethod
     def summary(self, simulation: Simulation, ended: bool) -> dict[str, Any]: ...
 
-    def remainder(self) -> Batch | None:
-        """Once the batches have ended: bars that would be a last step, if no more of it were ever to come."""
-        return None
+    @abstractmethod
+    def departures(self) -> list[str]:
+        """Each reason why the results may not be a backtest's."""
+
+    @abstractmethod
+    def remainder(self) -> Iterable[Batch]:
+        """Once the batches have ended: bars that would be the last steps, if no more were ever to come."""
+
+    def noted(self) -> dict[str, bytes]:
+        """What a checkpoint keeps for the feed, since no step depends on it."""
+        return {}
 
     def provenance(self) -> dict[str, Any]:
         return provenance(self.plan)

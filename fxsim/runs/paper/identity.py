@@ -12,9 +12,8 @@ import numpy as np
 
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.native.reach import Reach
-from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
+from fxsim.engine.plugins.base import Plugin, parameters
 from fxsim.engine.plugins.kinds import Stage
-from fxsim.engine.plugins.scope import Table
 from fxsim.engine.simulation import Simulation
 from fxsim.feeds.files import file_hash
 from fxsim.runs.catalog import BASES
@@ -58,26 +57,6 @@ def refuse_changes(then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapp
             raise ConfigError(
                 f"The {noun} changed since this session began: {'; '.join(changes[:5])}. {START_AFRESH}"
             )
-
-
-def plugin_tables(plan: Plan) -> dict[str, Table]:
-    return {
-        f"{number}.{name}": table
-        for number, plugin in enumerate(_stages(plan))
-        for name in table_parameters(type(plugin))
-        if (table := getattr(plugin, name))
-    }
-
-
-def table_hashes(plan: Plan, until: int) -> dict[str, str]:
-    """Of the rows that were known by then."""
-    return {
-        name: hashlib.sha256(
-            repr(list(table.symbols)).encode() + table.times[known].tobytes() + table.values[known].tobytes()
-        ).hexdigest()
-        for name, table in plugin_tables(plan).items()
-        for known in [table.times <= until]
-    }
 
 
 def _stages(plan: Plan) -> list[Stage]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,12 +25,14 @@ from fxsim.runs.inputs import Inputs
 from fxsim.runs.paper.archive import SourceArchive, journalled
 from fxsim.runs.paper.carrier import Carrier
 from fxsim.runs.paper.feed import Feed, Unsaved
-from fxsim.runs.paper.identity import START_AFRESH, table_hashes
+from fxsim.runs.paper.identity import START_AFRESH
 from fxsim.runs.paper.journal import Journal
 from fxsim.runs.paper.pace import NAP
 from fxsim.runs.paper.packing import pack, unpack
 from fxsim.runs.paper.releases import LiveNotices, SideFiles
+from fxsim.runs.paper.slots import Slots, try_out
 from fxsim.runs.paper.streams import is_piped, open_files, open_pipe
+from fxsim.runs.paper.tables import LiveTables
 from fxsim.runs.plan import Plan
 
 GLANCE = 0.002  # seconds between looks at followed files, which take a twentieth of the time at most
@@ -74,10 +76,21 @@ class LiveFeed(Feed):
         arrays = unpack(journal.get("lanes") or b"{}\n")
         for k, facts in enumerate(saved.get("lanes", ())):
             lanes[k].load(facts, arrays[f"lane {k}"], arrays[f"held {k}"])
-        self.plan = OpenPlan(config, Inputs(config, [lane.source for lane in lanes]))
+        for lane, noted in zip(lanes, journal.get_json("reviews") or (), strict=False):
+            lane.review.load(noted)
+        self._open_plan(OpenPlan(config, Inputs(config, [lane.source for lane in lanes])))
         self._notices, self._side_files = LiveNotices(saved.get("notices")), SideFiles(self.plan)
         self._late_notices, self._series_changed = self._notices.read(self.plan.notices, self._gate.released)
         self._end, self._is_new, self._has_news = self.plan.end()[0], not saved, False
+
+    def _open_plan(self, plan: Plan) -> None:
+        """Steps are repeated with the tables that they had. Changes since are taken up after that."""
+        self._slots, packed = Slots(plan, self._journal), self._journal.get("tables")
+        plan = self._slots.pinned(plan)
+        self._tables = LiveTables.load(packed) if packed else LiveTables.first(plan)
+        self._changed_meanwhile = plan if packed and self._tables.differ_from(plan) else None
+        self.plan = self._tables.put_into(plan)
+        self._next.state |= self._slots.unsaved | ({} if packed else {"tables": self._tables.save()})
 
     def _open(
         self,
@@ -91,8 +104,8 @@ class LiveFeed(Feed):
         spec, alone = config.data[k], len(config.data) == 1
         self._archives.append(archive := SourceArchive(self._journal, k, lambda: self.plan.inputs.lanes[k]))
         if is_piped(spec):
-            source, self._pipe, sample = open_pipe(spec, alone, stdin, self._journal.get("sample"))
-            self._next.state["sample"] = sample
+            source, self._pipe, settled = open_pipe(spec, alone, stdin, self._journal)
+            self._next.state |= settled
             return Lane(source, self._pipe, self._report, archive, history=False)
         spec = spec.model_copy(update={"path": config.locate(spec.path)})
         cursors = saved["lanes"][k]["stream"] if saved else None
@@ -110,6 +123,8 @@ class LiveFeed(Feed):
 
     def batches(self, simulation: Simulation) -> Iterator[Batch | None]:
         yield from journalled(self._journal, simulation.state.clock.closed)
+        if self._changed_meanwhile:
+            self._take_up(self._changed_meanwhile, ", ".join(self._side_files.tables) or "table")
         gate, due = self._gate, 0.0
         while True:
             if (came := gate.read()) and not self._has_news:
@@ -151,10 +166,10 @@ class LiveFeed(Feed):
             for lane in self._gate.lanes
         )
 
-    def remainder(self) -> Batch | None:
+    def remainder(self) -> Iterable[Batch]:
         for lane in self._gate.lanes:
             lane.expect_no_more()
-        return self._release()
+        return filter(None, [self._release()])
 
     def _nap(self) -> None:
         """Until something may have come, or for `NAP`."""
@@ -175,21 +190,33 @@ class LiveFeed(Feed):
             self._report(MalformedRow, name, 1, "Its last line has no line break, so its changes wait.")
         if not (names := ", ".join(self._side_files.changed())):
             return
-        old, released = self.plan, self._gate.released
+        config, sources = self.plan.config, self.plan.inputs.sources
         try:
-            plan = OpenPlan(old.config, Inputs(old.config, old.inputs.sources), old.catalog)
-            if plan.inputs.slots != old.inputs.slots:
-                raise DataError(
-                    "It has other keys than the session began with, so its earlier rows stay in use."
-                )
+            plan = self._slots.pinned(OpenPlan(config, Inputs(config, sources), self.plan.catalog))
         except FxsimError as error:
             self._report(MalformedRow, names, 1, str(error))
             return
-        late, differs = self._notices.read(plan.notices, released)
+        late, differs = self._notices.read(plan.notices, self._gate.released)
         self._report_late_notices(names, late)
-        if differs or table_hashes(plan, released) != table_hashes(old, released):
+        if differs:
             self._report(LateRow, names, 1, "Rows whose time has passed were added or changed.")
-        self.plan, self._has_news = plan, True
+        self._take_up(plan, names)
+
+    def _take_up(self, plan: Plan, names: str) -> None:
+        if self._tables.differ_from(plan):
+            tables, late = self._tables.updated(plan, self._gate.released)
+            try:
+                try_out(tables.put_into(plan).blueprint)
+            except FxsimError as error:
+                self._report(MalformedRow, names, 1, f"{error} Until then the earlier rows stay in use.")
+            else:
+                self._tables, self._next.state["tables"] = tables, tables.save()
+                if late:
+                    detail = (
+                        "Rows whose time has passed were added, changed or removed. They apply from now on."
+                    )
+                    self._report(LateRow, names, late, detail)
+        self.plan, self._has_news = self._tables.put_into(plan), True
 
     def _report_late_notices(self, source: str, count: int) -> None:
         if count:
@@ -222,6 +249,9 @@ class LiveFeed(Feed):
             unsaved.state["lanes"] = pack(arrays)
         return unsaved
 
+    def noted(self) -> dict[str, bytes]:
+        return {"reviews": orjson.dumps([lane.review.save() for lane in self._gate.lanes])}
+
     def sources(self) -> dict[str, dict[str, Any]]:
         return {
             label: {
@@ -239,7 +269,7 @@ class LiveFeed(Feed):
         label, released = lane.source.label, self._gate.released
         if lane.stream is self._pipe:
             unseen = lane.last == LONG_AGO
-            return f"{label}: no bar of {lane.names(unseen)} ever came." if unseen.any() else None
+            return f"{label}: no bar of {lane.source.names(unseen)} ever came." if unseen.any() else None
         if lane.stream.ended and lane.schedule.next_bar(lane.latest)[1] < released:
             return (
                 f"{label}: it is not followed, and steps went on after its last bar, "
@@ -248,7 +278,9 @@ class LiveFeed(Feed):
         return None
 
     def summary(self, simulation: Simulation, ended: bool) -> dict[str, Any]:
-        summary = self.plan.summary(simulation)
+        return self.plan.summary(simulation) | {"paper": {"feed_events": self._tally}}
+
+    def departures(self) -> list[str]:
         departures = [
             f"{source}: {sentence.format(rows=count_of(counts[kind], 'row'), times=count_of(counts[kind], 'time'))}."
             for source, counts in self._tally.items()
@@ -256,8 +288,9 @@ class LiveFeed(Feed):
             if counts[kind]
         ]
         departures += filter(None, map(self._absence, self._gate.lanes))
-        summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
-        return summary | {"paper": {"departures": departures, "feed_events": self._tally}}
+        for lane in self._gate.lanes:
+            departures += (f"{lane.source.label}: {each}" for each in lane.review.departures())
+        return [*departures, *self._slots.departures(self.plan)]
 
 
 def _told_apart(labels: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -70,24 +71,23 @@ class SideFiles:
 
     def __init__(self, plan: Plan) -> None:
         config = plan.config
-        self._paths = [path for series in plan.inputs.series.values() for path in series.files]
-        places = (config.locate(spec.path) for spec in config.series)
-        self._folders = [path for path in places if isinstance(path, Path) and not path.is_file()]
+        tables = _table_places(plan)
+        self.tables = [path.name for path in tables]
+        places = [*tables, *(config.locate(spec.path) for spec in config.series)]
+        places = [path for path in places if isinstance(path, Path)]
+        self._folders = {path: _files_in(path) for path in places if not path.is_file()}  # or globs
+        files = [*filter(Path.is_file, places), *chain(*self._folders.values())]
+        self._seen = {path: _stamp(path) for path in files}
+        self._gone: set[Path] = set()
         self._listing_due = 0.0
         self._unfinished: dict[Path, float] = {}  # when each is to be reported
-        for kind in BASES:
-            for spec, plugin in zip(getattr(config, kind), getattr(plan.blueprint, kind), strict=True):
-                given = vars(spec.use) | spec.values if not isinstance(spec.use, str) else spec.values
-                paths = (config.locate(given.get(name)) for name in table_parameters(type(plugin)))
-                self._paths += [path for path in paths if isinstance(path, Path) and path.is_file()]
-        self._seen = {path: _stamp(path) for path in self._paths}
 
     def __bool__(self) -> bool:
         return bool(self._seen or self._folders)
 
     def changed(self) -> list[str]:
         """The names of those that have changed since the last call. One with a half-written line waits."""
-        self._list_new_files()
+        self._list_folders()
         now = {path: stamp for path, seen in self._seen.items() if (stamp := _stamp(path)) != seen}
         self._unfinished = {
             path: self._unfinished.get(path, time.monotonic() + SETTLE)
@@ -97,7 +97,8 @@ class SideFiles:
         if self._unfinished or not all(now.values()):
             return []
         self._seen |= now
-        return [path.name for path in now]
+        gone, self._gone = sorted(self._gone), set()
+        return [path.name for path in (*now, *gone)]
 
     def stuck(self) -> list[str]:
         """The names of those whose last line has stayed half-written for long. Each is given once."""
@@ -105,12 +106,29 @@ class SideFiles:
         self._unfinished |= dict.fromkeys(paths, math.inf)
         return [path.name for path in paths]
 
-    def _list_new_files(self) -> None:
+    def _list_folders(self) -> None:
         if self._folders and (began := time.monotonic()) >= self._listing_due:
-            for folder in self._folders:
-                with suppress(DataError):  # an archive is half-written for now
-                    self._seen = dict.fromkeys(file.path for file in find_files(folder)) | self._seen
+            for folder, before in self._folders.items():
+                with suppress(DataError):  # it is empty, or an archive is half-written, for now
+                    self._folders[folder] = files = _files_in(folder)
+                    self._gone |= (gone := before - files)
+                    self._seen = {
+                        path: self._seen.get(path) for path in (*self._seen, *files) if path not in gone
+                    }
             self._listing_due = began + 20 * (time.monotonic() - began)
+
+
+def _table_places(plan: Plan) -> list[Path]:
+    config, places = plan.config, []
+    for kind in BASES:
+        for spec, plugin in zip(getattr(config, kind), getattr(plan.blueprint, kind), strict=True):
+            given = vars(spec.use) | spec.values if not isinstance(spec.use, str) else spec.values
+            places += [config.locate(given.get(name)) for name in table_parameters(type(plugin))]
+    return [path for path in places if isinstance(path, Path)]
+
+
+def _files_in(folder: Path) -> set[Path]:
+    return {file.path for file in find_files(folder)}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

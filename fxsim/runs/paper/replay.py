@@ -2,7 +2,8 @@
 
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from fxsim.engine.batch import Batch
 from fxsim.engine.durations import LONG_AGO, format_instant
 from fxsim.engine.errors import DataError
 from fxsim.engine.simulation import Simulation
+from fxsim.runs.paper.ending import head_of, settled_until
 from fxsim.runs.paper.feed import Feed, Unsaved, parts_of
-from fxsim.runs.paper.identity import START_AFRESH, plugin_tables
+from fxsim.runs.paper.identity import START_AFRESH
 from fxsim.runs.paper.journal import Journal
+from fxsim.runs.paper.slots import Slots
+from fxsim.runs.paper.tables import plugin_tables, row_hashes
 from fxsim.runs.plan import Plan
 
 
@@ -24,7 +28,7 @@ class Checksums:
     def __init__(self, plan: Plan, sums: dict[str, int], until: int = LONG_AGO) -> None:
         self.sums, self.until = sums, until
         self._tables = {
-            f"{name} of {', '.join(table.symbols)}": {"time": table.times, "values": table.values}
+            name: {"time": table.times, "rows": row_hashes(table)}
             for name, table in plugin_tables(plan).items()
         }
 
@@ -40,11 +44,13 @@ class Checksums:
 
 class ReplayFeed(Feed):
     def __init__(self, plan: Plan, journal: Journal) -> None:
-        self.plan = plan
+        self._slots = Slots(plan, journal)
+        self.plan = self._slots.pinned(plan)
         self._provenance = super().provenance()
         self._files, self._files_then = self._provenance["data_hashes"], journal.get_json("files")
-        self._checksums = Checksums(plan, *journal.get_json("checksums") or [{}])
+        self._checksums = Checksums(self.plan, *journal.get_json("checksums") or [{}])
         self._read_all = True
+        self._remainder: Iterable[Batch] = ()
 
     def check_past(self, until: int) -> None:
         """Files may have grown, or changed after `until`."""
@@ -63,6 +69,20 @@ class ReplayFeed(Feed):
             )
 
     def batches(self, simulation: Simulation) -> Iterator[Batch]:
+        batches, until = self._unseen(simulation), settled_until(self.plan)
+        for batch in batches:
+            if batch.closes["time"][-1] <= until:
+                yield batch
+                continue
+            self._remainder = chain([batch], batches)
+            if head := head_of(batch, until):
+                yield head
+            return
+
+    def remainder(self) -> Iterable[Batch]:
+        return self._remainder
+
+    def _unseen(self, simulation: Simulation) -> Iterator[Batch]:
         if not simulation.state.clock.steps:
             return self.history()
         self._read_all = False
@@ -81,7 +101,11 @@ class ReplayFeed(Feed):
         state = {"checksums": orjson.dumps([self._checksums.sums, self._checksums.until])}
         if self._files_then != self._files:
             state["files"], self._files_then = orjson.dumps(self._files), self._files
+        state, self._slots.unsaved = state | self._slots.unsaved, {}
         return Unsaved(state)
+
+    def departures(self) -> list[str]:
+        return list(self._slots.departures(self.plan))
 
     def provenance(self) -> dict[str, Any]:
         return self._provenance

@@ -18,7 +18,7 @@ from fxsim.engine.simulation import Simulation
 from fxsim.feeds.live.events import as_record
 from fxsim.runs.backtest import Subscribers
 from fxsim.runs.paper.book import BookView
-from fxsim.runs.paper.checkpoints import Checkpoints, origin
+from fxsim.runs.paper.checkpoints import Checkpoints, Memory, origin
 from fxsim.runs.paper.feed import Feed
 from fxsim.runs.paper.guard import Guard
 from fxsim.runs.paper.identity import identity, refuse_changes
@@ -26,6 +26,7 @@ from fxsim.runs.paper.journal import Commit, Journal
 from fxsim.runs.paper.outcome import OpenDay, Outcome
 from fxsim.runs.paper.pace import Controls, Pacer
 from fxsim.runs.paper.packing import pack
+from fxsim.runs.paper.randomness import load_generators, save_generators
 from fxsim.runs.paper.records import EventLines, joined
 from fxsim.runs.paper.status import iso_time
 
@@ -51,7 +52,7 @@ class Session:
         self._plan = self.feed.plan
         self.simulation = Simulation(self._plan.blueprint, history=self.feed.history)
         self._view, self._guard = BookView(self.simulation), Guard(self.simulation)
-        self._open_day = OpenDay(self.simulation)
+        self._open_day, self._memory = OpenDay(self.simulation), Memory(self.simulation)
         self._fed: Batch | None = None
         for kind, handler in self._subscribers.items():
             self.simulation.bus.subscribe(kind, handler)
@@ -61,7 +62,7 @@ class Session:
         state = {"session": orjson.dumps({"identity": identity(self._plan, self.simulation), **facts})}
         closed = self.simulation.state.clock.closed
         state |= self.feed.unsaved(None, closed).state
-        state |= origin() | self._checkpoints.take(self.simulation)
+        state |= origin() | self._checkpoints.take(self._memory)
         self._journal.write(state | self._description() | {"status": orjson.dumps(self._status(closed))})
         self._batches = self.feed.batches(self.simulation)
 
@@ -77,7 +78,7 @@ class Session:
                 "Give a later end, or none."
             )
         self.feed.check_past(status["instant"])
-        if not self._checkpoints.restore(simulation):
+        if not self._checkpoints.restore(self._memory):
             log.info("Another release of fxsim wrote this journal, so its bars are gone through again.")
         self._guard = Guard(simulation)
         self._batches = self.feed.batches(simulation)
@@ -130,9 +131,10 @@ class Session:
 
     def _rebuild(self) -> None:
         self._guard.check()
-        snapshot = self.simulation.snapshot()
+        snapshot, generators = self._memory.take(), save_generators()
         self._build()
-        self.simulation.restore(snapshot)
+        self._memory.put_back(snapshot)
+        load_generators(generators)
         self._guard = Guard(self.simulation)
         self._checkpoint()
 
@@ -208,15 +210,20 @@ class Session:
 
     def _checkpoint(self, more: dict[str, bytes] | None = None) -> None:
         self._guard.check()
-        state = self._checkpoints.take(self.simulation, lambda: self._outcome(False).packed())
+        state = self._checkpoints.take(
+            self._memory, lambda: self._outcome(False).packed() | self.feed.noted()
+        )
         self._journal.write(state | (more or {}) | (self.lines.place() if self.lines else {}))
         self._journal.tidy()
 
     def final_outcome(self, ended: bool) -> Outcome:
         """No commit may follow. Part of a step counts as in a backtest, but its other bars may yet be sent."""
         notes = [] if ended else ["The paper session was stopped here, and can be resumed."]
-        if ended and not self.simulation.ruined and (batch := self.feed.remainder()):
-            self.simulation.run(batch)
+        steps = self.simulation.state.clock.steps
+        for batch in self.feed.remainder() if ended else ():
+            if not self.simulation.ruined:
+                self.simulation.run(batch)
+        if self.simulation.state.clock.steps > steps:
             notes.append(
                 f"The input ended before the step at {format_instant(self.simulation.state.clock.closed)} was "
                 "known to be whole. These results include it, and a resumed session takes it afresh."
@@ -232,7 +239,9 @@ class Session:
             summary["assumptions"].append(
                 "No bar has closed since the run's start, so trading has not begun."
             )
-        summary["paper"] = {"ended": ended, "departures": [], **summary.get("paper", {})}
+        departures = self.feed.departures()
+        summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
+        summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
         self._open_day.mark()
         events = joined(self._written)
         self._written.clear()

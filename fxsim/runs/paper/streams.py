@@ -2,22 +2,23 @@
 
 import logging
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
-from fxsim.engine.durations import DAY
 from fxsim.engine.errors import ConfigError
 from fxsim.feeds.checks import count_of
 from fxsim.feeds.live.growing import freeze, frozen_path, root_of
 from fxsim.feeds.live.pipe import Pipe
-from fxsim.feeds.live.sample import LABEL, off_midnight, sample_of
+from fxsim.feeds.live.reader import LiveReader
+from fxsim.feeds.live.sample import LABEL, labelled, off_midnight, sample_of
 from fxsim.feeds.live.source import LiveSource
 from fxsim.feeds.live.tail import Tail
 from fxsim.feeds.specs import DataSpec
+from fxsim.runs.paper.journal import Journal
 
 FEWEST_STAMPS = 5  # from which the length of a bar is inferred
 FIRST_ROWS_SECONDS = 0.5  # the first rows settle the symbols, so the rest of their step is given time
@@ -30,35 +31,29 @@ def is_piped(spec: DataSpec) -> bool:
 
 
 def open_pipe(
-    spec: DataSpec, alone: bool, stdin: IO[bytes] | None, sample: bytes | None
-) -> tuple[LiveSource, Pipe, bytes]:
-    """`sample` is what an earlier process returned."""
+    spec: DataSpec, alone: bool, stdin: IO[bytes] | None, journal: Journal
+) -> tuple[LiveSource, Pipe, dict[str, bytes]]:
+    """Also gives what the first rows settled, for the journal to keep."""
     if not (spec.bar and spec.market):
         raise ConfigError(
             f'The [[data]] on {LABEL} needs its `bar` (such as "1min", "1d" or "tick") and its `market`, which '
             "one row cannot show."
         )
-    pipe = Pipe(stdin)
+    pipe, sample, stamps = Pipe(stdin), journal.get("sample"), journal.get_json("first_stamps")
+    is_new = sample is None
     if sample is None:
         sink = pa.BufferOutputStream()
-        table = sample_of(pipe.first_row(spec), spec)
+        table = sample_of(pipe.first_row(spec, FIRST_ROWS_SECONDS), spec)
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
         sample = bytes(sink.getvalue())
     table = pa.ipc.open_stream(sample).read_all()
     source = LiveSource(spec.model_copy(update={"path": off_midnight(table, spec)}), alone=alone, label=LABEL)
-    source.clock = replace(source.clock, regular_hours=_keeps_regular_hours(source))
     pipe.read_as(table, spec, source.catalog.index)
-    return source, pipe, sample
-
-
-def _keeps_regular_hours(source: LiveSource) -> bool:
-    """Bars that count from the market's open and do not divide its day have a short last one."""
-    market, bar, first = source.market, source.clock.bar, source.catalog.store.head[:1]
-    if market.round_the_clock or source.clock.stamp == "close" or not 0 < bar < DAY:
-        return False
-    since_open = first - market.opens(market.days_after(first))
-    return bool((market.close - market.open) % bar and np.all((since_open >= 0) & (since_open % bar == 0)))
+    if is_new:
+        stamps = pipe.first_stamps(LiveReader(labelled(table), spec, source.catalog.index)).tolist()
+    source.settle(np.array(stamps or (), np.int64))
+    return source, pipe, {"sample": sample, "first_stamps": orjson.dumps(stamps)}
 
 
 def open_files(
@@ -87,4 +82,6 @@ def open_files(
             f"{source.label} has only {count_of(stamps, 'stamp')} so far, too few to show the length of its "
             'bars. Set `bar` in its [[data]], such as "1min", "1d" or "tick".'
         )
+    if follow:
+        source.settle(np.empty(0, np.int64))
     return source, Tail(source, spec.path, cursors, follow)
