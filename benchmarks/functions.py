@@ -1,7 +1,7 @@
 """Every public function and class at a small size, a large one and ten times that, flagging steep growth.
 
 Words on the command line pick the rows whose names hold one of them. A feature is timed as a whole
-backtest that does nothing else. Runs use one worker, and compiling is left out.
+backtest that does nothing else. Runs use one worker, and compiling is left out. It takes about five minutes.
 """
 
 import sys
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from markets import Trend, minute_bars, portfolio
+from rich.progress import track
 from timing import best_times, duration, print_table
 
 import fxsim
@@ -31,6 +32,8 @@ AXES = {
     "window": ((5, 2_000, 20_000), 1),
     "window in minutes": ((5, 2_000, 20_000), 1),
     "window in days": ((5, 200, 2_000), 1),
+    "window, all handed over": ((5, 2_000, 20_000), 10),
+    "days blended": ((5, 200, 2_000), 10),  # at each decision, for allocations that may be any
 }
 SLACK = 2  # a tenfold size leaves the processor's caches
 ROLLING = "sma ema std zscore median returns lagged volatility sharpe highest lowest atr rsi"
@@ -109,7 +112,8 @@ def features():
     for name in (*ROLLING.split(), "current_drawdown", "max_drawdown", "trailing"):
         make = getattr(fxsim, name)
         yield name, "bars", partial(watch, make(20))
-        yield name, "window", lambda size, make=make: watch(make(size))
+        axis = "window, all handed over" if name == "trailing" else "window"
+        yield name, axis, lambda size, make=make: watch(make(size))
         if name != "trailing":
             yield name, "window in minutes", lambda size, make=make: watch(make(f"{size}min"))
     lookups = (make("x") for make in (fxsim.series, fxsim.series_age, fxsim.series_mean))
@@ -146,7 +150,7 @@ def plugins():
         yield use, "sleeves", job(fxsim.run, partial(book, 1_000, policies=policy))
     for use in ("target_vol", "selector", "vix_gate"):
         windowed = job(fxsim.run, lambda size, use=use: book(10_000, policies={"use": use, "window": size}))
-        yield use, "window in days", windowed
+        yield use, "window in days" if use == "vix_gate" else "days blended", windowed
     for each in COSTS:
         yield type(each).__name__, "bars", job(fxsim.run, partial(trend, costs=each))
 
@@ -228,5 +232,6 @@ def row(name, axis, prepare):
 if __name__ == "__main__":
     words = sys.argv[1:] or [""]
     cases = [case for group in (arrays, features, plugins, results, research, learning) for case in group()]
-    rows = [row(*case) for case in cases if any(word in case[0] for word in words)]
+    chosen = [case for case in cases if any(word in case[0] for word in words)]
+    rows = [row(*case) for case in track(chosen, "Timing", auto_refresh=False, transient=True)]
     print_table(("Function", "Sizes", "Small", "Large", "Ten times", "Growth", "Flag"), rows)

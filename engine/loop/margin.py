@@ -37,7 +37,7 @@ def _walk_bars(state: State, clock: Clock) -> None:
         far[i] = end[i] = market.mark[i]
         positions += held[i] != 0.0
     for i in range(len(far)):
-        if positions == 1 and held[i] != 0.0 and has_range(market, i) and state.only_sleeve < 0:
+        if positions == 1 and held[i] != 0.0 and has_range(market, i) and state.offer.only_sleeve < 0:
             far[i] = market.bars.low[i] if held[i] > 0.0 else market.bars.high[i]
     if _breached_at(state, 1.0) and not _breached_at(state, 0.0):
         safe, breached = 0.0, 1.0
@@ -71,9 +71,9 @@ def _close_out(state: State, clock: Clock) -> None:
         _cancel_orders(sleeve)
         flatten(sleeve.record, state.market)
         flatten(sleeve.share, state.market)
-    filling, state.only_sleeve = state.only_sleeve, -1
+    filling, state.offer.only_sleeve = state.offer.only_sleeve, -1
     invoke(state.stages.trade, state, clock)
-    state.only_sleeve = filling
+    state.offer.only_sleeve = filling
 
 
 def _cancel_orders(sleeve: Sleeve) -> None:

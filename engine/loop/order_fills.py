@@ -42,17 +42,17 @@ def move_to_level(state: State, clock: Clock, sleeve: Sleeve, i: int, level: flo
     bars = state.market.bars
     set_mark(state.market, i, min(max(quote(state, i, level, -side), bars.low[i]), bars.high[i]))
     if state.stages.margin:
-        state.only_sleeve = sleeve.share.sleeve
+        state.offer.only_sleeve = sleeve.share.sleeve
         invoke(state.stages.margin, state, clock)
-        state.only_sleeve = -1
+        state.offer.only_sleeve = -1
 
 
 def fill_alone(state: State, clock: Clock, sleeve: Sleeve, i: int) -> None:
     """Trade what one sleeve owes in one instrument, at its mark."""
     market = state.market
-    state.only_sleeve, market.offered[i], state.offer.only = sleeve.share.sleeve, True, i
+    state.offer.only_sleeve, market.offered[i], state.offer.only_instrument = sleeve.share.sleeve, True, i
     invoke(state.stages.trade, state, clock)
-    state.only_sleeve = -1
+    state.offer.only_sleeve = -1
     if clock.moment == IN_RANGE:
         market.offered[i] = False
         set_mark(market, i, market.bars.close[i])

@@ -283,7 +283,8 @@ class Offer(Struct):
 
     _saved = False
     unit: F64
-    only: int = -1  # the instrument whose order is filling alone
+    only_sleeve: int = -1  # these are set while one order fills at a price of its own
+    only_instrument: int = -1
 
 
 class Sleeve(Struct):
@@ -423,6 +424,5 @@ class State(Struct):
     logs: Logs
     link_orders: Call  # compiles the orders stage when a plain sleeve first needs it
     resting: bool = False  # some sleeve has an open order or a bracket
-    only_sleeve: int = -1  # set while one order fills at a price of its own
     step_equity: float
     fills: int = 0

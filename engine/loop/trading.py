@@ -73,7 +73,7 @@ def weight_in_record(state: State, sleeve: Sleeve, j: int) -> float:
 
 def _rebalances(state: State, account: Account, in_book: bool) -> bool:
     """Weights wait while one order fills at a price of its own, and while a policy pauses the sleeve."""
-    return state.only_sleeve < 0 and not (in_book and state.allocator.paused[account.sleeve])
+    return state.offer.only_sleeve < 0 and not (in_book and state.allocator.paused[account.sleeve])
 
 
 def _take_offer(state: State) -> bool:
@@ -83,7 +83,7 @@ def _take_offer(state: State) -> bool:
         offered, delisted, unit = market.offered[i], market.delisted[i], market.unit[i]
         state.offer.unit[i] = unit if offered & (not delisted) else 0.0
         is_blocked |= offered & (delisted | (unit == 0.0))
-    if state.only_sleeve < 0:
+    if state.offer.only_sleeve < 0:
         for i in range(len(market.waiting)):
             market.waiting[i] &= not market.offered[i]
     return is_blocked
@@ -91,7 +91,7 @@ def _take_offer(state: State) -> bool:
 
 def _size(state: State, account: Account, units: F64, is_blocked: bool, in_book: bool) -> bool:
     """Fill in `account.wanted`, and return whether there is anything to trade."""
-    takes_part = state.only_sleeve < 0 or state.only_sleeve == account.sleeve
+    takes_part = state.offer.only_sleeve < 0 or state.offer.only_sleeve == account.sleeve
     has_more = _size_weights(state, account, units, in_book)
     if takes_part and rarely(has_more | is_blocked | account.frozen | trades_in_lots(state, in_book)):
         _size_the_rest(state, account, in_book)
@@ -126,7 +126,7 @@ def _size_the_rest(state: State, account: Account, in_book: bool) -> None:
     market = state.market
     for j in range(len(account.position)):
         i, held = account.instrument[j], account.position[j]
-        if state.only_sleeve >= 0 and i != state.offer.only:
+        if state.offer.only_sleeve >= 0 and i != state.offer.only_instrument:
             continue
         if not (market.offered[i] and (account.resize[j] or account.due[j] or account.owed[j] != 0.0)):
             continue

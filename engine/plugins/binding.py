@@ -183,8 +183,15 @@ _built_in_reach = per_class(_reach)  # a user's code can change between runs, an
 
 
 def _methods(cls: type) -> dict[str, FunctionType]:
+    return _built_in_methods(cls) if is_the_engines(cls) else _find_methods(cls)
+
+
+def _find_methods(cls: type) -> dict[str, FunctionType]:
     members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
     return {name: value for name, value in members.items() if isinstance(value, FunctionType)}
+
+
+_built_in_methods = per_class(_find_methods)
 
 
 def _own_array(name: str, array: Any) -> NDArray[Any]:
