@@ -27,6 +27,12 @@ def fault_error(assembly: Assembly) -> FxsimError:
         )
     if fault == codes.NO_CASH_RATE:
         return DataError(f"The rate on cash is not known {when}. Set a later `start`, or add earlier rates.")
+    if fault == codes.BAD_DIVIDEND:
+        return DataError(
+            f"The dividend of {instruments[culprit].symbol} {when} is no less than its price, "
+            f"{state.market.mark[culprit]:g}. Give dividends a share, in the prices' unit and on their basis of "
+            "splits. A final payout is a `delisting`."
+        )
     binding = assembly.wiring.bindings[culprit]
     if fault == codes.BAD_TARGET:
         symbol = instruments[detail].symbol

@@ -21,7 +21,8 @@ SERIES, ROLL, FUNDING, SPLIT, DIVIDEND, DELISTING, DAY_END = range(7)
     NO_CONVERSION,
     NO_SWAP_RATE,
     NO_CASH_RATE,
-) = range(9)
+    BAD_DIVIDEND,
+) = range(10)
 
 FLOWS = ("swap", "funding", "dividends", "borrow", "interest")
 SWAP_FLOW, FUNDING_FLOW, DIVIDEND_FLOW, BORROW_FLOW, INTEREST_FLOW = range(5)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fxsim.engine.loop.calls import call
+from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.carry import pay, roll
-from fxsim.engine.loop.codes import DIVIDEND, DIVIDEND_FLOW, FUNDING, FUNDING_FLOW, ROLL, SPLIT
+from fxsim.engine.loop.codes import BAD_DIVIDEND, DIVIDEND, DIVIDEND_FLOW, FUNDING, FUNDING_FLOW, ROLL, SPLIT
 from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.prices import set_mark
 from fxsim.engine.loop.state import Account, Market, Orders, Rows, State
@@ -17,10 +17,12 @@ def apply_notice(state: State, rows: Rows) -> None:
         roll(state, i)
     elif market.mark[i] == 0.0:
         return  # not listed yet, so nobody holds it
+    elif kind == DIVIDEND and value >= market.mark[i]:
+        fail(state.clock, BAD_DIVIDEND, i, 0)
     elif kind == FUNDING or kind == DIVIDEND:
         amount = value if kind == DIVIDEND else -value * market.mark[i]
         pay(state, i, amount, amount, DIVIDEND_FLOW if kind == DIVIDEND else FUNDING_FLOW)
-        if kind == DIVIDEND and value < market.mark[i]:
+        if kind == DIVIDEND:
             set_mark(market, i, market.mark[i] - value)  # or else equity counts it twice until the open
     elif kind == SPLIT:
         _split(state, i, value)

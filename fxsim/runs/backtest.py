@@ -196,7 +196,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
     """What a reader needs to repeat the run, for the manifest."""
     return {
         "command": command_line(),
-        "data_hashes": plan.inputs.fingerprints(),
+        "data_hashes": plan.fingerprints(),
         "plugin_hashes": by_label(
             (path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in plan.catalog.files
         ),

@@ -129,9 +129,10 @@ class Inputs:
             )
         return columns
 
-    def fingerprints(self) -> dict[str, str]:
-        """A hash of the contents of each file or table."""
-        read = [*self._read, *(weights for _, weights, _ in self._tables.values())]
+    def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
+        """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
+        used = set(map(id, tables))
+        read = [*self._read, *(weights for _, weights, table in self._tables.values() if id(table) in used)]
         return by_label(item for each in read for item in each.fingerprint().items())
 
     def notes(self) -> list[str]:

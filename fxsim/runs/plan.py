@@ -188,6 +188,12 @@ class Plan:
             return self.book_day.last_instant(self.book_day.day_of(end))
         return end
 
+    def fingerprints(self, *others: Blueprint) -> dict[str, str]:
+        """Of all that was read for this run, and for `others` on the same inputs."""
+        plugins = [x for each in (self.blueprint, *others) for kind in BASES for x in getattr(each, kind)]
+        tables = [getattr(plugin, name) for plugin in plugins for name in table_parameters(type(plugin))]
+        return self.inputs.fingerprints(tables)
+
     def merger(self) -> Merger:
         return Merger(self.inputs.lanes, self.inputs.fields, self.notices)
 

@@ -233,3 +233,12 @@ def test_cash_earns_the_rate_of_an_account_currency_that_was_inferred():
     settings = {"market": "fx", "cash": 1e6, "cash_rate": "rates", "series": {"rates": rates}}
     summary = fxsim.backtest(closes(EURJPY=[160, 160]), script(), **settings).summary
     assert (summary["currency"], summary["carry"]["interest"]) == ("JPY", near(10, 0.001))
+
+
+def test_a_dividend_as_large_as_the_price_is_refused():
+    in_pence = {
+        "series": {"paid": rows(["2024-01-10"], amount=[25.0])},
+        "instruments": {"A": {"dividends": "paid"}},
+    }
+    with pytest.raises(fxsim.DataError, match=r"dividend of A at .* no less than its price, 10\."):
+        stocks(bars(10, 10, 10), script(1.0), **in_pence)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from types import ModuleType
 
+import pandas as pd
 import pytest
 from research.cases import stocks, walk
 
@@ -73,3 +74,14 @@ def test_the_same_code_has_the_same_hash_in_another_process():
     program = f"import math as helper\n{NOTEBOOK}\n{show}"
     first, second = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(2))
     assert first == second and b"class Mine" in first
+
+
+def test_a_change_in_the_baselines_weights_is_noticed(tmp_path):
+    def hold(weight):
+        return {"use": "weights", "table": pd.DataFrame({"A": [weight]}, pd.to_datetime(["2015-01-05"]))}
+
+    config = stocks(walk(0), hold(1.0))
+    for _ in range(2):
+        fxsim.validate(config, baseline=hold(0.5), out=tmp_path, workers=1)
+    with pytest.raises(fxsim.ConfigError, match="the data has changed"):
+        fxsim.validate(config, baseline=hold(-0.5), out=tmp_path, workers=1)

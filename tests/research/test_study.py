@@ -98,3 +98,18 @@ def test_an_arm_replaces_a_parameters_table_as_a_change_does():
     change = {"sleeves.buy_hold.weights": {"B": 1.0}}
     found = fxsim.study({"arms": [{"name": "b", "set": change}]}, config=config, workers=1)
     assert found.validations["b"].uplift == fxsim.validate(config, change, workers=1).uplift
+
+
+def test_an_arm_lists_only_its_own_weights(tmp_path):
+    arms = []
+    for name, weight in {"half": 0.5, "whole": 1.0}.items():
+        (tmp_path / f"{name}.csv").write_text(f"date,A\n2015-01-05,{weight}\n")
+        arms.append({"name": name, "sleeves": [{"use": "weights", "table": str(tmp_path / f"{name}.csv")}]})
+    fxsim.study({"arms": arms}, config=trending(), out=tmp_path / "out", workers=1)
+    listed = [
+        json.loads(each.read_text())["data_hashes"] for each in (tmp_path / "out").glob("*/**/manifest.json")
+    ]
+    assert sorted(("half.csv" in each, "whole.csv" in each) for each in listed) == [
+        (False, True),
+        (True, False),
+    ]

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
 from fxsim.feeds.files import file_hash
 from fxsim.runs.catalog import BASES, BUILT_IN, installed, split_file_use
@@ -68,14 +69,16 @@ def _with_patterns_in_order(table: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def content_hashes(bench: Bench, changes: Mapping[str, Any], axes: Any) -> dict[str, dict[str, str]]:
-    """Of the data read with `changes`, of other files that the config or `axes` name, and of plugins."""
+def content_hashes(
+    bench: Bench, changes: Mapping[str, Any], axes: Any, *others: Blueprint
+) -> dict[str, dict[str, str]]:
+    """Of the data read with `changes` or by `others`, of other files that the config or `axes` name, and of plugins."""
     config, plan = bench.config, bench.plan(changes)
     tables = {name: each for name, each in config.tables().items() if name not in ("data", "series")}
     files = named_files(config, [tables, axes]) | set(bench.catalog.files)
     hashes = {_label(config, path): file_hash(path) for path in sorted(files)}
     plugins = {name: each for name, each in hashes.items() if name.endswith(".py")}
-    data = plan.inputs.fingerprints() | {name: each for name, each in hashes.items() if name not in plugins}
+    data = plan.fingerprints(*others) | {name: each for name, each in hashes.items() if name not in plugins}
     texts = {value for _, value in leaves([tables, axes]) if isinstance(value, str)}
     code: list[Any] = [
         bench.catalog.find(kind, use, config.folder)

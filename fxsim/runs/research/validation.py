@@ -125,7 +125,7 @@ class WalkForward:
         return {
             "grid_hash": self.grid.digest(),
             "config_hash": digest(self._tables),
-            **content_hashes(self.bench, self.stand_in, self.grid.axes),
+            **content_hashes(self.bench, self.stand_in, self.grid.axes, self.baseline_setup.blueprint),
         }
 
     @cached_property
