@@ -54,14 +54,14 @@ def send(steps, gap, target, results):
     results.send(sent)
 
 
-def latencies(folder, sleeve, synced, steps, gap, followed=None):
+def latencies(folder, sleeve, synced, steps, gap, followed=None, busy_wait=False):
     """Seconds from the write to the pipe, or to the followed file, until the step and its orders are committed.
 
     Beside them, the processor time from each commit to the next, which other work on the machine changes less.
     """
     (reading, writing), (ours, theirs) = SPAWN.Pipe(duplex=False), SPAWN.Pipe()
     if followed:
-        followed.touch()
+        followed.write_bytes(b"")
     client = SPAWN.Process(target=send, args=(steps, gap, followed or writing, theirs))
     client.start()
     writing.close()
@@ -83,6 +83,7 @@ def latencies(folder, sleeve, synced, steps, gap, followed=None):
             book(followed or "-", sleeve, symbols=SYMBOLS, bar="1min"),
             out=folder,
             follow=bool(followed),
+            busy_wait=busy_wait,
             stdin=io.FileIO(reading.fileno(), closefd=False),
             subscribe={fxsim.events.Equity: acknowledge},
             controls=controls,
@@ -114,6 +115,15 @@ def latency(folder, options):
         "Plain sleeve, without the sync": latencies(out, Trend(), False, steps, gap)[0],
         "Compiled sleeve, a followed file, without the sync": latencies(
             out, CompiledTrend(), False, steps, gap, folder / "bars.jsonl"
+        )[0],
+        "Compiled sleeve, busy-waiting, without the sync": latencies(
+            out, CompiledTrend(), False, steps, gap, busy_wait=True
+        )[0],
+        "Compiled sleeve, a followed file, busy-waiting, without the sync": latencies(
+            out, CompiledTrend(), False, steps, gap, folder / "bars.jsonl", busy_wait=True
+        )[0],
+        "Compiled sleeve, after 30 ms of idling, without the sync": latencies(
+            out, CompiledTrend(), False, steps // 3, 10 * gap
         )[0],
         "Compiled sleeve, with the sync": latencies(out, CompiledTrend(), True, steps, gap)[0],
         "The disk's sync alone": sync_times(folder, steps // 3, gap),

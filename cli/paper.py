@@ -29,6 +29,7 @@ SECONDS = click.FloatRange(min=0, min_open=True)
 @click.option(
     "--wait", type=SECONDS, metavar="SECONDS", help="Go on without a bar this overdue.  [default: 60]"
 )
+@click.option("--busy-wait", is_flag=True, help="Keep a core busy, to take live bars sooner.")
 @click.option(
     "--events",
     metavar="[FILE]",
@@ -46,6 +47,7 @@ def command(
     follow: bool,
     stale_after: float | None,
     wait: float | None,
+    busy_wait: bool,
     events: str | None,
     no_dashboard: bool,
     as_json: bool,
@@ -75,6 +77,7 @@ def command(
             out=out,
             speed=speed,
             follow=follow,
+            busy_wait=busy_wait,
             events=stdout.buffer if to_stdout else events,
             controls=controls,
             overwrite=overwrite,

@@ -140,6 +140,12 @@ class Simulation:
             _WITH_GIL(unit_of(keep_days).c_address)(self.state._address, self.state.clock._address)
             self.bus.flush()
 
+    def preview_finish(self) -> None:
+        """Send out the events that `finish` would, and stay able to step. No plugin is involved."""
+        before = self._snapshots.of_loop()
+        self.finish()
+        self._snapshots.put_loop_back(before)
+
     def make_plain(self, plugins: Iterable[int]) -> None:
         """From now on run these plugins, counted as they were bound, as Python."""
         for number in plugins:
@@ -149,11 +155,12 @@ class Simulation:
 
     def snapshot(self) -> Snapshot:
         """Copies of all that changes, plugins included. Subscribers and the batch are not part of it."""
-        return self._snapshots.take()
+        return self._snapshots.take() | self._splits.save()
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back, or forward, to a snapshot of a simulation with the same blueprint."""
         self._snapshots.put_back(snapshot)
+        self._splits.load(snapshot)
         self.bus.discard()
         if self.state.resting:
             link_orders(self.state)

@@ -18,8 +18,11 @@ class Snapshots:
         self._bindings = assembly.wiring.bindings
         self._places = list(places(assembly))
 
+    def of_loop(self) -> Snapshot:
+        return {path: np.array(getattr(owner, field.name)) for path, owner, field in self._places}
+
     def take(self) -> Snapshot:
-        snapshot = {path: np.array(getattr(owner, field.name)) for path, owner, field in self._places}
+        snapshot = self.of_loop()
         for number, binding in enumerate(self._bindings):
             snapshot |= {f"plugins.{number}.{name}": array for name, array in binding.save().items()}
         return snapshot
@@ -28,17 +31,20 @@ class Snapshots:
         for path, owner, field in self._places:
             if path not in snapshot or snapshot[path].shape != np.shape(getattr(owner, field.name)):
                 raise ConfigError(f"The snapshot is of another run: its {path} does not fit.")
-        for path, owner, field in self._places:
-            if field.kind is Kind.NUMBER:
-                setattr(owner, field.name, snapshot[path].item())
-            else:
-                getattr(owner, field.name)[...] = snapshot[path]
+        self.put_loop_back(snapshot)
         saved: defaultdict[int, Snapshot] = defaultdict(dict)
         for path in (path for path in snapshot if path.startswith("plugins.")):
             _, number, name = path.split(".", 2)
             saved[int(number)][name] = snapshot[path]
         for k, binding in enumerate(self._bindings):
             binding.load(saved[k])
+
+    def put_loop_back(self, snapshot: Snapshot) -> None:
+        for path, owner, field in self._places:
+            if field.kind is Kind.NUMBER:
+                setattr(owner, field.name, snapshot[path].item())
+            else:
+                getattr(owner, field.name)[...] = snapshot[path]
 
 
 def identity(owner: Shared, field: Field) -> object:

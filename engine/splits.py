@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fxsim.engine.arrays import F64, I64
 from fxsim.engine.assembly import Assembly
 from fxsim.engine.durations import WEEK, format_instant
 from fxsim.engine.errors import DataError
 from fxsim.engine.loop.state import Rows
+from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.plugins.failures import blamed
 
 PLAIN_TO_SEE = math.log(1.5) - 1e-9  # a smaller split could hide in a day's move
@@ -47,13 +47,14 @@ class Splits:
         if self._unchecked:
             self._unchecked = [split for split in self._unchecked if not self._is_checked(split)]
 
-    def save(self) -> tuple[I64, F64]:
+    def save(self) -> Snapshot:
         """The splits whose next close has yet to come."""
         places, prices = [each[:2] for each in self._unchecked], [each[2:] for each in self._unchecked]
-        return np.array(places, np.int64), np.array(prices, float)
+        return {"splits.places": np.array(places, np.int64), "splits.prices": np.array(prices, float)}
 
-    def load(self, places: I64, prices: F64) -> None:
-        self._unchecked = [_Split(*a, *b) for a, b in zip(places.tolist(), prices.tolist(), strict=True)]
+    def load(self, snapshot: Snapshot) -> None:
+        places, prices = snapshot["splits.places"].tolist(), snapshot["splits.prices"].tolist()
+        self._unchecked = [_Split(*a, *b) for a, b in zip(places, prices, strict=True)]
 
     def _is_checked(self, split: _Split) -> bool:
         rows, patience = self._rows, WEEK + self._assembly.blueprint.instruments[split.instrument].bar

@@ -55,7 +55,7 @@ class PriceSource:
         self.counts: Counter[str] = Counter()  # of blemishes, in the latest pass
         self._resample = parse_bar(spec.resample) if parse_bar(spec.resample) != self.clock.bar else None
         self.bar, self.resampled = self._resample or self.clock.bar, bool(self._resample)
-        self._resampler(Counter())  # refuses a length that cannot be built
+        self.new_resampler(Counter())  # refuses a length that cannot be built
         self._is_fixing = self.market.priced is not None and self.clock.dating is not None
         parts = {name.removeprefix("bid_") for name in catalog.columns}
         self._has_open = bool(self.clock.bar) and ("open" in parts or self._is_fixing)
@@ -82,7 +82,7 @@ class PriceSource:
     ) -> Iterator[Rows]:
         """`stamps` adds each bar's own; `as_written` keeps filler and weekend bars and does not resample."""
         start, end = (None if time is None else min(max(time, EARLIEST), LATEST) for time in (start, end))
-        resampler = None if as_written else self._resampler(counts)
+        resampler = None if as_written else self.new_resampler(counts)
         empty = start is None and end is None
         for chunk in self._checked(counts, max(1, rows), start, end, stamps, as_written):
             bars = between(resampler.push(chunk) if resampler else chunk, start, end)
@@ -114,7 +114,7 @@ class PriceSource:
             )
         if weights.naive and not weights.dated:
             stamps = to_utc(stamps, self.hours.zone)
-        resampler = self._resampler(Counter())
+        resampler = self.new_resampler(Counter())
         if weights.dated and self.timing.dated and self.clock.resampled:  # as in the file's original
             times = market.closes(stamps // DAY)
             resampler = Resampler(self.bar, DAY, market, Counter(), self.label)
@@ -160,7 +160,7 @@ class PriceSource:
             fields |= {"open", "open_time", *(["open_spread"] if "close_spread" in fields else [])}
         return frozenset(fields)
 
-    def _resampler(self, counts: Counter[str]) -> Resampler | None:
+    def new_resampler(self, counts: Counter[str]) -> Resampler | None:
         return (
             Resampler(self._resample, self.clock.bar, self.market, counts, self.label)
             if self._resample

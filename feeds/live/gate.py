@@ -25,9 +25,10 @@ class Patience:
 
     stale_after: float = 30.0
     wait: float = 60.0
+    busy_wait: bool = False  # a core that sleeps is slow to wake, and wakes with cold caches
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in {"stale_after": self.stale_after, "wait": self.wait}.items():
             if not value > 0:
                 raise ConfigError(f"{name} is a positive number of seconds, not {value!r}.")
 

@@ -92,6 +92,7 @@ class Pipe:
         try:
             self._pending.append(self._queue.get(timeout=seconds))
         except queue.Empty:
+            time.sleep(0)  # a caller that never waits would keep the GIL from the thread that reads
             return False
         return True
 

@@ -32,7 +32,7 @@ class LiveSource(PriceSource):
     def __init__(self, spec: DataSpec, *, alone: bool, label: str | None = None) -> None:
         super().__init__(spec, alone=alone)
         self.spec, self.label, self.rows = spec, label or self.label, None
-        self.resampler = self._resampler(self.counts)
+        self.resampler = self.new_resampler(self.counts)
         self._alone, self.traded = alone, np.zeros(len(self.symbols), bool)
         self.flat_untraded: list[int] = []  # symbols that had had no volume when a flat bar without any came
         self.checker = Checker(

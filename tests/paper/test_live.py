@@ -101,9 +101,10 @@ def test_live_rows_follow_the_rules_for_files(prices, spec, tmp_path):
     assert result.summary["paper"]["departures"] == []
 
 
-def test_a_step_waits_for_all_its_bars_and_for_whole_lines(tmp_path):
+@pytest.mark.parametrize("busy_wait", [False, True])
+def test_a_step_waits_for_all_its_bars_and_for_whole_lines(tmp_path, busy_wait):
     lines = json_lines(bars(3)).splitlines(keepends=True)
-    with Running(config(piped()), tmp_path, pipe=True) as session:
+    with Running(config(piped()), tmp_path, pipe=True, busy_wait=busy_wait) as session:
         session.send(b"".join(lines[:3]) + lines[3][:-4])
         session.stays_at(1)
         session.send(lines[3][-4:])

@@ -38,13 +38,7 @@ class Memory:
         for path, array in self._as_built.items():
             if path in snapshot and snapshot[path].tobytes() == array.tobytes():
                 del snapshot[path]
-        places, prices = self.simulation._splits.save()
-        return snapshot | ({"splits.places": places, "splits.prices": prices} if len(places) else {})
-
-    def put_back(self, snapshot: Snapshot) -> None:
-        self.simulation.restore(snapshot)
-        if "splits.places" in snapshot:
-            self.simulation._splits.load(snapshot["splits.places"], snapshot["splits.prices"])
+        return snapshot
 
 
 class Checkpoints:
@@ -80,14 +74,14 @@ class Checkpoints:
         saved, fresh = unpack(self._journal.get("checkpoint") or b"{}\n"), memory.simulation.snapshot()
         if saved and np.array_equal(saved["fxsim"]["release"], self._release):
             paths = (
-                {path for path in each if not path.startswith(("plugins.", "splits."))}
+                {path for path in each if not path.startswith("plugins.")}
                 for each in (saved["simulation"], fresh)
             )
             if next(paths) == next(paths):
                 try:
-                    memory.put_back(saved["simulation"])
+                    memory.simulation.restore(saved["simulation"])
                 except ConfigError:
-                    memory.put_back(fresh)
+                    memory.simulation.restore(fresh)
                 else:
                     load_generators(saved["generators"])
                     return True

@@ -30,7 +30,7 @@ def _last_close(source: PriceSource) -> int:
 
 def _next_bars(source: PriceSource) -> Iterator[tuple[int, int]]:
     """After the last row of each symbol that has a recent one."""
-    schedule, last = Schedule(source, source._resampler(Counter())), np.full(len(source.symbols), LONG_AGO)
+    schedule, last = Schedule(source, source.new_resampler(Counter())), np.full(len(source.symbols), LONG_AGO)
     start = _last_close(source) - 2 * source.clock.bar - (_WEEKEND if source.clock.dating else 0)
     for rows in source.bars(Counter(), start=start, as_written=True):
         schedule.observe(rows)

@@ -1,27 +1,24 @@
 """What must stay the same for a session to be resumed: the config, the plugins and the instruments."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from fxsim.engine.errors import ConfigError
-from fxsim.engine.native.reach import Reach
 from fxsim.engine.plugins.base import Plugin, parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.simulation import Simulation
 from fxsim.feeds.files import file_hash
 from fxsim.runs.catalog import BASES
+from fxsim.runs.code_hashes import code_hashes
 from fxsim.runs.config import Config
 from fxsim.runs.plan import Plan
 
 START_AFRESH = "Put it back as it was, give another folder, or pass --overwrite to start again."
-_CONSTANTS = (int, float, str, list, tuple, dict, np.ndarray)
 _INSTRUMENT_FACTS = ("currency", "bar", "seven_day", "has_opens", "has_volume", "has_quotes")
 
 
@@ -98,23 +95,7 @@ def _plugin_hashes(plan: Plan, simulation: Simulation) -> Iterator[tuple[str, st
             os.path.isfile, (plan.config.locate(each) for each in values if isinstance(each, str | Path))
         )
     yield from ((_name_of_file(path, plan.config.folder), file_hash(path)) for path in files)
-    classes = (cls for each in simulation.assembly.wiring.bindings for cls in type(each.plugin).__mro__[:-1])
-    facts: dict[str, list[str]] = {}
-    for cls in dict.fromkeys(
-        cls for cls in classes if not cls.__module__.startswith(("fxsim.", "fxsim_plugin_"))
-    ):
-        for name, member in vars(cls).items():
-            if isinstance(member, FunctionType):
-                facts.setdefault(cls.__name__, []).append(Reach(member).digest)
-            elif isinstance(member, _CONSTANTS) and not (
-                name.startswith("__") or name in ("_compiled", "_reserved")
-            ):
-                facts.setdefault(cls.__name__, []).append(
-                    json.dumps([name, member], default=_plain, skipkeys=True)
-                )
-    yield from (
-        (f"class {name}", hashlib.sha256(repr(each).encode()).hexdigest()) for name, each in facts.items()
-    )
+    yield from code_hashes(type(each.plugin) for each in simulation.assembly.wiring.bindings).items()
 
 
 def _name_of_file(path: Path, home: Path) -> str:

@@ -64,6 +64,7 @@ class LiveFeed(Feed):
         if sum(map(is_piped, config.data)) > 1:
             raise ConfigError("Only one [[data]] can have the path '-', which is standard input.")
         self._journal, self._next, self._carrier = journal, Unsaved(), Carrier()
+        self._is_busy_waiting = patience.busy_wait
         saved = journal.get_json("live") or {}
         self._tally = {source: Counter[str](counts) for source, counts in saved.get("tally", {}).items()}
         self._pipe: Pipe | None = None
@@ -177,6 +178,8 @@ class LiveFeed(Feed):
         until = time.monotonic() + NAP
         while (began := time.monotonic()) < until and not any(map(Tail.has_changed, followed)):
             seconds = min(max(20 * (time.monotonic() - began), GLANCE), NAP) if followed else NAP
+            if self._is_busy_waiting:
+                seconds = 0.0
             if not self._pipe or self._pipe.ended:
                 time.sleep(seconds)
             elif self._pipe.wait(seconds):

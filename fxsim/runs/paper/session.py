@@ -23,7 +23,7 @@ from fxsim.runs.paper.feed import Feed
 from fxsim.runs.paper.guard import Guard
 from fxsim.runs.paper.identity import identity, refuse_changes
 from fxsim.runs.paper.journal import Commit, Journal
-from fxsim.runs.paper.outcome import OpenDay, Outcome
+from fxsim.runs.paper.outcome import Outcome
 from fxsim.runs.paper.pace import Controls, Pacer
 from fxsim.runs.paper.packing import pack
 from fxsim.runs.paper.randomness import load_generators, save_generators
@@ -52,7 +52,7 @@ class Session:
         self._plan = self.feed.plan
         self.simulation = Simulation(self._plan.blueprint, history=self.feed.history)
         self._view, self._guard = BookView(self.simulation), Guard(self.simulation)
-        self._open_day, self._memory = OpenDay(self.simulation), Memory(self.simulation)
+        self._memory = Memory(self.simulation)
         self._fed: Batch | None = None
         for kind, handler in self._subscribers.items():
             self.simulation.bus.subscribe(kind, handler)
@@ -133,7 +133,7 @@ class Session:
         self._guard.check()
         snapshot, generators = self._memory.take(), save_generators()
         self._build()
-        self._memory.put_back(snapshot)
+        self.simulation.restore(snapshot)
         load_generators(generators)
         self._guard = Guard(self.simulation)
         self._checkpoint()
@@ -242,7 +242,7 @@ class Session:
         departures = self.feed.departures()
         summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
         summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
-        self._open_day.mark()
+        self.simulation.preview_finish()
         events = joined(self._written)
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start

@@ -37,6 +37,7 @@ def paper(
     stdin: IO[bytes] | None = None,
     stale_after: float = Patience.stale_after,
     wait: float = Patience.wait,
+    busy_wait: bool = False,
     events: str | Path | IO[bytes] | None = None,
     subscribe: Subscribers | None = None,
     controls: Controls | None = None,
@@ -49,8 +50,8 @@ def paper(
     `watch` gives a context that is open while steps are taken. Ctrl-C stops the session and writes its results;
     it is then raised, unless `controls` were given.
     """
-    config, folder, patience = as_config(config, changes), Path(out).expanduser(), Patience(stale_after, wait)
-    own = controls or Controls()
+    config, folder = as_config(config, changes), Path(out).expanduser()
+    patience, own = Patience(stale_after, wait, busy_wait), controls or Controls()
     own.speed = parse_speed(speed)
     is_live = follow or any(map(is_piped, config.data))
     plan = None if is_live else Plan(config)
