@@ -21,7 +21,7 @@ Written = list[tuple[type[Event], dict[str, NDArray[Any]]]]  # each type's rows,
 
 TIME = pa.timestamp("ns", "UTC")
 SMALLEST_LOG = 1024
-LARGEST_LOG = 400_000  # from 4 MB on NumPy asks for huge pages, which a virtual machine can be slow to find
+LARGEST_LOG = 400_000
 
 _COLUMNS = {field.name: field.item for field in Log._layout.fields if field.kind is Kind.ARRAY}
 _NO_COLUMNS: dict[str, Any] = {name: np.empty(0, dtype) for name, dtype in _COLUMNS.items()}
@@ -76,11 +76,12 @@ class Bus:
 
     def expect(self, rows: int) -> None:
         """Size the busiest logs for a run of this many bars, so that the loop seldom has to stop."""
+        even = rows // (1 + rows // LARGEST_LOG)  # so that the last is well filled too, and needs no copy
         for kind, log in self._open.items():
-            if kind.log in ("equity", "fill") and log.limit < min(rows, LARGEST_LOG) and not log.count:
-                log.limit = min(rows, LARGEST_LOG)
+            if kind.log in ("equity", "fill") and log.limit < even and not log.count:
+                log.limit = even
                 for name, column in self._columns(log.limit).items():
-                    log._rebind(name, column)
+                    log._rebind(name, _pooled_like(column) if name in _sources(kind).values() else column)
 
     def divert(self, outlet: Callable[[Written], object]) -> None:
         """Send every event to `outlet`, numbered. Subscribers hear of none until it calls `deliver`."""
@@ -137,7 +138,7 @@ class Bus:
         if count < max(log.limit // 2, SMALLEST_LOG):
             return {name: column.copy() for name, column in columns.items()}
         for name in names:
-            log._rebind(name, np.empty_like(getattr(log, name)))
+            log._rebind(name, _pooled_like(getattr(log, name)))
         return columns
 
     def _texts(self, kind: type[Event], name: str) -> Sequence[str]:
@@ -163,6 +164,11 @@ class Bus:
                 column = map(self._texts(kind, name).__getitem__, column)
             values.append(column)
         return map(kind, *values)
+
+
+def _pooled_like(column: NDArray[Any]) -> NDArray[Any]:
+    """From Arrow's pool, which keeps its pages: faulting in fresh ones takes a tenth of a simple run."""
+    return np.frombuffer(pa.allocate_buffer(column.nbytes), column.dtype)
 
 
 def _turns(serials: list[NDArray[Any]]) -> list[int]:

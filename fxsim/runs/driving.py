@@ -9,13 +9,14 @@ from typing import Any
 
 from fxsim.engine.batch import Batch
 from fxsim.engine.durations import format_instant
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.errors import ConfigError, DataError
 from fxsim.engine.simulation import Simulation
 from fxsim.runs.plan import BATCH_ROWS, Plan
 
 Progress = Callable[[int, int | None], object]  # bars done, and about how many there are
 
 BEAT = 0.05  # seconds between reports of progress
+READ_AHEAD = 5  # batches
 
 
 def drive(
@@ -74,7 +75,7 @@ def _read_then_run(simulation: Simulation, batches: Iterable[Batch], report: Cal
 def _read_while_running(
     simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None]
 ) -> None:
-    """The loop lets go of the GIL, so the next batch is read and checked while it runs."""
+    """The loop lets go of the GIL, so the next batches are read and checked while it runs."""
     queue: deque[tuple[Future[None], int]] = deque()
     done = 0
 
@@ -82,7 +83,8 @@ def _read_while_running(
         nonlocal done
         while len(queue) > left:
             report(done)
-            if wait([queue[0][0]], BEAT).done:
+            wait([queue[-left - 1][0]], BEAT)
+            while queue and queue[0][0].done():
                 running, rows = queue.popleft()
                 running.result()
                 done += rows
@@ -91,10 +93,17 @@ def _read_while_running(
         try:
             for batch in batches:
                 queue.append((pool.submit(simulation.run, simulation.prepare(batch), False), len(batch)))
-                wait_until(1)
+                if (
+                    len(queue) > READ_AHEAD
+                ):  # in bursts, since each waking takes the GIL from the loop's thread
+                    wait_until(2)
                 if simulation.ruined:
                     break
             wait_until(0)
+        except DataError:
+            wait_until(0)
+            if not simulation.ruined:  # or else the run ended before the rows that were read ahead
+                raise
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             while any(running.running() for running, _ in queue):

@@ -5,6 +5,8 @@ import pytest
 from support import allocate, bars, buy, closes, near, script, stamps, stocks, trades
 
 import fxsim
+from fxsim.runs.driving import drive
+from fxsim.runs.plan import Plan
 
 TEN_BPS = fxsim.Fee(bps=10)
 
@@ -256,3 +258,14 @@ def test_a_policy_does_not_scale_up_the_rounding_of_a_small_sleeve():
     data = {"A": bars(*[100] * 6), "B": bars(*[110] * 6)}
     result = stocks(data, sleeves, policies="equal_weight", cash=1e5, instruments={"*": {"lot": 100}})
     assert trades(result) == [(500, 100), (400, 110)]
+
+
+@pytest.mark.parametrize("weight", [-1.0, 1.0])
+def test_a_bad_row_that_was_read_ahead_is_an_error_unless_the_book_was_ruined_first(weight):
+    prices = bars(10, 10, *[25] * 21, -1)
+    plan = Plan(fxsim.configure(prices, fxsim.BuyHold(weights={"asset": weight}), market="us_equity"))
+    if weight < 0:
+        assert drive(plan, plan.simulation(), rows=4)["ruined"]
+    else:
+        with pytest.raises(fxsim.DataError, match="-1"):
+            drive(plan, plan.simulation(), rows=4)
