@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fxsim.engine.api import ConfigError, Feature, format_instant
 from fxsim.engine.arrays import F64, I64, U32, Flags, read_only
 from fxsim.engine.durations import NEVER, to_instant
+from fxsim.engine.errors import DataError
 from fxsim.engine.native.intrinsics import COMPILED_FORMS
 from fxsim.engine.native.jit import jit
 from fxsim.engine.plugins.contexts import WithFeatures
@@ -16,7 +17,7 @@ from fxsim.strategies.learning import forward
 from fxsim.strategies.learning.design import Design
 from fxsim.strategies.learning.forward import F32
 from fxsim.strategies.learning.model import Actor, Model
-from fxsim.strategies.learning.observing import Signals, named_features
+from fxsim.strategies.learning.observing import Signals, input_terms, named_features
 
 # Who picks the actions. An environment writes them into `wish`.
 NETWORK, SCRIPT, ENVIRONMENT = range(3)
@@ -103,14 +104,21 @@ class Acting(Design):
         return self.dimensions() if self.is_continuous() else list(self.choices())
 
     def all_terms(self) -> dict[str, Any]:
-        every = getattr(self, "every", "bar")
-        seconds = {"seconds a bar": self.scope.bar / 1e9} if every == "bar" else {}
-        return {"every": every, **seconds, "continuous": self.is_continuous(), **self.terms()}
+        return {
+            "every": getattr(self, "every", "bar"),
+            "seconds a bar": self.scope.bar / 1e9,
+            "continuous": self.is_continuous(),
+            **self.terms(),
+            **input_terms(self, self._entries(), self._design.features(self)),
+        }
+
+    def _entries(self) -> list[str | Feature]:
+        if self.observation is not None:
+            return self.observation
+        return [*self.default_observation(), *(["drawdown"] if self.drawdown_penalty else [])]
 
     def features(self) -> dict[str, Feature]:
-        entries = self.observation
-        if entries is None:
-            entries = [*self.default_observation(), *(["drawdown"] if self.drawdown_penalty else [])]
+        entries = self._entries()
         wanted = named_features(self, entries) | self._design.features(self)
         signals = Signals(wanted, self.scope, self.columns())
         self.input_names = names = signals.names
@@ -148,7 +156,11 @@ class Acting(Design):
         if self.actions is not None:
             wishes = [self.wish_of(action) for action in self.actions]
             self._source, self.script = SCRIPT, read_only(np.reshape(wishes, (-1, self.menu.shape[1])))
-        elif model := self.loaded_model():
+        elif self.model is not None:
+            try:
+                model = self.model if isinstance(self.model, Model) else Model.load(self.model)
+            except DataError as error:  # or it would be shown as the plugin's crash
+                raise ConfigError(str(error)) from error
             self._adopt(model)
         elif not hasattr(self, "predict"):
             raise ConfigError(
@@ -160,9 +172,11 @@ class Acting(Design):
         card = model.card
         if self._algorithm not in (None, card.algorithm):
             raise ConfigError(f'its model was trained with use = "{card.algorithm}".')
-        model.require(
-            observation=self.input_names, action=self.action, outputs=self.outputs(), terms=self.all_terms()
-        )
+        terms, pair = self.all_terms(), ("perpetual", "spot")
+        # Like a policy's sleeves, the pair may move to other instruments, but only as a whole.
+        if all(card.terms.get(key) not in (self.perpetual, self.spot) for key in pair):
+            terms = {name: value for name, value in terms.items() if name not in (*pair, "carry")}
+        model.require(observation=self.input_names, action=self.action, outputs=self.outputs(), terms=terms)
         self.use_actor(model.actor(self.seed))
         self.trained_until = to_instant(card.train_end)
 

@@ -16,6 +16,15 @@ from fxsim.strategies.learning.settings import DqnSettings, LearnerSettings, Ppo
 from fxsim.strategies.learning.spaces import POLICY_SPACES, ExposureSpace, PassiveExposureSpace
 from fxsim.strategies.selector import RULES, Rule
 
+# The keys that only some actions read, and those actions.
+_READERS = {
+    **dict.fromkeys(("low", "high", "levels"), ("target_vol", "overlay", "exposure")),
+    **dict.fromkeys(("rules", "hold_period", "target"), ("selector",)),
+    "sleeve": ("overlay",),
+    "cash": ("weights", "delta_weights"),
+    "max_offset": ("delta_weights",),
+}
+
 
 class BaseAgent(Design):
     _settings: ClassVar[type[LearnerSettings]]
@@ -24,7 +33,19 @@ class BaseAgent(Design):
     def _space(self) -> type[Acting]:
         raise NotImplementedError
 
+    def _refuse_unread_keys(self) -> None:
+        """A key that a subclass declares again is its own to read."""
+        cls = type(self)
+        for key in (key for key in _READERS if self.action not in _READERS[key]):
+            owner = next((base for base in cls.__mro__ if key in vars(base)), None)
+            if owner in (Design, Agent) and getattr(self, key) != getattr(cls, key):
+                raise ConfigError(
+                    f"{cls.__name__}: {key} = {getattr(self, key)!r} has no effect on the action "
+                    f"'{self.action}'. Remove it, or use the action {' or '.join(map(repr, _READERS[key]))}."
+                )
+
     def _for_run(self, scope: Scope) -> Self:
+        self._refuse_unread_keys()
         twin = super()._for_run(scope)
         predicts = hasattr(self, "predict") and not self._driven
         twin.__class__ = _running(cast(type, type(self)), cast(type, self._space()), predicts)
@@ -93,6 +114,13 @@ class AgentSleeve(BaseAgent, Sleeve):
 
     def _space(self) -> type[Acting]:
         return PassiveExposureSpace if self.limit_orders else ExposureSpace
+
+    def _refuse_unread_keys(self) -> None:
+        if self.limit_bps and not self.limit_orders:
+            raise ConfigError(
+                f"{type(self).__name__}: limit_bps = {self.limit_bps:g} has no effect without "
+                "limit_orders = true. Set that, or remove it."
+            )
 
 
 Learner = TypeVar("Learner", bound=type[BaseAgent])

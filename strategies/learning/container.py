@@ -20,7 +20,7 @@ Arrays = dict[str, NDArray[Any]]
 KEY = "fxsim"
 
 
-def _checksum(header: Any, arrays: Mapping[str, NDArray[Any]]) -> str:
+def checksum(header: Any, arrays: Mapping[str, NDArray[Any]]) -> str:
     digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
@@ -28,12 +28,22 @@ def _checksum(header: Any, arrays: Mapping[str, NDArray[Any]]) -> str:
     return digest.hexdigest()
 
 
+def check_replaceable(path: Path, kind: str) -> None:
+    """Only a file of this kind may be overwritten. It is known by its start, so that a damaged one may be."""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(256)
+        if start and rf'"{KEY}":"{{\"kind\": \"{kind}\"'.encode() not in start:
+            raise ConfigError(f"{path} exists and is not an fxsim {kind}, so it is kept. Give another name.")
+
+
 def write_file(path: Path, kind: str, version: int, header: Any, arrays: Arrays, *, overwrite: bool) -> None:
     """A reader sees the old file or the whole new one, never a part."""
     if path.exists() and not overwrite:
         raise ConfigError(f"{path} already exists. Choose another name, or ask for it to be overwritten.")
+    check_replaceable(path, kind)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    envelope = {"kind": kind, "version": version, "header": header, "sha256": _checksum(header, arrays)}
+    envelope = {"kind": kind, "version": version, "header": header, "sha256": checksum(header, arrays)}
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +67,7 @@ def read_file(path: Path, kind: str, version: int) -> tuple[Any, Arrays]:
         with safe_open(path, "numpy") as file:
             envelope = _envelope(path, file.metadata(), kind, version)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        header, intact = envelope["header"], _checksum(envelope["header"], arrays) == envelope["sha256"]
+        header, intact = envelope["header"], checksum(envelope["header"], arrays) == envelope["sha256"]
     except OSError as error:
         raise DataError(f"Cannot read the {kind} {path}: {error}.") from error
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:

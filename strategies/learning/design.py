@@ -52,9 +52,6 @@ class Design(Stage):
     episode: Annotated[PositiveInt, Field(le=10**12)] | Literal["whole"] = 252  # decisions
     training_costs: list[Any] | None = None  # instead of the config's [[costs]]
 
-    def loaded_model(self) -> Model | None:
-        return Model.load(self.model) if isinstance(self.model, Path) else self.model
-
     def own_reward(self) -> Callable[..., Any] | None:
         """The user's reward: a function given as `reward`, or a subclass's method of that name."""
         if isinstance(self.reward, str):

@@ -1,6 +1,7 @@
 """An agent's decisions over the data, and simulations that can start trading at any of them."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -19,12 +20,13 @@ from fxsim.engine.simulation import Simulation
 from fxsim.strategies.learning import stepping, taping
 from fxsim.strategies.learning.acting import Acting
 from fxsim.strategies.learning.model import Actor
-from fxsim.strategies.learning.rewards import Outcome, Recent, new_payoff
+from fxsim.strategies.learning.rewards import Outcome, Recent, new_payoff, steps_per_year
 from fxsim.strategies.learning.rewinding import Rewinder
 from fxsim.strategies.learning.stepping import Lane, Record, Survey, native
 
 SAVED_BYTES = 64 << 20  # of states to start episodes from
 MOST_SAVED = 1024
+COUNTED_DAYS = 11  # only the first, so that later data cannot change a reward's scale
 
 
 class Window(NamedTuple):
@@ -34,20 +36,26 @@ class Window(NamedTuple):
     last: int
 
 
+def driven(blueprint: Blueprint, kind: str, position: int) -> Blueprint:
+    """With an agent that needs no model, since an environment picks its actions."""
+    plugins = list(getattr(blueprint, kind))
+    plugins[position] = copy.copy(plugins[position])
+    plugins[position]._driven = True
+    return replace(blueprint, **{kind: plugins})  # type: ignore[arg-type]
+
+
 class Timeline:
     """The agent is `blueprint.sleeves[position]` or `blueprint.policies[position]`, as `kind` says."""
 
     def __init__(self, blueprint: Blueprint, batch: Batch, kind: str, position: int) -> None:
-        plugins = list(getattr(blueprint, kind))
-        plugins[position] = copy.copy(plugins[position])
-        plugins[position]._driven = True
-        self.blueprint = replace(blueprint, start=NEVER, **{kind: plugins})  # type: ignore[arg-type]
+        self.blueprint = replace(driven(blueprint, kind, position), start=NEVER)
         self.batch, self.kind, self.position = batch, kind, position
         times = batch.closes["time"]
         steps = int(np.count_nonzero(times[1:] != times[:-1])) + 1
         self._rehearse(steps)
         self.payoff, self.outcome = new_payoff(self.agent), np.zeros(len(Outcome._fields))
         self._survey(Runner(self), steps)
+        self.payoff.annualiser = math.sqrt(steps_per_year(self.agent, self._steps_a_day()))
 
     def binding_in(self, simulation: Simulation) -> Binding:
         """The agent's."""
@@ -93,6 +101,12 @@ class Timeline:
             ]
             raise ConfigError(f"The data ends before the observation is warm: {', '.join(cold[:5])}.")
         self._warm_from = int(self.times[warm[0]])
+
+    def _steps_a_day(self) -> float:
+        """Counted, since a market may be open for only a part of the day."""
+        notices = self.batch.notices
+        days = notices["time"][notices["kind"] == DAY_END].searchsorted(self.times)
+        return float(np.median(np.unique(days, return_counts=True)[1][:COUNTED_DAYS]))
 
     def window(self, start: int, end: int) -> Window:
         """The decisions between two instants, once the observation is warm."""

@@ -14,7 +14,7 @@ from fxsim.engine.errors import ConfigError, DataError
 from fxsim.engine.native.jit import jit
 from fxsim.engine.settings import Settings
 from fxsim.strategies.learning import forward
-from fxsim.strategies.learning.container import read_file, write_file
+from fxsim.strategies.learning.container import checksum, read_file, write_file
 from fxsim.strategies.learning.forward import F32
 from fxsim.strategies.learning.scaler import Scaler
 
@@ -194,12 +194,16 @@ class Model:
         outputs: Sequence[str],
         terms: Mapping[str, Any] | None = None,
     ) -> None:
-        """Refuse a config that would give the networks' inputs or outputs another meaning."""
+        """Refuse a config that would give the networks' inputs or outputs another meaning.
+
+        Terms that the card lacks are newer than the model, and are not compared.
+        """
+        known = {name: value for name, value in (terms or {}).items() if name in self.card.terms}
         for what, trained, wanted in (
             ("the action space", self.card.action, action),
             ("the actions", list(self.card.outputs), list(outputs)),
             ("the observation", list(self.card.observation), list(observation)),
-            *((f"{name} =", self.card.terms.get(name), value) for name, value in (terms or {}).items()),
+            *((f"{name} =", self.card.terms[name], value) for name, value in known.items()),
         ):
             if trained != wanted:
                 raise ConfigError(
@@ -207,7 +211,16 @@ class Model:
                     "Use the config that it was trained with, or train again."
                 )
 
+    def digest(self) -> str:
+        """A hash of all that decides how it acts. It is the same in any process, and after saving."""
+        header, arrays = self._contents()
+        del header["card"]["details"]
+        return checksum(header, arrays)
+
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        write_file(Path(path).expanduser(), "model", FORMAT_VERSION, *self._contents(), overwrite=overwrite)
+
+    def _contents(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         actors = [
             {
                 "seed": int(actor.seed),
@@ -217,8 +230,7 @@ class Model:
             for actor in self.actors
         ]
         header = {"card": self.card.model_dump(mode="json"), "actors": actors}
-        arrays = {f"actor.{i}": actor.weights for i, actor in enumerate(self.actors)}
-        write_file(Path(path).expanduser(), "model", FORMAT_VERSION, header, arrays, overwrite=overwrite)
+        return header, {f"actor.{i}": actor.weights for i, actor in enumerate(self.actors)}
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -23,6 +23,7 @@ from fxsim.engine.api import (
 )
 from fxsim.engine.arrays import F64, I64, read_only
 from fxsim.engine.errors import suggestion
+from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.scope import Scope
 from fxsim.strategies.learning.design import Design
 from fxsim.strategies.signals import basis_z, carry_z, depth_z, funding_trend, vix_ratio
@@ -105,6 +106,9 @@ GROUPS: dict[str, Callable[[Design], dict[str, Feature]]] = {
     "depth": lambda design: {"depth_z": depth_z(design.depth)},
 }
 
+# The keys that say what a group reads. Its other keys show in its inputs' names.
+_SOURCES = {"carry_basis": ("perpetual", "spot", "carry"), "vix": ("vix",), "depth": ("depth",)}
+
 
 class Signals:
     """The feature `signals` holds all the others, row by row. `picks` are the places that are observed."""
@@ -141,6 +145,39 @@ def named_features(design: Design, entries: list[str | Feature]) -> dict[str, Fe
             known = [*GROUPS, *OWN_STATE, *design.scope.series]
             raise ConfigError(f"'{entry}' cannot be observed. {suggestion(entry, known)}")
     return found
+
+
+def input_terms(design: Design, entries: list[str | Feature], own: Mapping[str, Feature]) -> dict[str, Any]:
+    """What the inputs' names leave unsaid. `own` are the features of the user's subclass."""
+    groups = [entry for entry in entries if isinstance(entry, str)]
+    terms = {key: getattr(design, key) for group in groups for key in _SOURCES.get(group, ())}
+    listed = {_label(entry): entry for entry in entries if isinstance(entry, Feature)}
+    for name, feature in (listed | dict(own)).items():
+        terms |= _recipe(f"feature {name}", feature)
+    return terms
+
+
+def _recipe(name: str, value: Any) -> dict[str, Any]:
+    """A term for each parameter, so that a feature can gain one without outdating models."""
+    if not isinstance(value, Feature):
+        return {name: _as_json(value)}
+    terms = {name: type(value).__name__, f"{name}.on": value._period}
+    for key in parameters(type(value)):
+        terms |= _recipe(f"{name}.{key}", getattr(value, key, None))
+    return terms
+
+
+def _as_json(value: Any) -> Any:
+    """An object is known only by its name or type, since its repr may hold an address."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _as_json(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)
 
 
 def _label(feature: Feature) -> str:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from fxsim.engine.arrays import F64
-from fxsim.engine.durations import DAY, SECOND
+from fxsim.engine.durations import DAY, SECOND, YEAR
 from fxsim.engine.kernels.formulas import sharpe_ratio
 from fxsim.engine.native.structs import Struct
 from fxsim.strategies.learning.design import REWARDS, Design
@@ -37,7 +37,7 @@ class Payoff(Struct):
     change_penalty: float
     turnover_penalty: float
     drift_penalty: float
-    annualiser: float
+    annualiser: float = 1.0  # set once the decisions have been counted
     window: int  # of returns; 0 for the log return
 
 
@@ -62,9 +62,17 @@ def new_payoff(design: Design) -> Payoff:
         change_penalty=design.change_penalty,
         turnover_penalty=design.turnover_penalty,
         drift_penalty=design.drift_penalty,
-        annualiser=math.sqrt(design.scope.periods_per_year),
         window=0 if kind == LOG_RETURN else design.reward_window,
     )
+
+
+def steps_per_year(design: Design, steps_a_day: float) -> float:
+    every, scope = getattr(design, "every", "bar"), design.scope
+    if every == "bar" and scope.bar <= DAY:
+        return scope.periods_per_year * steps_a_day
+    if every == "bar":
+        return min(scope.periods_per_year, round(YEAR / scope.bar) or YEAR / scope.bar)
+    return min(scope.periods_per_year, {"week": 52, "month": 12}.get(every, math.inf))
 
 
 def rolling_sharpe(payoff: Payoff, recent: Recent) -> float:

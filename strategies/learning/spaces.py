@@ -15,6 +15,8 @@ from fxsim.strategies.learning.forward import best_action
 from fxsim.strategies.overlays import Overlay
 from fxsim.strategies.selector import Selector
 
+HIGHEST_TARGET = 2  # as for the `target_vol` policy
+
 # Compiled code has no super().
 _scale_to_target, _follow_rule = TargetVol.decide, Selector.decide
 
@@ -51,6 +53,10 @@ class TargetVolSpace(_Ranged, TargetVol):
         return TargetVol.features(self) | Acting.features(self)
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        if (high := self.bounds()[1]) > HIGHEST_TARGET:
+            raise ConfigError(
+                f"high = {high:g} is above {HIGHEST_TARGET}. A volatility is a fraction a year, so 15% is 0.15."
+            )
         return TargetVol.arrays(self, n) | _Ranged.arrays(self, n)
 
     def decide(self, book: Book) -> None:
@@ -232,6 +238,9 @@ class PassiveExposureSpace(ExposureSpace):
     _sized_for: float = 0.0  # the exposure at which...
     _goal: float = 0.0  # ...this many units were wanted
     _was_trading: bool = False
+
+    def terms(self) -> dict[str, Any]:
+        return super().terms() | {"limit_bps": self.limit_bps}
 
     def trade(self, bar: Bar, exposure: float) -> None:
         """An order that did not fill is placed again, of the type that is asked for now."""

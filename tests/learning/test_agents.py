@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from learning.books import QUICK, SHORT, episode, gapless, one_stock, trending, two_sleeves
-from support import random_bars
+from support import random_bars, rows
 
 import fxsim
 from fxsim.data_samples import SAMPLES, example_path
@@ -197,12 +197,68 @@ def test_a_seed_picks_one_of_a_models_networks(trained):
         ({"policies.0.use": "ppo"}, 'trained with use = "dqn"'),
         ({"policies.0.seed": 9}, r"has the seeds \[0, 1\], not 9"),
         ({"policies.0.gama": 0.9}, "Did you mean 'gamma'"),
-        ({"policies.0.model": "absent.safetensors"}, "no model file at"),
+        ({"policies.0.model": "absent.safetensors"}, "^Policy 'dqn': There is no model file at"),
     ],
 )
 def test_a_mismatch_with_the_model_is_explained(trained, changes, message):
     with pytest.raises(fxsim.FxsimError, match=message):
         fxsim.run(trained[0].with_values({"policies.0.model": trained[1]}), changes)
+
+
+def test_a_daily_model_is_refused_on_weekly_bars_unless_its_card_is_too_old_to_tell(trained):
+    config, model = trained
+    weekly = config.with_values({"data.0.resample": "1w", "data.1.resample": "1w"})
+    with pytest.raises(fxsim.ConfigError, match=r"seconds a bar = 86400\.0, but the config has 604800"):
+        fxsim.run(weekly, {"policies.0.model": model})
+    older = replace(model, card=model.card.model_copy(update={"terms": {"every": "day"}}))
+    assert fxsim.run(weekly, {"policies.0.model": older}).summary["fills"] > 0
+
+
+def test_a_policys_model_may_trade_other_instruments(trained):
+    changes = {"policies.0.model": trained[1], "data.0.symbol": "B", "sleeves.0.symbols": ["B"]}
+    assert "B" in fxsim.run(trained[0], changes).fills["symbol"].to_list()
+
+
+def test_a_feature_that_keeps_its_name_must_keep_its_meaning(tmp_path):
+    def config(feature, **values):
+        class Own(fxsim.DqnSleeve):
+            def features(self):
+                return {"signal": feature}
+
+        values = {"limit_orders": True, **SHORT, **QUICK, **values}
+        return one_stock(random_bars(3, 300), Own(**values))
+
+    model, mean = tmp_path / "model", fxsim.sma(3)
+    fxsim.train(config(fxsim.rsi(14, of=mean)), out=model)
+    assert fxsim.run(config(fxsim.rsi(14, of=mean), model=model)).summary["periods"] > 0
+    for feature, values, message in (
+        (fxsim.rsi(20, of=mean), {}, r"signal\.window = 14, but the config has 20"),
+        (fxsim.zscore(14, of=mean), {}, "signal = 'rsi', but the config has 'zscore'"),
+        (fxsim.rsi(14, of=fxsim.sma(4)), {}, r"signal\.of\.window = 3"),
+        (fxsim.rsi(14, of=mean).on("1w"), {}, r"signal\.on = None"),
+        (fxsim.rsi(14, of=mean), {"limit_bps": 5}, r"limit_bps = 0\.0"),
+    ):
+        with pytest.raises(fxsim.ConfigError, match=message):
+            fxsim.run(config(feature, model=model, **values))
+
+
+def test_an_overlays_pair_may_move_only_as_a_whole():
+    def config(perpetual, spot, **values):
+        data = {name: random_bars(k, 300, freq="D") for k, name in enumerate("ABCD")}
+        funding = rows(data["A"].index.tz_localize("UTC"), value=np.sin(np.arange(300.0)) / 1e4)
+        policy = fxsim.Dqn(action="overlay", perpetual=perpetual, spot=spot, **QUICK, **values)
+        series = {"funding": funding, "other": funding}
+        return fxsim.configure(data, "buy_hold", policies=policy, series=series, market="us_equity")
+
+    model = fxsim.train(config("A", "B"))
+    assert fxsim.run(config("C", "D", carry="other", model=model)).summary["fills"] > 0
+    for pair, carry, key in (
+        ("BA", "funding", "perpetual"),
+        ("AC", "funding", "spot"),
+        ("AB", "other", "carry"),
+    ):
+        with pytest.raises(fxsim.ConfigError, match=f"trained with {key} = "):
+            fxsim.run(config(*pair, carry=carry, model=model))
 
 
 def test_the_example_trades_out_of_sample_without_torch():

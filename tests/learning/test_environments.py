@@ -19,7 +19,9 @@ def environment(action, continuous=False, settings=None, **values):
     values = {**SHORT, "continuous": continuous, "episode": 40, **values}
     if action in POLICY_ACTIONS:
         return fxsim.make_env(two_sleeves(**settings or {}), action=action, **values)
-    sleeve = fxsim.AgentSleeve(limit_orders=action == "passive", limit_bps=20, **values)
+    sleeve = fxsim.AgentSleeve(
+        **({"limit_orders": True, "limit_bps": 20} if action == "passive" else {}), **values
+    )
     return fxsim.make_env(one_stock(random_bars(3, 200), sleeve, costs=fxsim.Fee(bps=5), **settings or {}))
 
 
@@ -155,6 +157,31 @@ def test_sharpe_rewards_start_from_the_markets_window(reward):
     assert rewards == pytest.approx((level if reward == "sharpe_level" else level.diff())[1:].tolist())
 
 
+@pytest.mark.parametrize(("every", "steps_a_year"), [("bar", 8 * 365), ("day", 365), ("week", 52)])
+def test_a_sharpe_reward_is_annualised_by_its_own_steps(every, steps_a_year):
+    prices = random_bars(4, 24 * 100, freq="h").between_time("08:00", "15:00")
+    config = fxsim.configure({"BTCUSD": prices}, "buy_hold", market="crypto")
+    values = {"every": every, "reward": "sharpe_level", "reward_window": 5, **SHORT}
+    _, rewards, infos = episode(fxsim.make_env(config, action="overlay", episode=8, **values))
+    returns = infos["portfolio_return"][-5:]
+    assert rewards[-1] == pytest.approx(returns.mean() / returns.std() * steps_a_year**0.5)
+
+
+@pytest.mark.parametrize("allocation", [None, 0])
+def test_a_sleeve_learns_without_the_policies_that_read_its_record(allocation):
+    prices, sleeve = random_bars(3, 200), fxsim.AgentSleeve(**SHORT, episode=40)
+    alone = fxsim.make_env(one_stock(prices, sleeve))
+    config = one_stock(prices, sleeve, policies=[fxsim.EqualWeight(), fxsim.TargetVol(0.01, 5)])
+    env = fxsim.make_env(config, allocation=allocation)
+    assert episode(env)[1].tolist() == episode(alone)[1].tolist()
+    assert_replays(env)
+
+
+def test_a_limit_without_limit_orders_is_refused():
+    with pytest.raises(fxsim.ConfigError, match="no effect without limit_orders"):
+        by_hand([100, 110], limit_bps=5)
+
+
 def test_a_reward_may_be_a_function_or_a_method():
     class Thrifty(fxsim.AgentSleeve):
         def reward(self, outcome):
@@ -277,6 +304,11 @@ def test_a_bad_action_is_refused_and_changes_nothing(continuous, action):
         ({"action": "overlay", "sleeve": "bond"}, "'bond' is not among its sleeves"),
         ({"observation": ["carry_basis"]}, "needs the symbols"),
         ({"low": 0.4}, "must be below high"),
+        ({"low": 5, "high": 15}, "15% is 0.15"),
+        ({"sleeve": "coin"}, "sleeve = .* has no effect on the action 'target_vol'"),
+        ({"cash": True}, "use the action 'weights' or 'delta_weights'"),
+        ({"action": "weights", "max_offset": 0.1}, "max_offset = 0.1 has no effect"),
+        ({"action": "selector", "levels": 3}, "levels = 3 has no effect"),
     ],
 )
 def test_mistakes_are_explained(values, message):

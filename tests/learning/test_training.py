@@ -40,6 +40,7 @@ def test_the_learner_is_the_plugin_without_a_model():
     assert learner_key(learner()) == "policies.0"
     assert learner_key(one_stock(PRICES, fxsim.DqnSleeve())) == "sleeves.0"
     assert learner_key(learner(model="m.safetensors")) is None
+    assert learner_key(learner(actions=[1])) is None
     assert learner_key(one_stock(PRICES, "buy_hold", policies=fxsim.Agent())) is None
     with pytest.raises(fxsim.ConfigError, match=r"sleeves\.0 and policies\.0 have no model"):
         learner_key(one_stock(PRICES, "dqn", policies="ppo"))
@@ -89,6 +90,29 @@ def test_a_store_returns_finished_models_unless_anything_changed(tmp_path, monke
     for changed in (learner(gamma=0.1), learner(2 * PRICES), learner(reward=lambda outcome: outcome.drift)):
         with pytest.raises(TypeError, match="not callable"):
             models(changed, tasks, store=tmp_path)
+
+
+def test_a_store_knows_another_agents_model_in_memory(tmp_path):
+    sleeve = one_stock(PRICES, fxsim.DqnSleeve(**SHORT, **QUICK))
+    first, second = (fxsim.train(sleeve, {"sleeves.0.seed": seed}) for seed in (0, 1))
+    first.save(tmp_path / "first")
+    for count, model in ((1, first), (1, fxsim.Model.load(tmp_path / "first")), (2, second)):
+        config = learner().with_values({"sleeves": [{"use": "dqn", "model": model, **SHORT}]})
+        models(config, [FitTask(instant(20), instant(150), 0)], store=tmp_path / "store")
+        assert len(list((tmp_path / "store").iterdir())) == count
+
+
+def test_only_a_model_is_overwritten_even_a_damaged_one(tmp_path):
+    config, out = tmp_path / "book.toml", tmp_path / "model"
+    config.write_text("mine")
+    for path, message in ((config, "is not an fxsim model"), (config / "model", "is not a folder")):
+        with pytest.raises(fxsim.ConfigError, match=message):
+            fxsim.train(learner(), out=path, overwrite=True)
+    assert config.read_text() == "mine"
+    model = fxsim.train(learner(), out=out)
+    out.write_bytes(out.read_bytes()[:500])
+    model.save(out, overwrite=True)
+    assert same(fxsim.Model.load(out), model)
 
 
 def test_a_store_knows_a_reward_by_its_code_and_what_that_reads(tmp_path):

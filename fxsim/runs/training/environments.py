@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fxsim.engine.errors import ConfigError
 from fxsim.runs.config import Config
+from fxsim.runs.plan import Plan
 from fxsim.runs.training.setting import Setting, agent_key, with_agent
 
 if TYPE_CHECKING:
@@ -38,4 +39,4 @@ def make_vector_env(
 
 
 def _setting(config: Config) -> Setting:
-    return Setting(config, agent_key(config) or "")
+    return Setting(Plan(config), agent_key(config) or "")

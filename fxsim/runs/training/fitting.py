@@ -1,12 +1,13 @@
 """Finding a config's learner, and training it on windows of the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fxsim.engine.errors import ConfigError
 from fxsim.runs.catalog import Catalog
 from fxsim.runs.config import Config
+from fxsim.runs.plan import Plan
 
 
 class FitTask(NamedTuple):
@@ -27,18 +28,28 @@ def agents(config: Config) -> Iterator[tuple[str, Any, dict[str, Any]]]:
                 yield f"{kind}.{position}", plugin, spec.values
 
 
+def can_act(plugin: Any, values: Mapping[str, Any]) -> bool:
+    """Whether an agent has a model, or a list of actions in its place."""
+    return any(values.get(name, getattr(plugin, name)) is not None for name in ("model", "actions"))
+
+
 def learner_key(config: Config) -> str | None:
-    """The dotted key, such as "policies.0", of the plugin that needs training because it has no model."""
+    """The dotted key, such as "policies.0", of the plugin that needs training before it can act."""
     keys = [
-        key
-        for key, plugin, values in agents(config)
-        if plugin._algorithm and values.get("model", plugin.model) is None
+        key for key, plugin, values in agents(config) if plugin._algorithm and not can_act(plugin, values)
     ]
     if len(keys) > 1:
         raise ConfigError(
             f"{' and '.join(keys)} have no model. Train one at a time, and give each its `model`."
         )
     return keys[0] if keys else None
+
+
+def check_learner(plan: Plan, key: str) -> None:
+    """Raise what training would for a mistake in the config, and run nothing."""
+    from fxsim.runs.training.setting import Setting
+
+    Setting(plan, key).check()
 
 
 def fit(config: Config, tasks: list[FitTask], *, store: Path | None = None) -> list[dict[str, Any]]:

@@ -9,20 +9,21 @@ import numpy as np
 from fxsim.engine.batch import Batch, Columns
 from fxsim.engine.durations import to_datetime
 from fxsim.engine.errors import ConfigError
+from fxsim.engine.simulation import Simulation
 from fxsim.runs.backtest import as_config
 from fxsim.runs.config import Config
 from fxsim.runs.plan import Plan
-from fxsim.runs.training.fitting import agents
+from fxsim.runs.training.fitting import agents, can_act
 from fxsim.strategies.learning.agents import Agent, BaseAgent
-from fxsim.strategies.learning.episodes import Timeline
+from fxsim.strategies.learning.episodes import Timeline, driven
 
 Source = str | Path | Config
 
 
 def agent_key(config: Config) -> str | None:
     """The config's one agent or, of several, the one that has nothing to act by."""
-    found = {key: values.get("model", plugin.model) for key, plugin, values in agents(config)}
-    keys = list(found) if len(found) == 1 else [key for key, model in found.items() if model is None]
+    found = {key: can_act(plugin, values) for key, plugin, values in agents(config)}
+    keys = list(found) if len(found) == 1 else [key for key, acts in found.items() if not acts]
     if found and len(keys) != 1:
         raise ConfigError(f"{' and '.join(found)} are agents. Give all but one of them a `model`.")
     return keys[0] if keys else None
@@ -42,14 +43,14 @@ def with_agent(source: Source, changes: Mapping[str, Any] | None, values: Mappin
 
 
 class Setting:
-    """`plan` is the config's under the training costs, and reads no data after the instant `until`."""
+    """`plan` becomes that of the book in training, and reads no data after the instant `until`."""
 
-    def __init__(self, config: Config, key: str, until: int | None = None) -> None:
+    def __init__(self, plan: Plan, key: str, until: int | None = None) -> None:
         self.key = key
         self._kind, self._position = key.partition(".")[0], int(key.partition(".")[2])
-        self.plan = plan = Plan(config)
+        self.plan = self._traded = plan
         self.period = plan.blueprint.start, plan.end()[0]
-        changes: dict[str, Any] = {}
+        changes = self._without_policies() if self._kind == "sleeves" and plan.config.policies else {}
         if self.agent.training_costs is not None:
             changes["costs"] = [
                 each if isinstance(each, Mapping) else {"use": each} for each in self.agent.training_costs
@@ -57,7 +58,19 @@ class Setting:
         if until is not None and until < self.period[1]:
             changes |= {"run.start": None, "run.end": to_datetime(until)}
         if changes:
-            self.plan = Plan(config.with_values(changes), plan.inputs, plan.catalog)
+            self.plan = Plan(plan.config.with_values(changes), plan.inputs, plan.catalog)
+
+    def _without_policies(self) -> dict[str, Any]:
+        """A learning sleeve is flat until its episode starts, so policies would size it by an empty record."""
+        sleeves = self.plan.blueprint.sleeves
+        unfunded = sleeves[self._position].allocation == 0
+        return {"policies": [], **{f"sleeves.{k}.allocation": None for k in range(len(sleeves)) if unfunded}}
+
+    def check(self) -> None:
+        """Set up the learner, the book that it will trade and the book that it trains in."""
+        self.agent.learner_settings()
+        for plan in dict.fromkeys([self._traded, self.plan]):
+            Simulation(driven(plan.blueprint, self._kind, self._position))
 
     @property
     def agent(self) -> BaseAgent:

@@ -11,6 +11,8 @@ from fxsim.runs.backtest import Subscribers, as_config, provenance
 from fxsim.runs.config import Config
 from fxsim.runs.training.fitting import FitTask
 from fxsim.runs.training.trainer import Trainer, Training
+from fxsim.runs.writable import check_writable
+from fxsim.strategies.learning.container import check_replaceable
 from fxsim.strategies.learning.model import Model
 
 
@@ -31,10 +33,8 @@ def train(
     if not isinstance(seeds, int) or not 1 <= seeds <= 1000:
         raise ConfigError(f"seeds is a count from 1 to 1,000, not {seeds!r}.")
     path = None if out is None else Path(out).expanduser()
-    if path and path.is_dir():
-        raise ConfigError(f"{path} is a folder. Name the model's file, such as {path / 'model.safetensors'}.")
-    if path and path.exists() and not overwrite:
-        raise ConfigError(f"{path} already exists. Give another name, or pass --overwrite (overwrite=True).")
+    if path:
+        _check_target(path, overwrite)
     trainer = Trainer(as_config(config, changes))
     for kind, handler in (subscribe or {}).items():
         trainer.bus.subscribe(kind, handler)
@@ -48,6 +48,15 @@ def train(
         model.save(path, overwrite=overwrite)
         shutil.rmtree(store, ignore_errors=True)
     return model
+
+
+def _check_target(path: Path, overwrite: bool) -> None:
+    check_writable(path)
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder. Name the model's file, such as {path / 'model.safetensors'}.")
+    check_replaceable(path, "model")
+    if path.exists() and not overwrite:
+        raise ConfigError(f"{path} already exists. Give another name, or pass --overwrite (overwrite=True).")
 
 
 def _counter(progress: Callable[[int, int], object], seeds: int, steps: int) -> Callable[[Training], None]:

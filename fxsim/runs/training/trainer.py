@@ -10,14 +10,18 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from fxsim.engine.bus import Bus, new_logs
 from fxsim.engine.durations import format_instant, to_datetime
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.events import Event
+from fxsim.engine.plugins.base import parameters
 from fxsim.runs.backtest import provenance, resolved_config
-from fxsim.runs.code_hashes import code_hashes
+from fxsim.runs.code_hashes import code_hashes, object_hash
 from fxsim.runs.config import Config
 from fxsim.runs.folder import to_json
+from fxsim.runs.plan import Plan
 from fxsim.runs.training.fitting import FitTask
 from fxsim.runs.training.setting import Setting, agent_key
 from fxsim.strategies.learning.episodes import Runner, Timeline, Window
@@ -43,7 +47,7 @@ class Trainer:
             raise ConfigError(
                 'The config has nothing to train. Add a policy or a sleeve with use = "dqn" or "ppo".'
             )
-        self.key, self.setting = key, Setting(config, key, until)
+        self.key, self.setting = key, Setting(Plan(config), key, until)
         agent = self.setting.agent
         if agent._algorithm is None:
             raise ConfigError(f"{type(agent).__name__} is no learner. Subclass fxsim.Dqn or fxsim.Ppo.")
@@ -143,7 +147,7 @@ class Trainer:
         kept = {name: tables.get(name) for name in _SHAPING}
         kept["run"] = {name: value for name, value in tables["run"].items() if name not in ("start", "end")}
         plugins = [*plan.blueprint.sleeves, *plan.blueprint.policies, *plan.blueprint.costs]
-        code = [_own_code(plugins), self.settings.model_dump(mode="json")]
+        code = [_own_code(plugins), _held_in_memory(plugins), self.settings.model_dump(mode="json")]
         return to_json([kept, origin["data_hashes"], origin["plugin_hashes"], code])
 
     def _name(self, tasks: Sequence[FitTask]) -> str:
@@ -159,3 +163,13 @@ def _own_code(plugins: Sequence[Any]) -> dict[str, str]:
         each for plugin in plugins for each in vars(plugin).values() if isinstance(each, FunctionType)
     ]
     return code_hashes([*map(type, plugins), *functions])
+
+
+def _held_in_memory(plugins: Sequence[Any]) -> list[str]:
+    """The config's JSON gives only the types of these parameters."""
+    values = [getattr(plugin, name) for plugin in plugins for name in parameters(type(plugin))]
+    return [
+        each.digest() if isinstance(each, Model) else object_hash(each)
+        for each in values
+        if isinstance(each, Model | np.ndarray) or hasattr(each, "to_numpy")
+    ]
