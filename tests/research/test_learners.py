@@ -55,3 +55,26 @@ def test_a_learner_takes_no_grid_and_is_no_baseline():
         fxsim.validate(book(), grid={"policies.0.gamma": [0.5, 0.9]})
     with pytest.raises(fxsim.ConfigError, match="fixed in advance"):
         fxsim.validate(book(), baseline=LEARNER)
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ({"gamma": 99}, "gamma = 99"),
+        ({"observation": ["retruns"]}, "cannot be observed"),
+        ({"training_costs": [{"use": "fee", "bp": 1}]}, "no parameter 'bp'"),
+        ({"continuous": True}, "needs discrete actions"),
+        ({"action": "overlay", "sleeve": "nope"}, "not among its sleeves"),
+    ],
+)
+def test_a_learners_arm_is_checked_before_the_first_arm_runs(tmp_path, slip, message):
+    arms = [{"name": "first", "policies": []}, {"name": "second", "policies": [LEARNER | slip]}]
+    with pytest.raises(fxsim.ConfigError, match=f"Arm 'second': .*{message}"):
+        fxsim.study({"arms": arms}, config=book(), out=tmp_path / "out", workers=1)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_list_of_actions_is_not_trained_and_a_target_that_never_binds_is_named():
+    found = fxsim.validate(book(actions=[5]), **SETTINGS)
+    assert (found.fitted, found.seeds, found.uplift) == (None, None, 0)
+    assert any("only scales down" in note for note in found.assumptions)

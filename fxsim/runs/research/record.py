@@ -9,10 +9,12 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 
 from fxsim.engine.errors import ConfigError
+from fxsim.feeds.files import file_hash
 from fxsim.runs import folder as folders
 from fxsim.runs.result import Plotted
 
 WORK = "work"  # the subfolder of journals and models
+_SUCCESSOR = ".replacing-"
 _DIFFERENCES = {
     "config_hash": "the config has changed",
     "grid_hash": "the grid has changed",
@@ -46,40 +48,72 @@ class Journal:
 
 
 class Record:
-    """`identity` is all that the results depend on. A folder of another identity is refused."""
+    """`identity` is all that the results depend on. A folder of another identity is refused.
+
+    Work that is to replace earlier results goes on in a hidden subfolder until it is finished.
+    """
 
     def __init__(self, folder: str | Path, kind: str, identity: Mapping[str, Any], overwrite: bool) -> None:
-        from importlib.metadata import version
-
         self.folder, self._kind, self._identity = Path(folder).expanduser(), kind, dict(identity)
-        self.work, self.complete = self.folder / WORK, False
-        if (self.folder / folders.MANIFEST).is_file() and not overwrite:
-            manifest = folders.read_manifest(self.folder)
-            self._check(manifest, {"fxsim": version("fxsim-engine"), **identity})
-            self.complete = bool(manifest.get("complete"))
-            self.work.mkdir(exist_ok=True)
+        self._place, self.complete = self.folder, False
+        if not (self.folder / folders.MANIFEST).is_file():
+            self._begin()
             return
-        with folders.staged(self.folder, overwrite) as stage:
+        # By its name, it can replace only the results that the user gave up.
+        successor = self.folder / f"{_SUCCESSOR}{file_hash(self.folder / folders.MANIFEST)[-12:]}"
+        if overwrite:
+            self._make_way()
+            self._place = successor
+            self._begin()
+        elif (successor / folders.MANIFEST).is_file() and not self._difference(successor):
+            self._place = successor
+        elif reason := self._difference(self.folder):
+            raise ConfigError(
+                f"The {self._kind} cannot resume in {self.folder}: {reason}. "
+                "Give another folder, or pass --overwrite (overwrite=True)."
+            )
+        else:
+            self.complete = bool(folders.read_manifest(self.folder).get("complete"))
+        self.work.mkdir(exist_ok=True)
+
+    @property
+    def work(self) -> Path:
+        return self._place / WORK
+
+    def _begin(self) -> None:
+        with folders.staged(self._place, False) as stage:
             (stage / WORK).mkdir()
             self._write_manifest(stage, False)
 
-    def _check(self, manifest: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
-        """Only the first reason is given, since a changed config also changes what it reads."""
-        reasons = []
-        for key, now in identity.items():
+    def _make_way(self) -> None:
+        """Refuse now what the replacement would refuse after the work."""
+        from fxsim.runs.paper.status import LOCK, in_use, is_running
+
+        replaced = folders.earlier_results(self.folder, True)
+        if (self.folder / LOCK).exists() and is_running(self.folder):
+            raise in_use(self.folder)
+        if (self.folder / WORK).exists() and self.folder / WORK not in replaced:
+            raise ConfigError(
+                f"The results would replace {self.folder / WORK}, which fxsim did not write. Move it."
+            )
+        for abandoned in self.folder.glob(f"{_SUCCESSOR}*"):
+            shutil.rmtree(abandoned)
+
+    def _difference(self, place: Path) -> str | None:
+        """Only the first is given, since a changed config also changes what it reads."""
+        from importlib.metadata import version
+
+        manifest = folders.read_manifest(place)
+        if manifest.get("kind") != self._kind:
+            return f"it holds a {manifest.get('kind')}"
+        for key, now in {"fxsim": version("fxsim-engine"), **self._identity}.items():
             if key in _DIFFERENCES and manifest.get(key) != now:
-                reasons.append(_DIFFERENCES[key])
-            elif key.endswith("_hashes") and (then := manifest.get(key, {})) != now:
+                return _DIFFERENCES[key]
+            if key.endswith("_hashes") and (then := manifest.get(key, {})) != now:
                 names = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
                 what = "the data" if key == "data_hashes" else "a plugin"
-                reasons.append(f"{what} has changed ({', '.join(names[:5])})")
-        if manifest.get("kind") != self._kind:
-            reasons = [f"it holds a {manifest.get('kind')}"]
-        if reasons:
-            raise ConfigError(
-                f"The {self._kind} cannot resume in {self.folder}: {reasons[0]}. "
-                "Give another folder, or pass --overwrite (overwrite=True)."
-            )
+                return f"{what} has changed ({', '.join(names[:5])})"
+        return None
 
     def journal(self, name: str) -> Journal:
         return Journal(self.work / f"{name}.jsonl")
@@ -98,9 +132,18 @@ class Record:
         self._write_manifest(stage, True)
         (stage / WORK).rmdir()
         for path in sorted(stage.iterdir(), key=lambda path: path.name == folders.MANIFEST):
-            path.replace(self.folder / path.name)
+            path.replace(self._place / path.name)
         stage.rmdir()
+        if self._place != self.folder:
+            self._replace_earlier()
         findings.folder = self.folder
+
+    def _replace_earlier(self) -> None:
+        """By a copy, so that the finished work is still there if the replacement is refused or cut short."""
+        with folders.staged(self.folder, True) as stage:
+            shutil.copytree(self._place, stage, dirs_exist_ok=True)
+        shutil.rmtree(self._place)
+        self._place = self.folder
 
     def _write_manifest(self, stage: Path, complete: bool) -> None:
         from fxsim.runs.backtest import command_line

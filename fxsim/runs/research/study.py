@@ -128,6 +128,8 @@ def study(
     found = _findings(spec, bar, validations, reasons, record is not None)
     if record:
         record.finish(found, finite(spec.model_dump(by_alias=True, exclude_unset=True)))
+        for arm in (arm for arm in found.summary["arms"] if arm["folder"]):  # the work may have moved
+            validations[arm["name"]].folder = record.folder / arm["folder"]
     return found
 
 
@@ -174,7 +176,9 @@ def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any
                 f"Arm '{arm.name}' has no config. Put config = \"book.toml\" at the top of the study."
             )
         with _of_arm(arm.name):
-            walks[arm.name] = WalkForward(_changed(as_config(config), spec, arm, changes), shelf)
+            walks[arm.name] = WalkForward(
+                _changed(as_config(config), spec, arm, changes), shelf, len(spec.arms)
+            )
     return walks
 
 

@@ -36,7 +36,7 @@ from fxsim.runs.research.trials import (
 )
 from fxsim.runs.research.warmth import unhurried, warm_instant
 from fxsim.runs.research.workers import Workers
-from fxsim.runs.training.fitting import learner_key
+from fxsim.runs.training.fitting import check_learner, learner_key
 
 
 class Validation(Findings):
@@ -65,9 +65,10 @@ def validate(
 
 
 class WalkForward:
-    """Making one checks the config, and runs nothing."""
+    """Making one checks the config, and runs nothing. `study_arms` counts those of a study that it is in."""
 
-    def __init__(self, config: Config, shelf: Shelf | None = None) -> None:
+    def __init__(self, config: Config, shelf: Shelf | None = None, study_arms: int | None = None) -> None:
+        self._study_arms = study_arms
         self.config, self.spec, self.bench = config, config.validate, Bench(config, shelf)
         self.grid = Grid(self.spec.grid, self.spec.samples, self.spec.seed)
         check_walkable(self.grid)
@@ -82,7 +83,7 @@ class WalkForward:
         self.seeds = list(range(self.spec.seed, self.spec.seed + self.spec.seeds)) if self.learner else []
         self.stand_in, self._sample = without_learner(self.bench, self.learner), None
         if self.learner:
-            self.bench.plan({})
+            check_learner(self.bench.plan({}), self.learner)
         else:
             trial, self._sample = first_that_builds(self.bench, self.grid)
             self.stand_in = self.grid[trial]
@@ -223,7 +224,7 @@ class WalkForward:
         rows = judging.fold_rows(folds, self.plan.book_day, book, baseline)
         rows = [row | facts for row, facts in zip(rows, choices.facts, strict=True)]
         if np.array_equal(book.returns, baseline.returns):
-            self.notes.append("The book and its baseline are the same. Set validate.baseline to another.")
+            self.notes.append(self._why_no_difference())
         summary = {
             **comparison.to_dict(),
             "start": baseline_run.summary["start"],
@@ -239,6 +240,7 @@ class WalkForward:
             "baseline": {"description": self.baseline.description, **theirs},
             "seeds": judging.seed_figures(self.seeds, book, baseline) if self.seeds else None,
             "search": choices.search,
+            "study_arms": self._study_arms,
             "folds": rows,
             "config_hash": digest(self._tables),
             "assumptions": self._assumptions(runs, baseline_run),
@@ -249,6 +251,15 @@ class WalkForward:
             "draws": pa.table({"uplift": comparison.draws}),
         }
         return Validation(finite(summary), tables | choices.tables)
+
+    def _why_no_difference(self) -> str:
+        ours = self.bench.plan({}).blueprint if self.learner else self.plan.blueprint
+        if repr(list(ours.policies)) == repr(list(self.baseline_setup.blueprint.policies)):
+            return "The book and its baseline are the same. Set validate.baseline to another."
+        return (
+            "The book has its baseline's returns on every day, so the policies made no difference. "
+            "A volatility target only scales down, and does nothing while the book is calmer than that."
+        )
 
     def _fold_table(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
         columns = {key: pa.array([row[key] for row in rows]) for key in rows[0] if key != "chosen"}
