@@ -10,6 +10,8 @@ import click
 
 from fxsim.engine.errors import DataError
 
+_RESUMING = ("sweep", "validate", "study")
+
 
 @click.command("report", short_help="Write one offline HTML file from saved results.")
 @click.argument("source", metavar="DIR|MODEL", type=click.Path(path_type=Path))
@@ -57,9 +59,10 @@ def _checked_path(target: str, out: Path | None, overwrite: bool) -> Path:
         raise click.UsageError(f"--out and --report would both write {path}. Give --report another file.")
     # A command that resumes in a folder brings that folder's report up to date, along with its results.
     overwrite |= out is not None and path.resolve() == (out / REPORT).resolve() and is_report(path)
-    if name == "paper" and path.is_file() and not overwrite:
-        # The usual advice, --overwrite, would discard the session.
-        raise click.UsageError(f"{path} already exists. Give --report another file.")
+    resumes = name == "paper" or (name in _RESUMING and out is not None)
+    if resumes and path.is_file() and not overwrite:
+        # The usual advice, --overwrite, would discard the work in the folder.
+        raise click.UsageError(f"{path} already exists. Give --report another file, or delete this one.")
     check_target(path, overwrite)
     return path
 

@@ -48,12 +48,6 @@ def parse_grid(grid: tuple[str, ...]) -> dict[str, str]:
     return axes
 
 
-def short_keys(keys: list[str]) -> list[str]:
-    """Headings for dotted keys: their last parts, if those tell them apart."""
-    ends = [key.rpartition(".")[2] for key in keys]
-    return ends if len(set(ends)) == len(ends) else keys
-
-
 def search_lines(search: Mapping[str, Any]) -> list[tuple[str, str]]:
     from fxsim.report.text import number
 

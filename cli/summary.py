@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from fxsim.report.text import number, percent, span_of
+from fxsim.report.text import number, percent, sleeve_rows, span_of
 
 
 def new_console() -> Console:
@@ -45,7 +45,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     columns.add_row(Padding(table(_figures(summary)), (0, 6, 0, 0)), table(_gross_to_net(summary)))
     console.print(columns)
     console.print()
-    console.print(_sleeves(summary["sleeves"]))
+    console.print(_sleeves(summary))
     console.print("* The sleeve's stand-alone record, before costs.", style="dim")
     print_assumptions(console, summary["assumptions"])
 
@@ -77,16 +77,16 @@ def _gross_to_net(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     yield "Final equity", number(summary["final_equity"])
 
 
-def _sleeves(sleeves: dict[str, Any]) -> Table:
+def _sleeves(summary: dict[str, Any]) -> Table:
     rows = (
         (
-            name,
-            f"{each['allocation']:.0%}",
+            each["sleeve"],
+            f"{number(100 * each['allocation'], 0)}%",
             number(each["pnl"], 0),
             number(each["net_pnl"], 0),
             number(each["sharpe"]),
             percent(each["max_drawdown"]),
         )
-        for name, each in sleeves.items()
+        for each in sleeve_rows(summary)
     )
     return table(rows, ("Sleeve", "Last allocation", "Gross P&L", "Net P&L", "Sharpe*", "Drawdown*"))

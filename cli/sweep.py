@@ -14,7 +14,7 @@ from fxsim.cli.options import (
     report_option,
 )
 from fxsim.cli.progress import progress_bar
-from fxsim.cli.research import consume, grid_options, parse_grid, search_lines, short_keys, worker_options
+from fxsim.cli.research import consume, grid_options, parse_grid, search_lines, worker_options
 
 _SHARES = ("total_return", "cagr", "volatility", "max_drawdown")
 _COLUMNS = ("sharpe", "total_return", "max_drawdown", "turnover")
@@ -55,7 +55,7 @@ def command(grid: tuple[str, ...], seed: int | None, top: int, as_json: bool, **
 
 def _print(summary: Mapping[str, Any], trials: list[dict[str, Any]]) -> None:
     from fxsim.cli.summary import new_console, print_assumptions, table
-    from fxsim.report.text import number, percent
+    from fxsim.report.text import number, percent, short_keys
 
     console, keys, figures = (
         new_console(),
@@ -71,7 +71,11 @@ def _print(summary: Mapping[str, Any], trials: list[dict[str, Any]]) -> None:
         for trial in trials
         if trial["error"] is None
     )
-    headings = ("Rank", *short_keys(keys), *(name.replace("_", " ").capitalize() for name in figures))
+    headings = (
+        "Rank",
+        *short_keys(keys).values(),
+        *(name.replace("_", " ").capitalize() for name in figures),
+    )
     console.print(table(rows, headings, text_columns=0))
     console.print()
     console.print(table(search_lines(summary)))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fxsim.cli.research import bar_text, search_lines, short_keys
+from fxsim.cli.research import bar_text, search_lines
 from fxsim.cli.summary import new_console, print_assumptions, table
-from fxsim.report.text import number, percent, signed
+from fxsim.report.text import number, percent, short_keys, signed
 from fxsim.report.verdicts import evidence, misses
 
 Summary = Mapping[str, Any]
@@ -91,7 +91,7 @@ def _folds(summary: Summary) -> tuple[list[tuple[str, ...]], tuple[str, ...]]:
     ]
     return rows, (
         "Test window",
-        *short_keys(keys),
+        *short_keys(keys).values(),
         *(["In training"] if keys else []),
         "Sharpe",
         "Baseline",

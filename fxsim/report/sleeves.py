@@ -7,7 +7,7 @@ from fxsim.engine.arrays import F64
 from fxsim.report import plotting as draw
 from fxsim.report.page import Chart, Column, Row, Table
 from fxsim.report.performance import instants
-from fxsim.report.text import label, money, number, percent
+from fxsim.report.text import label, money, number, percent, sleeve_rows
 
 MOST_SLEEVES = 9  # drawn apart; the rest are summed
 MOST_DAYS = 1200  # in the chart of allocations
@@ -79,8 +79,8 @@ def sleeve_table(summary: Row) -> Table:
         Column("sharpe", "Sharpe*", number),
         Column("max_drawdown", "Drawdown*", percent),
     ]
-    rows = [{"sleeve": name, **figures} for name, figures in summary["sleeves"].items()]
-    return Table("sleeves", "Sleeves", columns, rows, "* Of the sleeve's stand-alone record, before costs.")
+    note = "* Of the sleeve's stand-alone record, before costs."
+    return Table("sleeves", "Sleeves", columns, sleeve_rows(summary), note)
 
 
 def gross_to_net_chart(summary: Row) -> Chart:

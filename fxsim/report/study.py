@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fxsim.report import plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Row, Section, Table, section
-from fxsim.report.text import chance, count, day_of, label, number, percent, signed
+from fxsim.report.text import chance, count, label, number, percent, signed
 from fxsim.report.validation import equity_chart, evidence_charts
 from fxsim.runs.research.arms import shared_assumptions
 from fxsim.runs.research.study import UNTESTED, Study
@@ -37,7 +37,7 @@ def study_page(study: Study, validations: Mapping[str, Validation], origin: Orig
         section("The arms", [_verdict_table(arms), _interval_chart(tested, bar), _descriptions(arms)]),
         *(_arm_section(arm, validations[arm["name"]]) for arm in detailed[:MOST_DETAILED]),
     ]
-    span = f"{day_of(min(arm['start'] for arm in tested))} to {day_of(max(arm['end'] for arm in tested))}"
+    span = f"{min(arm['start'] for arm in tested)} to {max(arm['end'] for arm in tested)}"
     head = "Study", span, "PASS" if passed else "REJECT", headline, list(_stop_rules(summary))
     return Page(*head, facts, sections, shared_assumptions(tested), origin)
 
@@ -79,7 +79,7 @@ def _descriptions(arms: Sequence[Row]) -> Table:
     rows = [
         {
             **arm,
-            "tested": arm["reason"] or f"{day_of(arm['start'])} to {day_of(arm['end'])}",
+            "tested": arm["reason"] or f"{arm['start']} to {arm['end']}",
             "seeds": " to ".join(map(signed, arm["seed_uplifts"] or ())),
         }
         for arm in arms

@@ -1,6 +1,6 @@
 """The report of a sweep, and the parts that describe any search."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
 import numpy as np
@@ -10,7 +10,7 @@ from fxsim.engine.arrays import I64
 from fxsim.report import performance, plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Row, Section, Table, section
 from fxsim.report.performance import Track
-from fxsim.report.text import count, label, money, number, percent, setting, span_of, whole
+from fxsim.report.text import count, label, money, number, percent, setting, short_keys, span_of, whole
 from fxsim.runs.research.search import LOWER_IS_BETTER
 from fxsim.runs.research.sweep import Sweep
 
@@ -93,9 +93,10 @@ def search_section(title: str, search: Row, trials: pl.DataFrame, rank_by: str) 
 def _maps(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Iterator[Chart]:
     varied = [key for key in keys if trials[key].n_unique() > 1] or keys[:1]
     pairs: list[Sequence[str]] = list(islice(combinations(varied, 2), MOST_MAPS)) or [varied]
+    headings = short_keys(keys)
     for k, pair in enumerate(pairs):
         name = f"heat_map_{k + 1}" if k else "heat_map"
-        yield _heat_map(name, trials, pair, ranking)
+        yield _heat_map(name, trials, {key: headings[key] for key in pair}, ranking)
 
 
 def _places(values: pl.Series) -> tuple[I64, list[str]]:
@@ -107,7 +108,8 @@ def _places(values: pl.Series) -> tuple[I64, list[str]]:
     return (values.rank("dense").to_numpy().astype(np.int64) - 1) // size, list(map(label, labels))
 
 
-def _heat_map(name: str, trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Chart:
+def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], ranking: Column) -> Chart:
+    keys = list(headings)
     across, columns = _places(trials[keys[0]])
     up, rows = _places(trials[keys[1]]) if len(keys) > 1 else (np.zeros_like(across), [" "])
     filled, best = np.unique(up * len(columns) + across, return_index=True)
@@ -139,7 +141,7 @@ def _heat_map(name: str, trials: pl.DataFrame, keys: Sequence[str], ranking: Col
     }
     note = "The best trial is boxed. A broad plateau is more believable than a lone peak."
     note += " Each cell shows the best of its trials." if len(filled) < len(trials) else ""
-    title = f"{ranking.heading} by {' and '.join(key.rpartition('.')[2] for key in keys)}"
+    title = f"{ranking.heading} by {' and '.join(headings.values())}"
     return Chart(name, title, draw.figure([cells], *axes, 360, shapes=[box]), note, wide=False)
 
 

@@ -42,6 +42,12 @@ def setting(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def short_keys(keys: Sequence[str]) -> dict[str, str]:
+    """Headings for dotted keys: their last parts, if those tell them apart."""
+    ends = [key.rpartition(".")[2] for key in keys]
+    return dict(zip(keys, ends if len(set(ends)) == len(ends) else keys, strict=True))
+
+
 def number(value: float | None, places: int = 2) -> str:
     return "n/a" if value is None else f"{round(value, places) + 0.0:,.{places}f}"
 
@@ -78,3 +84,14 @@ def day_of(close: str | datetime) -> str:
 
 def span_of(summary: Mapping[str, Any]) -> str:
     return f"{day_of(summary['start'])} to {day_of(summary['end'])}, in {summary['currency']}"
+
+
+def sleeve_rows(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """With a row for the interest on unallocated cash, if there is any, so that they add up to the book."""
+    rows = [{"sleeve": name, **figures} for name, figures in summary["sleeves"].items()]
+    interest = sum(summary["carry"].values()) - sum(row["carry"] for row in rows)
+    if abs(interest) >= 0.005:
+        cash = {"sleeve": "(unallocated cash)", "allocation": 1 - sum(row["allocation"] for row in rows)}
+        cash |= {"pnl": 0.0, "carry": interest, "costs": 0.0, "net_pnl": interest}
+        rows.append(dict.fromkeys(rows[0]) | cash)
+    return rows

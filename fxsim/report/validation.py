@@ -10,7 +10,7 @@ from fxsim.report import performance, plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Row, Section, Table, section
 from fxsim.report.performance import Track
 from fxsim.report.sweep import search_facts, search_section
-from fxsim.report.text import chance, count, money, number, percent, setting, signed, whole
+from fxsim.report.text import chance, count, money, number, percent, setting, short_keys, signed, whole
 from fxsim.report.training import learning_charts
 from fxsim.report.verdicts import evidence, misses
 from fxsim.runs.research.record import WORK
@@ -67,6 +67,11 @@ def _headline(summary: Row) -> str:
 
 
 def _remarks(summary: Row) -> Iterator[str]:
+    if (arms := summary.get("study_arms") or 1) > 1:
+        yield (
+            f"This is one of a study's {arms} arms, judged as if alone. The study's own verdict allows for "
+            "having tried them all, and may reject an arm that passes here."
+        )
     if summary["inconclusive"]:
         yield f"Inconclusive: the interval still allows an uplift above {summary['bar']['min_uplift']:g}."
     yield f"The baseline is {summary['baseline']['description']}."
@@ -165,7 +170,7 @@ def _fold_table(summary: Row) -> Table:
     columns = [
         Column("fold", "Fold"),
         *(Column(key, key.replace("_", " ").capitalize()) for key in dates),
-        *(Column(key, key.rpartition(".")[2], setting) for key in keys),
+        *(Column(key, heading, setting) for key, heading in short_keys(keys).items()),
         *([Column("train_sharpe", "In training", number)] if keys else []),
         Column("sharpe", "Sharpe", number),
         Column("baseline_sharpe", "Baseline", number),

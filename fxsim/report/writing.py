@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.runs.folder import REPORT
+from fxsim.runs.writable import check_writable
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -35,6 +36,7 @@ def _default_path(home: str | Path | None) -> Path:
 
 
 def check_target(path: Path, overwrite: bool) -> None:
+    check_writable(path)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ConfigError(f"A report is an .html file, and {path} is not. Give a name such as {REPORT}.")
     if path.exists() and not overwrite:

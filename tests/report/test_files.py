@@ -63,13 +63,19 @@ def test_a_study_takes_a_file_for_its_report(book):
 
 def test_a_file_is_replaced_only_when_asked_and_that_is_checked_before_the_run(book):
     Path("mine.html").write_text("mine")
-    for name in ("backtest", "paper"):
+    for name in ("backtest", "paper", "validate"):
         outcome = command(name, book, "--out", "run", "--report", "mine.html")
         assert outcome.exit_code == 2 and "already exists" in outcome.output
         assert ("--overwrite" in outcome.output) == (name == "backtest")
     assert not Path("run").exists() and Path("mine.html").read_text() == "mine"
     assert command("backtest", book, "--out", "run", "--report", "mine.html", "--overwrite").exit_code == 0
     assert [command("report", "run", *more).exit_code for more in ([], [], ["--overwrite"])] == [0, 2, 0]
+
+
+def test_a_path_that_cannot_be_made_is_refused_before_the_run(book):
+    outcome = command("backtest", book, "--out", "run", "--report", book / "new" / "r.html")
+    assert outcome.exit_code == 2 and "is not a folder" in outcome.output
+    assert not Path("run").exists()
 
 
 def test_a_config_mistaken_for_the_reports_name_is_left_alone(book):

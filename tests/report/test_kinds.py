@@ -93,3 +93,26 @@ def test_a_sweep_warns_where_its_choice_is_overfitted(book):
     for probability, warns in ((0.9, True), (0.1, False), (None, False)):
         found.summary["overfitting_probability"] = probability
         assert ("Do not trust" in Page(fxsim.report(found, overwrite=True)).text) == warns
+
+
+def test_a_study_shows_its_arms_own_dates_and_each_arms_page_speaks_of_the_study(book):
+    found = fxsim.study({"config": book, "arms": [{"name": "a"}, {"name": "b"}]}, out="study", workers=1)
+    page, folds = Page(fxsim.report(found)), found.validations["a"].folds
+    span = f"{folds['test_start'][0]} to {folds['test_end'][-1]}"
+    assert page.text.count(span) == 3  # in the heading, and for each arm
+    assert "one of a study's 2 arms" in Page(fxsim.report("study/work/01-a")).text
+
+
+def test_grid_keys_that_end_alike_are_shown_whole(book):
+    grid = {"sleeves.0.allocation": [0.2, 0.3], "sleeves.1.allocation": [0.4, 0.5]}
+    text = Page(fxsim.report(fxsim.validate(book, grid=grid, workers=1))).text
+    assert "Sharpe by sleeves.0.allocation and sleeves.1.allocation" in text
+    assert all(text.count(key) >= 3 for key in grid)  # the folds, the heat map and the trials
+
+
+def test_the_sleeves_add_up_to_the_book_with_the_interest_on_unallocated_cash(book):
+    printed = command("backtest", book, "--set", "account.cash_rate=0.04", "--out", "run", "--report").stdout
+    rows = Page(book.parent / "run" / "report.html").exports["sleeves.csv"]
+    assert rows[-1]["sleeve"] == "(unallocated cash)" and rows[-1]["sleeve"] in printed
+    assert sum(float(row["net_pnl"]) for row in rows) == pytest.approx(fxsim.load("run").summary["net_pnl"])
+    assert "unallocated" not in command("backtest", book).stdout
