@@ -5,6 +5,7 @@ import pytest
 from support import bars, closes, near, rows, stocks
 
 import fxsim
+from fxsim.data_samples import example_path
 
 
 def rewritten(project, old, new):
@@ -195,3 +196,10 @@ def test_splits_are_refused_on_monthly_bars_with_ranges():
     with pytest.raises(fxsim.ConfigError, match="longer than a day"):
         stocks(months, "buy_hold", **settings)
     assert stocks(months[["close"]], "buy_hold", **settings).summary["total_return"] == near(0)
+
+
+@pytest.mark.parametrize("key", ["account.cash", "limits.max_drawdown", "instruments.A.lot"])
+def test_true_is_not_a_number(key):
+    config = fxsim.Config.load(example_path("book"))
+    with pytest.raises(fxsim.ConfigError, match=f"{key} = True: give a number"):
+        config.with_values({key: True})
