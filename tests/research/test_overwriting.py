@@ -60,6 +60,8 @@ def test_an_interrupted_replacement_resumes_only_over_the_same_results(tmp_path,
     sweep(book(), out=tmp_path)
     with pytest.raises(KeyboardInterrupt):
         sweep(book(Hold()), out=tmp_path, overwrite=True, progress=interrupt)
+    with pytest.raises(fxsim.FxsimError, match="slip"):
+        sweep(book(Failing()), out=tmp_path, overwrite=True)
     if replaced_meanwhile:
         fxsim.run(book(), out=tmp_path, overwrite=True)
         with pytest.raises(fxsim.ConfigError, match="it holds a"):

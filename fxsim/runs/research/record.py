@@ -11,6 +11,7 @@ import pyarrow as pa
 from fxsim.engine.errors import ConfigError
 from fxsim.feeds.files import file_hash
 from fxsim.runs import folder as folders
+from fxsim.runs.research.files import digest
 from fxsim.runs.result import Plotted
 
 WORK = "work"  # the subfolder of journals and models
@@ -59,10 +60,12 @@ class Record:
         if not (self.folder / folders.MANIFEST).is_file():
             self._begin()
             return
-        # By its name, it can replace only the results that the user gave up.
-        successor = self.folder / f"{_SUCCESSOR}{file_hash(self.folder / folders.MANIFEST)[-12:]}"
+        # Its name ties it to this work, and to the results that the user gave up for it.
+        name = digest([file_hash(self.folder / folders.MANIFEST), kind, self._identity])[:12]
+        successor = self.folder / f"{_SUCCESSOR}{name}"
         if overwrite:
-            self._make_way()
+            self._check_replaceable()
+            shutil.rmtree(successor, ignore_errors=True)
             self._place = successor
             self._begin()
         elif (successor / folders.MANIFEST).is_file() and not self._difference(successor):
@@ -85,7 +88,7 @@ class Record:
             (stage / WORK).mkdir()
             self._write_manifest(stage, False)
 
-    def _make_way(self) -> None:
+    def _check_replaceable(self) -> None:
         """Refuse now what the replacement would refuse after the work."""
         from fxsim.runs.paper.status import LOCK, in_use, is_running
 
@@ -96,8 +99,6 @@ class Record:
             raise ConfigError(
                 f"The results would replace {self.folder / WORK}, which fxsim did not write. Move it."
             )
-        for abandoned in self.folder.glob(f"{_SUCCESSOR}*"):
-            shutil.rmtree(abandoned)
 
     def _difference(self, place: Path) -> str | None:
         """Only the first is given, since a changed config also changes what it reads."""
@@ -142,7 +143,8 @@ class Record:
         """By a copy, so that the finished work is still there if the replacement is refused or cut short."""
         with folders.staged(self.folder, True) as stage:
             shutil.copytree(self._place, stage, dirs_exist_ok=True)
-        shutil.rmtree(self._place)
+        for successor in self.folder.glob(f"{_SUCCESSOR}*"):  # abandoned ones too
+            shutil.rmtree(successor)
         self._place = self.folder
 
     def _write_manifest(self, stage: Path, complete: bool) -> None:
