@@ -1,7 +1,7 @@
 """Takes numbers out of NumPy, pandas and polars containers, and puts results back in the same kind."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -44,12 +44,25 @@ def by_column(compute: Callable[[F64, str], F64], values: Any, name: str) -> Any
             return type(series)(series.name, apply(series, label))
         return type(series)(apply(series, label), index=series.index, name=series.name, copy=False)
 
+    def apply_matrix(matrix: F64, labels: Iterable[str]) -> F64:
+        results = np.empty(matrix.shape, order="F")
+        for result, column, label in zip(
+            results.T, read_only(np.ascontiguousarray(matrix.T)), labels, strict=True
+        ):
+            result[:] = apply(column, label)
+        return results
+
     if is_a(values, "pandas", "Series") or is_a(values, "polars", "Series"):
         return apply_series(values, name)
     if is_a(values, "polars", "DataFrame"):
         numbers = (series for series in values if not series.dtype.is_temporal())
         return values.with_columns(apply_series(series, f"{name}[{series.name!r}]") for series in numbers)
     if is_a(values, "pandas", "DataFrame"):
+        if set(values.dtypes) == {np.dtype(float)}:  # pandas is slow to hand out its columns one by one
+            labels = (f"{name}[{label!r}]" for label in values.columns.tolist())
+            return type(values)(
+                apply_matrix(values.to_numpy(), labels), values.index, values.columns, copy=False
+            )
         columns = {
             position: series.array if series.dtype.kind == "M" else apply(series, f"{name}[{label!r}]")
             for position, (label, series) in enumerate(values.items())
@@ -61,7 +74,4 @@ def by_column(compute: Callable[[F64, str], F64], values: Any, name: str) -> Any
         return apply(array, name)
     if array.ndim != 2:
         raise DataError(f"{name} has {array.ndim} dimensions. Pass one series, or a column for each.")
-    results = np.empty(array.shape, order="F")
-    for position, column in enumerate(array.T):
-        results[:, position] = apply(column, f"{name}[:, {position}]")
-    return results
+    return apply_matrix(array, (f"{name}[:, {position}]" for position in range(array.shape[1])))
