@@ -253,6 +253,7 @@ class Assembly:
         schedule = codes.SCHEDULES.index(plugin.every)
         return loop.Policy(
             allocates=plugin.allocates,
+            multiplies=plugin.multiplies,
             outright=plugin.outright,
             call=call,
             schedule=schedule,

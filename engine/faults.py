@@ -30,7 +30,7 @@ def fault_error(assembly: Assembly) -> FxsimError:
     if fault == codes.BAD_DIVIDEND:
         return DataError(
             f"The dividend of {instruments[culprit].symbol} {when} is no less than its price, "
-            f"{state.market.mark[culprit]:g}. Give dividends a share, in the prices' unit and on their basis of "
+            f"{state.market.bars.close[culprit]:g}. Give dividends a share, in the prices' unit and on their basis of "
             "splits. A final payout is a `delisting`."
         )
     binding = assembly.wiring.bindings[culprit]

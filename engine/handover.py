@@ -66,7 +66,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
         after.allocator.policies[k].period = LONG_AGO
     if reallocated:
         _reallocate(before.allocator.base, after, new.blueprint.cash)
-    if reallocated and not after.allocator.policies:
+    if reallocated and not _has_allocator(after):
         for sleeve in after.sleeves:
             go_to_targets(after, sleeve)
     elif sleeves:
@@ -159,11 +159,16 @@ def _replace_record(state: State, old: Sleeve, new: Sleeve) -> None:
     new.switched |= not np.array_equal(old.accepted, new.accepted)
 
 
+def _has_allocator(state: State) -> bool:
+    """A policy that will move the book's capital itself."""
+    return any(policy.allocates for policy in state.allocator.policies)
+
+
 def _reallocate(earlier: F64, state: State, cash: float) -> None:
     """Orders are sized in the records, so these get the capital that the new allocations would have given them."""
     equity, allocator = revalue_desk(state.book, state.market), state.allocator
     for sleeve, was, allocation in zip(state.sleeves, earlier.tolist(), allocator.base.tolist(), strict=True):
-        if allocator.policies:  # which move the book's capital themselves
+        if _has_allocator(state):
             capital = sleeve.record.equity if allocation == was else (allocation or 1.0) * cash
         else:
             capital, sleeve.scale = (allocation or 1.0) * equity, 1.0 if allocation else 0.0

@@ -96,7 +96,7 @@ def _stages(blueprint: Blueprint) -> list[Stage]:
 
 
 def _is_bound_alike(one: Stage, other: Stage) -> bool:
-    read_by_engine = (*one._reserved, "selects", "allocates", "outright", "max_orders")
+    read_by_engine = (*one._reserved, "selects", "allocates", "multiplies", "outright", "max_orders")
     return one is other or (
         type(one) is type(other)
         and name_of(one) == name_of(other)

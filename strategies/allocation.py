@@ -56,6 +56,8 @@ class EqualWeight(Policy):
 class TargetVol(Policy):
     """Scales allocations down to an annual volatility of `target`, by their unscaled blend's last `window` days."""
 
+    multiplies = True
+
     target: Volatility = 0.10
     window: Days = 60
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from fxsim.engine.api import DAY, Bar, ConfigError, Feature, Sleeve, compiled, series_age, series_mean, sma
 from fxsim.engine.arrays import F64, I64
 from fxsim.engine.durations import parse_duration
-from fxsim.strategies.liveness import Duration
+from fxsim.strategies.liveness import Duration, live_until
 
 
 @compiled
@@ -26,6 +26,7 @@ class FundingCarry(Sleeve):
     gross: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
     drift: Annotated[float, Field(gt=0)] = 0.25
     hedges: dict[str, str] | None = None
+    stale: Duration = "5d"
 
     legs: I64  # each pair's perpetual and spot
     multipliers: F64
@@ -42,6 +43,7 @@ class FundingCarry(Sleeve):
         return {
             "mean_funding": sma(self.window, of=series_mean(self.funding)),
             "age": series_age(self.funding),
+            "live_until": live_until(self.stale),
         }
 
     def _legs(self) -> list[tuple[int, int]]:
@@ -89,6 +91,14 @@ class FundingCarry(Sleeve):
                 coins = self._coins(bar, pair)
                 self._hold(bar, spot, coins)
                 self._hold(bar, perpetual, -coins)
+            elif (
+                (is_settled and (bar.position[perpetual] == 0.0) != (bar.position[spot] == 0.0))
+                or bar.time > bar.live_until[perpetual]
+                or bar.time > bar.live_until[spot]
+            ):  # one leg was delisted or has stopped, and the other is no hedge alone
+                for leg in (perpetual, spot):
+                    if bar.on_order(leg) == 0.0:
+                        self._hold(bar, leg, 0.0)
 
     def _coins(self, bar: Bar, pair: int) -> float:
         """Orders, not weights: a weight is sized at each leg's own price, which would unbalance the hedge."""

@@ -21,6 +21,8 @@ class Overlay(Policy):
     It changes nothing while its series, whose `age` is among its features, has had no row for `stale`.
     """
 
+    multiplies = True
+
     sleeve: Symbols | None = None
     stale: Duration = "35d"  # a monthly series is never this old
     _lapsed: int = 0

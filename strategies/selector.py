@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fxsim.engine.api import Book, Feature, Policy, compiled, latest, returns, sharpe, trailing, volatility
 from fxsim.engine.arrays import F64, I64
-from fxsim.engine.kernels.formulas import sharpe_ratio
+from fxsim.engine.kernels.formulas import FLAT_DEVIATION, sharpe_ratio
 from fxsim.strategies.allocation import Days, Volatility, marks_in, scale_to_volatility
 
 Rule = Literal["equal_weight", "inverse_volatility", "best_sharpe", "target_vol", "cash"]
@@ -101,7 +101,7 @@ class Selector(Policy):
         best, total = -1, 0.0
         for k in range(book.n):
             allocation[k] = book.allocation[k] if kind == TARGET_VOL else 0.0 if kind == CASH else 1 / book.n
-            total += 1.0 / book.volatility[k] if book.volatility[k] > 0.0 else 0.0
+            total += _calm(book.volatility[k])
             if book.sharpe[k] > (book.sharpe[best] if best >= 0 else -math.inf):
                 best = k
         if kind == TARGET_VOL:
@@ -110,4 +110,9 @@ class Selector(Policy):
             if kind == BEST_SHARPE and best >= 0:
                 allocation[k] = 1.0 if k == best else 0.0
             elif kind == INVERSE_VOLATILITY and total > 0.0:
-                allocation[k] = 1.0 / book.volatility[k] / total if book.volatility[k] > 0.0 else 0.0
+                allocation[k] = _calm(book.volatility[k]) / total
+
+
+def _calm(volatility: float) -> float:
+    """A sleeve that sits in cash gets nothing. In excess of interest, its record is flat only up to rounding."""
+    return 1.0 / volatility if volatility >= FLAT_DEVIATION else 0.0

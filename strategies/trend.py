@@ -9,6 +9,8 @@ from pydantic import Field
 
 from fxsim.engine.api import DAY, Bar, Feature, Sleeve, Window, compiled, returns, sma, volatility
 from fxsim.engine.arrays import F64
+from fxsim.engine.durations import YEAR
+from fxsim.engine.plugins.scope import Instrument
 from fxsim.strategies.liveness import Duration, live_until
 
 
@@ -40,19 +42,22 @@ class Tsmom(Sleeve):
 
     def features(self) -> dict[str, Feature]:
         risk = volatility(self.volatility_window)
-        is_intraday = self.scope.bar < DAY and isinstance(self.volatility_window, str)
-        self.daily = is_intraday or self.scope.bar == DAY
+        self.by_day = self.scope.bar < DAY and isinstance(self.volatility_window, str)
         # Daily returns put instruments with different bar lengths on one scale.
         return {
             "trend": returns(self.lookback),
-            "risk": risk.on("1d") if is_intraday else risk,
+            "risk": risk.on("1d") if self.by_day else risk,
             "live_until": live_until(self.stale),
         }
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        # At the same daily volatility, a market that trades every day is riskier over a year.
-        seven_day = np.array([self.daily and each.seven_day for each in self.scope.instruments])
-        return {"scales": np.where(seven_day, math.sqrt(252 / 365), 1.0)}
+        periods = np.array([self._returns_a_year(each) for each in self.scope.instruments])
+        return {"scales": np.sqrt(252 / periods)}
+
+    def _returns_a_year(self, instrument: Instrument) -> float:
+        """Within a day, only in proportion to the others'."""
+        length = max(instrument.bar, DAY if self.by_day else 1)
+        return 252 if length == DAY and not instrument.seven_day else YEAR / length
 
     def on_bar(self, bar: Bar) -> None:
         total = 0.0

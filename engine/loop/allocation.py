@@ -13,6 +13,8 @@ from fxsim.engine.loop.state import Allocator, Clock, Policy, Sleeve, State, Vie
 from fxsim.engine.loop.targets import await_prices
 from fxsim.engine.loop.views import advance_features
 
+TRACE = 1e-150  # stands for an allocation of nothing, to learn what a policy would multiply it by
+
 
 def observe_sleeves(state: State, clock: Clock) -> None:
     if state.allocator.watches_bars and is_book_bar(state):
@@ -65,10 +67,11 @@ def _is_due(state: State, clock: Clock, policy: Policy) -> bool:
 def _apply(clock: Clock, allocator: Allocator, policy: Policy, due: bool) -> None:
     current = allocator.allocation
     if due:
+        least = TRACE if policy.multiplies else 0.0
         for k in range(len(current)):
-            policy.allocation[k] = policy.given[k] = current[k]
+            policy.allocation[k] = policy.given[k] = max(current[k], least)
         call(clock, policy.call)
-    holds = due or policy.outright
+    holds = (due and not policy.multiplies) or policy.outright
     for k in range(len(current)):
         if not 0.0 <= policy.allocation[k] < math.inf:
             fail(clock, BAD_ALLOCATION, policy.call.plugin, k)
@@ -81,9 +84,9 @@ def _apply(clock: Clock, allocator: Allocator, policy: Policy, due: bool) -> Non
 
 
 def _scale_as_before(policy: Policy, current: F64) -> None:
-    """Between its decisions, and never into leverage that no policy asked for.
+    """Never into leverage that no policy asked for.
 
-    A sleeve that had nothing to scale then is scaled as the whole was.
+    Where a sleeve's own factor is unknown, since it had nothing, it is cut as the whole was.
     """
     chosen = given = handed = total = 0.0
     for k in range(len(current)):
@@ -92,7 +95,7 @@ def _scale_as_before(policy: Policy, current: F64) -> None:
         if policy.given[k] > 0.0:
             current[k] = policy.allocation[k] * (current[k] / policy.given[k])
         elif given > 0.0:
-            current[k] *= chosen / given
+            current[k] *= min(chosen / given, 1.0)
         total += current[k]
     most = max(1.0, chosen, handed)
     for k in range(len(current) if total > most + DUST else 0):

@@ -17,17 +17,25 @@ def apply_notice(state: State, rows: Rows) -> None:
         roll(state, i)
     elif market.mark[i] == 0.0:
         return  # not listed yet, so nobody holds it
-    elif kind == DIVIDEND and value >= market.mark[i]:
+    elif kind == DIVIDEND and value >= market.bars.close[i] and _is_held(state, i):
         fail(state.clock, BAD_DIVIDEND, i, 0)
     elif kind == FUNDING or kind == DIVIDEND:
         amount = value if kind == DIVIDEND else -value * market.mark[i]
         pay(state, i, amount, amount, DIVIDEND_FLOW if kind == DIVIDEND else FUNDING_FLOW)
-        if kind == DIVIDEND:
+        if kind == DIVIDEND and value < market.mark[i]:
             set_mark(market, i, market.mark[i] - value)  # or else equity counts it twice until the open
     elif kind == SPLIT:
         _split(state, i, value)
     else:
         _delist(state, i, value)
+
+
+def _is_held(state: State, i: int) -> bool:
+    held = False
+    for sleeve in state.sleeves:
+        j = sleeve.record.place[i]
+        held |= j >= 0 and (sleeve.record.position[j] != 0.0 or sleeve.share.position[j] != 0.0)
+    return held
 
 
 def _split(state: State, i: int, ratio: float) -> None:

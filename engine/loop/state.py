@@ -309,6 +309,7 @@ class Sleeve(Struct):
 
 class Policy(Struct):
     allocates: bool
+    multiplies: bool
     outright: bool
     call: Call
     schedule: int

@@ -112,11 +112,11 @@ def _contents(value: Any) -> bytes:
         return repr(value).encode()  # numba cannot use such a value either, and will say so
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if inspect.iscode(constant):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 @lru_cache(maxsize=4096)
@@ -125,7 +125,7 @@ def read_code(outer: CodeType) -> tuple[str, list[str], list[Path]]:
     facts: list[object] = []
     names: list[str] = []
     paths: list[Path] = []
-    for code in _nested(outer):
+    for code in nested_code(outer):
         constants = [_constant(constant) for constant in code.co_consts]
         arguments = code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_freevars
         facts.append((code.co_code, code.co_names, code.co_exceptiontable, arguments, constants))

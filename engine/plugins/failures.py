@@ -2,7 +2,6 @@
 
 import linecache
 import re
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +9,9 @@ from pathlib import Path
 
 from fxsim.engine.errors import ConfigError, PluginError, suggestion
 from fxsim.engine.native.structs import Context
+from fxsim.engine.plugins.habits import is_installed
 
 _ENGINE = Path(__file__).resolve().parents[1]
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
 _FRAMING = ("Failed in", "During:", "- Resolution failure")  # numba's lines around the cause
 
 
@@ -62,7 +61,7 @@ def blamed(who: str, when: str) -> Iterator[None]:
 def _quote_line(places: list[tuple[str, int]]) -> str:
     """The last place in the user's own files, or else the last outside the engine."""
     outside = [place for place in places if _ENGINE not in Path(place[0]).resolve().parents]
-    own = [place for place in outside if not place[0].startswith(_LIBRARIES)]
+    own = [place for place in outside if not is_installed(place[0])]
     if not outside:
         return ""
     file, line = (own or outside)[-1]

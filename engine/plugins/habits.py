@@ -1,6 +1,7 @@
 """What can be told about a plugin from its code and its attributes."""
 
 import sys
+import sysconfig
 from collections import deque
 from types import FunctionType
 from typing import Any
@@ -11,6 +12,8 @@ from fxsim.engine.loop.state import Sleeve
 from fxsim.engine.native.reach import read_code
 from fxsim.engine.native.structs import Context
 from fxsim.engine.plugins.base import Plugin, is_the_engines, per_class
+
+_LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")))
 
 
 @per_class
@@ -33,9 +36,12 @@ def reads_equity(cls: type[Plugin]) -> bool:
 
 
 def _is_users(function: FunctionType) -> bool:
-    return "site-packages" not in function.__code__.co_filename and not function.__module__.startswith(
-        "fxsim."
-    )
+    return not (is_installed(function.__code__.co_filename) or function.__module__.startswith("fxsim."))
+
+
+def is_installed(file: str) -> bool:
+    """Whether it is Python's or a library's."""
+    return file.startswith(_LIBRARIES)
 
 
 class WatchedEquity(np.ndarray[Any, Any]):

@@ -97,6 +97,7 @@ class Policy(Stage):
     _reserved = ("name", "every", "band")
     selects: ClassVar[bool] = False  # it sets `book.rule`, and each change counts as a switch
     allocates: ClassVar[bool] = True  # false if it only pauses, so that its decisions move no capital
+    multiplies: ClassVar[bool] = False  # it only multiplies each allocation, so its factor shows on a trace
     outright: ClassVar[bool] = False  # it sets allocations rather than scaling them, and so holds them
 
     every: Period = "day"

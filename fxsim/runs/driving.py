@@ -89,10 +89,14 @@ def _read_while_running(
                 running.result()
                 done += rows
 
+    def run(batch: Batch) -> None:
+        if not simulation.state.clock.fault:  # or each batch in the queue would look into it again
+            simulation.run(batch, deliver=False)
+
     with ThreadPoolExecutor(1) as pool:
         try:
             for batch in batches:
-                queue.append((pool.submit(simulation.run, simulation.prepare(batch), False), len(batch)))
+                queue.append((pool.submit(run, simulation.prepare(batch)), len(batch)))
                 if (
                     len(queue) > READ_AHEAD
                 ):  # in bursts, since each waking takes the GIL from the loop's thread

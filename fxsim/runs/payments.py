@@ -65,7 +65,7 @@ def _column_for(inputs: Inputs, series: Series, key: str) -> Series:
     """A vendor's history has its dividends and splits beside its prices."""
     named = next((name for name in series.numeric if key_of(name) in HEADINGS[key]), series.column)
     others = {heading for other in HEADINGS.keys() - {key} for heading in HEADINGS[other]}
-    if role_of(named) in VALUES or key_of(named) in others:
+    if named not in inputs.index and (role_of(named) in VALUES or key_of(named) in others):
         raise ConfigError(
             f"The {key} series '{series.name}' would take its values from '{named}', which does not look like "
             f"{key}. Name the right one with `column`."

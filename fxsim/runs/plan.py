@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
 from fxsim.engine.errors import ConfigError, FxsimError
 from fxsim.engine.loop import codes
-from fxsim.engine.plugins.base import Plugin, table_parameters
+from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.simulation import Simulation
 from fxsim.feeds.book_day import BookDay
@@ -27,6 +27,7 @@ from fxsim.runs.inputs import Inputs
 from fxsim.runs.instruments import describe, settings_by_symbol, settle_currencies
 from fxsim.runs.keys import default_name
 from fxsim.runs.payments import KINDS, payment_notices, series_notices
+from fxsim.runs.remaking import with_changes
 
 BATCH_ROWS = 1 << 16
 
@@ -89,8 +90,7 @@ class Plan:
                 raise ConfigError(
                     f"{type(spec.use).__name__} is not a fxsim.{BASES[kind].__name__}, so it cannot be in {kind}."
                 )
-            _refuse_stale_init(spec.use, spec.values)
-            return spec.use._with(spec.values)
+            return with_changes(spec.use, spec.values)
         found = self.catalog.find(kind, spec.use, self.config.folder)
         try:
             plugin = found(**spec.values)
@@ -262,12 +262,3 @@ class Plan:
             patience, after = _AFTER_A_SERIES.get(use.get(name, "plugin"), (NEVER, ""))
             if end - int(series.time[-1]) > patience:
                 yield f"The series '{name}' ends at {format_instant(int(series.time[-1]))}, after which {after}."
-
-
-def _refuse_stale_init(plugin: Plugin, changes: Mapping[str, Any]) -> None:
-    if type(plugin).__init__ is not Plugin.__init__:
-        for name in (name for name in changes if name not in plugin._reserved):
-            raise ConfigError(
-                f"{type(plugin).__name__} has its own __init__, which would not see the change to '{name}'. "
-                "Work out what depends on parameters in `arrays` or `features` instead."
-            )

@@ -242,3 +242,4 @@ def test_a_dividend_as_large_as_the_price_is_refused():
     }
     with pytest.raises(fxsim.DataError, match=r"dividend of A at .* no less than its price, 10\."):
         stocks(bars(10, 10, 10), script(1.0), **in_pence)
+    assert stocks(bars(10, 10, 10), script(), **in_pence).summary["net_pnl"] == 0

@@ -319,7 +319,7 @@ def test_a_series_serves_as_a_dict():
     assert fxsim.BuyHold(PAIR.iloc[0] / 100).weights == {"A": 0.1, "B": 0.2}
 
 
-def test_a_change_that_a_plugins_own_init_would_miss_is_refused():
+def test_a_change_goes_through_a_plugins_own_init_or_is_refused():
     class Sized(fxsim.Sleeve):
         parts: int = 2
 
@@ -332,5 +332,7 @@ def test_a_change_that_a_plugins_own_init_would_miss_is_refused():
 
     config = fxsim.configure(bars(10, 10), Sized(parts=4), market="us_equity", cash=800)
     assert trades(fxsim.run(config, {"sleeves.0.allocation": 0.5})) == [(10, 10)]
-    with pytest.raises(fxsim.ConfigError, match="would not see the change to 'parts'"):
+    assert trades(fxsim.run(config, {"sleeves.0.allocation": 0.5, "sleeves.0.parts": 5})) == [(8, 10)]
+    config.sleeves[0].use.weight = 1.0
+    with pytest.raises(fxsim.ConfigError, match="cannot be run again with the change to 'parts'"):
         fxsim.run(config, {"sleeves.0.parts": 5})

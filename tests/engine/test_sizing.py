@@ -127,16 +127,24 @@ class Halve(fxsim.Policy):
         book.allocation[:] *= 0.5
 
 
+class Tilt(fxsim.Policy):
+    multiplies = True
+
+    def decide(self, book):
+        book.allocation[:] *= [0.5, 1.5]
+
+
 @pytest.mark.parametrize(
     ("daily", "monthly", "second_day"),
     [
         ([[1, 0], [0, 1]], Halve(every="month"), [0, 0.5]),
+        ([[1, 0], [0, 0.4]], Tilt(every="month"), [0, 0.6]),
         ([[0.2, 0.1], [0.4, 0.6]], Halve(every="month"), [0.2, 0.3]),
         ([[0.2, 0.1], [0.4, 0.05]], fxsim.EqualWeight(every="month"), [0.5, 0.5]),
         ([[1, 0], [0, 1]], allocate([0.3, 0.7], every="month"), [0.3, 0.7]),
         ([[0.1, 0.1], [0.3, 0.2]], allocate([0.5, 0.5], every="month"), [0.6, 0.4]),
     ],
-    ids=["had nothing", "scales", "outright", "plainly outright", "no leverage"],
+    ids=["had nothing", "its own factor", "scales", "outright", "plainly outright", "no leverage"],
 )
 def test_a_slower_policy_carries_its_decision_over_a_faster_ones(daily, monthly, second_day):
     sleeves = [fxsim.BuyHold(symbols=each, name=each) for each in "AB"]

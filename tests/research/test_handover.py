@@ -44,6 +44,13 @@ class Weekly(fxsim.Policy):
             book.allocation[k] *= 1.0 if book.trend[k] > 0 else 0.5
 
 
+class OnlyPauses(fxsim.Policy):
+    allocates = False
+
+    def decide(self, book):
+        pass
+
+
 def mixed_book(**settings):
     sleeves = [fxsim.SmaCross(3, "20d", symbols=["A"]), Stops(symbols=["B"]), fxsim.Tsmom(20, 10)]
     policies = [fxsim.Selector(window=10, hold_period=3), Weekly(), fxsim.TargetVol(0.05, 10)]
@@ -214,7 +221,7 @@ def test_policies_see_no_jump_in_the_record_of_a_changed_sleeve():
     assert changed == pytest.approx([1.005**2 - 1] * 2)
 
 
-@pytest.mark.parametrize("policies", [[], [fxsim.TargetVol(2.0)]])
+@pytest.mark.parametrize("policies", [[], [fxsim.TargetVol(2.0)], [OnlyPauses()]])
 @pytest.mark.parametrize(("by_equity", "held"), [(True, 90), (False, 5)])
 def test_orders_are_sized_for_a_changed_allocation(policies, by_equity, held):
     class Fixed(fxsim.Sleeve):

@@ -126,3 +126,15 @@ def test_contracts_and_lots_leave_the_coins_equal():
 def test_funding_carry_refuses_a_perpetual_that_pays_nothing():
     with pytest.raises(fxsim.ConfigError, match="must pay funding"):
         hedge([100] * 5, [0.001] * 15, {}, hedges={"PERP": "BTCUSD"})
+
+
+@pytest.mark.parametrize(("delisted", "day"), [(True, "2020-01-12"), (False, "2020-01-18")])
+def test_funding_carry_sells_the_spot_once_the_perpetual_is_gone(delisted, day):
+    closes = pd.DataFrame(100.0, pd.date_range("2020-01-01", periods=30), ["BTCUSD", "PERP"])
+    closes.loc["2020-01-11":, "PERP"] = np.nan
+    series = {"funding": closes[["BTCUSD"]].set_axis(["rate"], axis=1) * 1e-6}
+    series["gone"] = pd.DataFrame({"payout": [100.0]}, pd.to_datetime(["2020-01-10"]))
+    terms = {"PERP": {"funding": "funding"} | ({"delisting": "gone"} if delisted else {})}
+    fills = run(closes, fxsim.FundingCarry(window="3d"), series=series, instruments=terms).fills
+    spot = fills[fills.symbol == "BTCUSD"]
+    assert (len(spot), spot.quantity.sum(), spot.time.iloc[-1]) == (2, 0, pd.Timestamp(day))

@@ -183,3 +183,10 @@ def test_depth_filter_adds_no_trades_of_its_own():
 def test_an_overlay_names_what_it_cannot_find(policy, message):
     with pytest.raises(fxsim.ConfigError, match=message):
         allocations(policy, series={"vix": walks(["vix"], 5)})
+
+
+def test_inverse_volatility_gives_nothing_to_a_sleeve_that_only_earns_interest():
+    sleeves = [SLEEVES[0], fxsim.BuyHold({"B": 0.0}, name="idle", symbols="B")]
+    selector = fxsim.Selector(["inverse_volatility"], window=20)
+    found = run(CLOSES, sleeves, policies=selector, cash_rate=0.02).allocations
+    assert found.allocation.tolist()[-200:] == [1, 0] * 100

@@ -187,3 +187,13 @@ def test_pead_sets_earnings_only_against_their_own_estimate():
     rows = [("2020-01-14", "A", -1, -2), ("2020-01-14", "B", 1, 2), ("2020-04-14", "B", 3, None)]
     found = pead_days(rows, fxsim.Pead(estimates="estimates"), ("actual", "estimate"))
     assert found == [("01-15", "A", 0.5), ("03-16", "A", 0)]
+
+
+def test_tsmom_sizes_weekly_and_daily_bars_by_their_risk_over_a_year():
+    def zigzag(freq):
+        days = pd.date_range("2020-01-01", "2020-09-15", freq=freq)
+        return {"path": pd.DataFrame({"close": np.resize([1.02, 0.99], len(days)).cumprod()}, days)}
+
+    data = {"DAILY": zigzag("B"), "WEEKLY": zigzag("W-FRI")}
+    daily, weekly = run(data, fxsim.Tsmom(20, 20), market="us_equity").targets.groupby("symbol").weight.last()
+    assert weekly / daily == pytest.approx((252 / (365 / 7)) ** 0.5)

@@ -1,0 +1,56 @@
+"""Telling whether the values that a plugin was given in Python are still the same."""
+
+import hashlib
+import io
+import pickle
+import sys
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from fxsim.engine.kernels.containers import is_a
+from fxsim.engine.plugins.base import Plugin, attributes
+
+PLAIN = int | float | str | Path | date | None
+
+
+def object_hash(value: Any) -> str | None:
+    """Of a frame, an array, a model or whatever else can be pickled. The pickle is never loaded."""
+    try:
+        _ContentPickler(stream := io.BytesIO()).dump(value)
+    except Exception:  # locks and connections each raise an error of their own
+        return None
+    return hashlib.sha256(stream.getbuffer()).hexdigest()
+
+
+def is_model(value: Any) -> bool:
+    return is_a(value, "fxsim.strategies.learning.model", "Model")
+
+
+class _ContentPickler(pickle.Pickler):
+    """A pandas object's own pickle changes when it is merely read, and a model's from process to process."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_model(value):
+            return str, (value.digest(),)
+        if any(is_a(value, "pandas", kind) for kind in ("DataFrame", "Series", "Index")):
+            labels = value.columns.tolist() if value.ndim == 2 else value.name
+            try:
+                rows = sys.modules["pandas"].util.hash_pandas_object(value).to_numpy()
+            except TypeError:  # its cells are lists, say
+                return NotImplemented
+            return tuple, ([repr(labels), rows.tobytes()],)
+        return NotImplemented
+
+
+def set_by_hand(plugin: Plugin) -> dict[str, Any]:
+    """Its attributes that hold plain values and are not annotated, so that no config shows them."""
+    known = attributes(type(plugin))
+    return {name: each for name, each in vars(plugin).items() if name not in known and _is_plain(each)}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(_is_plain, value.items() if isinstance(value, Mapping) else value))
+    return isinstance(value, PLAIN)
