@@ -1,19 +1,23 @@
 """Hashes of users' code that came from Python, such as a notebook's, which no file's hash covers."""
 
+import dis
 import hashlib
-import pickle
 import sys
-import sysconfig
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
-from types import FunctionType, MethodType, ModuleType
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numba
 
-from fxsim.engine.native.reach import read_code
+from fxsim.engine.native.reach import nested_code, read_code
+from fxsim.engine.plugins.habits import is_installed
+from fxsim.feeds.files import file_hash
+from fxsim.runs.value_hashes import object_hash
 
-_LIBRARIES = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "platstdlib", "purelib", "platlib"))
 _WRAPPED = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
@@ -41,15 +45,7 @@ def code_hashes(roots: Iterable[Any]) -> dict[str, str]:
 def is_users(module: str) -> bool:
     """Rather than Python's, fxsim's or an installed library's."""
     package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None) or ""
-    return not (package == "fxsim" or package in sys.builtin_module_names or file.startswith(_LIBRARIES))
-
-
-def object_hash(value: Any) -> str:
-    """Of a frame, an array or a model in memory."""
-    try:
-        return hashlib.sha256(pickle.dumps(value)).hexdigest()
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return type(value).__name__
+    return not (package == "fxsim" or package in sys.builtin_module_names or is_installed(file))
 
 
 class _Walk:
@@ -66,7 +62,8 @@ class _Walk:
         elif isinstance(value, set | frozenset):
             yield repr(sorted(map(repr, value)))  # their order differs between processes
         elif isinstance(value, list | tuple):
-            for item in value:
+            yield f"{len(value)} items"
+            for item in (*value, *self._own_class(value)):
                 yield from self.facts(item)
         elif isinstance(value, ModuleType):
             yield value.__name__
@@ -95,14 +92,20 @@ class _Walk:
         elif self._is_own(type(value).__module__) and hasattr(value, "__dict__"):
             yield from self.facts([type(value), vars(value)])
         else:
-            yield object_hash(value)
+            yield object_hash(value) or type(value).__name__
+            yield from self.facts(self._own_class(value))
+
+    def _own_class(self, value: Any) -> list[type]:
+        return [type(value)] if self._is_own(type(value).__module__) else []
 
     def _function(self, function: FunctionType) -> Iterator[str]:
         digest, names, paths = read_code(function.__code__)
         yield digest
         yield from self.facts([function.__defaults__, function.__kwdefaults__])
         for cell in function.__closure__ or ():
-            yield from self.facts(cell.cell_contents, names)
+            with suppress(ValueError):  # it was never assigned
+                yield from self.facts(cell.cell_contents, names)
+        yield from _imported_files(function.__code__)
         yield from self._named({name: function.__globals__.get(name) for name, *_ in paths}, names)
 
     def _named(self, scope: Mapping[str, Any], names: Collection[str]) -> Iterator[str]:
@@ -118,6 +121,19 @@ class _Walk:
 
     def _is_own(self, module: str) -> bool:
         return module.partition(".")[0] == self._package or is_users(module)
+
+
+def _imported_files(outer: CodeType) -> Iterator[str]:
+    """Hashes of the user's modules that a function imports only when it runs."""
+    steps = (step for code in nested_code(outer) for step in dis.get_instructions(code))
+    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+        with suppress(ImportError, ValueError):
+            # Finding a submodule imports its package, which a library's must be spared.
+            for spec in map(find_spec, dict.fromkeys([name.partition(".")[0], name])):
+                if spec is None or name.startswith("fxsim") or is_installed(spec.origin or ""):
+                    break
+                if spec.has_location:
+                    yield file_hash(Path(spec.origin or ""))
 
 
 def _is_written(name: str, member: Any) -> bool:

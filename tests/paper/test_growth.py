@@ -229,3 +229,39 @@ def test_a_split_is_checked_against_a_close_that_comes_after_a_resume(tmp_path):
     assert len(send(setup, tmp_path / "out", prices.filter(pl.col("time") <= at(10))).splits) == 1
     with pytest.raises(fxsim.DataError, match="AAA has a split of 4"):
         send(setup, tmp_path / "out", prices.filter(pl.col("time") > at(10)))
+
+
+class EachRowOnce(fxsim.Sleeve):
+    table: fxsim.Table
+
+    def arrays(self, n):
+        return {"done": np.zeros(len(self.table.times), bool)}
+
+    def on_bar(self, bar):
+        for row in np.flatnonzero(~self.done & (self.table.times[: len(self.done)] <= bar.time)):
+            self.done[row], bar.target[:] = True, self.table.values[row]
+
+
+@pytest.mark.parametrize("live", [True, False], ids=["pipe", "replay"])
+def test_state_for_each_row_grows_with_its_table(live, tmp_path):
+    prices, path, weights = bars(20), tmp_path / "prices.csv", tmp_path / "weights.csv"
+    setup = config(piped() if live else path, sleeves=[{"use": EachRowOnce(str(weights))}])
+    for rows, future in ((20, ""), (40, f"{at(15)},0,1\n")):
+        weights.write_text(f"time,AAA,BBB\n{at(2)},1,0\n{future}")
+        prices.head(rows).write_csv(path)
+        result = send(setup, tmp_path / "out", prices.head(rows))
+    assert_same(result, fxsim.run(config(path, sleeves=[{"use": EachRowOnce(str(weights))}])))
+    assert list(result.summary["positions"]) == ["BBB"]
+
+
+def test_state_for_each_row_grows_while_the_session_runs(tmp_path):
+    prices, weights = bars(20), tmp_path / "weights.csv"
+    weights.write_text(f"time,AAA,BBB\n{at(2)},1,0\n")
+    sleeves = [{"use": EachRowOnce(str(weights))}]
+    with Running(config(piped(), sleeves=sleeves), tmp_path / "out", pipe=True) as session:
+        session.send(json_lines(prices.head(20)))
+        session.reach(10)
+        append(weights, f"{at(15)},0,1\n".encode())
+        session.send(json_lines(prices.slice(20)))
+        result = session.result()
+    assert_same(result, fxsim.run(config(prices, sleeves=sleeves)))

@@ -414,3 +414,27 @@ def test_an_end_gives_the_results_up_to_a_plugins_error(tmp_path):
     end = {"run.end": fxsim.status(tmp_path)["time"]}
     result = fxsim.paper(setup, end, out=tmp_path, stdin=io.BytesIO(json_lines(prices)))
     assert_same(result, fxsim.run(config(prices, sleeves=[{"use": FailsLate()}]), end))
+
+
+class Sized(fxsim.Sleeve):
+    def __init__(self, size):
+        super().__init__()
+        self.size = size
+
+    def on_bar(self, bar):
+        bar.target[0] = self.size
+
+
+@pytest.mark.parametrize(
+    ("size", "patterns", "message"),
+    [(0.5, ["*", "A*"], "size was 0.25 and is now 0.5"), (0.25, ["A*", "*"], "the order of")],
+)
+def test_a_change_that_no_key_shows_is_refused(tmp_path, size, patterns, message):
+    def session(size, patterns):
+        lots = {pattern: {"lot": len(pattern)} for pattern in patterns}
+        fxsim.paper(config(bars(9), sleeves=[{"use": Sized(size)}], instruments=lots), out=tmp_path)
+
+    for _ in range(2):
+        session(0.25, ["*", "A*"])
+    with pytest.raises(fxsim.ConfigError, match=message):
+        session(size, patterns)

@@ -9,16 +9,25 @@ import pytest
 from research.cases import stocks, walk
 
 import fxsim
+from fxsim.runs.code_hashes import code_hashes
+from fxsim.runs.research.grid import dotted
 
 NOTEBOOK = """
+import multiprocessing
+from typing import NamedTuple
+
 import fxsim
 import pandas as pd
 
 SIZE = 0.5
+BASKETS = [[0, 1], [2]]
+DATED = pd.Series([1.0], pd.to_datetime(["2015-01-01"]))
 
-class Sizer:
+class Sizer(NamedTuple):
     def size(self):
-        return SIZE * 1.25
+        return SIZE * 1.25 / len(BASKETS[0]) * DATED.asof(pd.Timestamp("2016"))
+
+SIZER, LOCK = Sizer(), multiprocessing.Lock()
 
 class Mine(fxsim.Sleeve):
     signal: pd.DataFrame
@@ -30,13 +39,13 @@ class Mine(fxsim.Sleeve):
 
     @staticmethod
     def scale():
-        return Sizer().size() * helper.factor() * len({"a", "b", "c"}) / 3
+        return bool(LOCK) * SIZER.size() * helper.factor() * len({"a", "b", "c"}) / 3
 
     def on_bar(self, bar):
         bar.target[0] = self.scale() * self.boost * self.signal.iat[0, 0]
 
 sleeve = Mine(0.125)
-instruments = {"*": {"lot": 1}, "A*": {"lot": 100}}
+instruments = {"*": {"lot": 1}, "A*": {"lot": 7}}
 """
 HELPER = "def factor():\n    return 0.875\n"
 
@@ -53,13 +62,14 @@ def sweep(out, old="", new=""):
     ("old", "new"),
     [
         ("0.5", "0.4"),
+        ("[[0, 1], [2]]", "[[0], [1, 2]]"),
         ("1.25", "1.5"),
         ("0.75", "0.7"),
         ("0.125", "0.2"),
         ("0.875", "0.8"),
-        ('"*": {"lot": 1}, "A*": {"lot": 100}', '"A*": {"lot": 100}, "*": {"lot": 1}'),
+        ('"*": {"lot": 1}, "A*": {"lot": 7}', '"A*": {"lot": 7}, "*": {"lot": 1}'),
     ],
-    ids=["global", "helper class", "frame", "attribute", "helper module", "order of patterns"],
+    ids=["global", "nesting", "helper class", "frame", "attribute", "helper module", "order of patterns"],
 )
 def test_a_change_in_a_notebook_is_noticed(tmp_path, old, new):
     first = sweep(tmp_path)
@@ -85,3 +95,27 @@ def test_a_change_in_the_baselines_weights_is_noticed(tmp_path):
         fxsim.validate(config, baseline=hold(0.5), out=tmp_path, workers=1)
     with pytest.raises(fxsim.ConfigError, match="the data has changed"):
         fxsim.validate(config, baseline=hold(-0.5), out=tmp_path, workers=1)
+
+
+def test_a_module_that_a_method_imports_is_hashed(tmp_path, monkeypatch):
+    class Late(fxsim.Sleeve):
+        def on_bar(self, bar):
+            from late_helper import SIZE
+
+            bar.target[0] = SIZE
+
+    monkeypatch.syspath_prepend(tmp_path)
+    hashes = []
+    for size in (1, 1, 2):
+        (tmp_path / "late_helper.py").write_text(f"SIZE = {size}")
+        hashes.append(code_hashes([Late]))
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+def test_keys_may_be_quoted_in_part():
+    nested = {"sleeves.0": {"fast": 2}, "instruments": {"BRK.B": {"lot": 1}}, "sleeves.1.weights": {"A": 1}}
+    assert dotted(nested, whole=True) == {
+        "sleeves.0.fast": 2,
+        'instruments."BRK.B".lot': 1,
+        "sleeves.1.weights": {"A": 1},
+    }

@@ -40,6 +40,14 @@ class Memory:
                 del snapshot[path]
         return snapshot
 
+    def fits(self, snapshot: Snapshot) -> bool:
+        """Not if a plugin keeps state for each row or symbol of a table that has grown."""
+        return all(
+            snapshot[path].shape == array.shape
+            for path, array in self._as_built.items()
+            if path in snapshot and array.dtype.kind != "S"
+        )
+
 
 class Checkpoints:
     def __init__(self, journal: Journal) -> None:
@@ -70,14 +78,14 @@ class Checkpoints:
         return state
 
     def restore(self, memory: Memory) -> bool:
-        """Returns false if another release wrote the checkpoint. The simulation must then go through it all again."""
+        """Returns false if the checkpoint does not fit, as another release's may not. Then all must be repeated."""
         saved, fresh = unpack(self._journal.get("checkpoint") or b"{}\n"), memory.simulation.snapshot()
         if saved and np.array_equal(saved["fxsim"]["release"], self._release):
             paths = (
                 {path for path in each if not path.startswith("plugins.")}
                 for each in (saved["simulation"], fresh)
             )
-            if next(paths) == next(paths):
+            if next(paths) == next(paths) and memory.fits(saved["simulation"]):
                 try:
                     memory.simulation.restore(saved["simulation"])
                 except ConfigError:
@@ -85,8 +93,11 @@ class Checkpoints:
                 else:
                     load_generators(saved["generators"])
                     return True
-        load_generators(unpack(self._journal.get("origin") or b"")["generators"])
+        self.rewind_generators()
         return False
+
+    def rewind_generators(self) -> None:
+        load_generators(unpack(self._journal.get("origin") or b"")["generators"])
 
 
 def origin() -> dict[str, bytes]:

@@ -1,7 +1,5 @@
 """Refuses a plugin whose memory would not come back after a kill."""
 
-import hashlib
-import pickle
 import random
 from collections import deque
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from fxsim.engine.native.reach import Reach
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.simulation import Simulation
+from fxsim.runs.value_hashes import object_hash
 
 _DATA = (int, float, str, list, dict, set, deque, np.ndarray)
 _NUMBERS = (int, float, np.number, np.bool_)
@@ -86,7 +85,8 @@ class _Watched:
                 )
 
     def _digests(self) -> dict[str, object]:
-        return {name: _digest(value) for name, value in self._unsaved()}
+        """What cannot be hashed, such as a connection, counts by its identity."""
+        return {name: object_hash(value) or id(value) for name, value in self._unsaved()}
 
     def _unsaved(self) -> Iterator[tuple[str, Any]]:
         plugin = self._binding.plugin
@@ -122,11 +122,3 @@ def _alike(first: Any, second: Any) -> bool:
 
 def _is_ours(thing: Any) -> bool:
     return str(thing.__module__).startswith("fxsim.")
-
-
-def _digest(value: Any) -> object:
-    """The pickle is only hashed. What cannot be pickled, such as a connection, counts by its identity."""
-    try:
-        return hashlib.sha256(pickle.dumps(value)).digest()
-    except Exception:
-        return id(value)

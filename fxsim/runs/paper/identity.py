@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from glob import has_magic
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from fxsim.runs.catalog import BASES
 from fxsim.runs.code_hashes import code_hashes
 from fxsim.runs.config import Config
 from fxsim.runs.plan import Plan
+from fxsim.runs.value_hashes import is_model, set_by_hand
 
 START_AFRESH = "Put it back as it was, give another folder, or pass --overwrite to start again."
 _INSTRUMENT_FACTS = ("currency", "bar", "seven_day", "has_opens", "has_volume", "has_quotes")
@@ -25,6 +27,8 @@ _INSTRUMENT_FACTS = ("currency", "bar", "seven_day", "has_opens", "has_volume", 
 def config_identity(config: Config) -> dict[str, dict[str, str]]:
     settings = dict(_flattened(config.tables(), ""))
     settings.pop("run.end", None)  # a session may be given longer
+    if len(patterns := [key for key in config.instruments if has_magic(key)]) > 1:
+        settings["the order of [instruments]"] = ", ".join(patterns)
     return {"config": settings}
 
 
@@ -65,7 +69,8 @@ def _flattened(value: Any, key: str) -> Iterator[tuple[str, str]]:
         cls = type(value)
         given = {name: getattr(value, name) for name in parameters(cls)}
         yield key, cls.__name__
-        value = {name: each for name, each in given.items() if repr(each) != repr(getattr(cls, name, ...))}
+        changed = {name: each for name, each in given.items() if repr(each) != repr(getattr(cls, name, ...))}
+        value = changed if hasattr(value, "load") else changed | set_by_hand(value)
     if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
         value = dict(enumerate(value))
     if isinstance(value, Mapping):
@@ -83,6 +88,8 @@ def _plain(value: Any) -> Any:
         return sorted(map(str, value))
     if hasattr(value, "isoformat") or isinstance(value, Path | Plugin):
         return str(value)
+    if is_model(value):
+        return f"<Model {value.digest()[:16]}>"
     return f"<{type(value).__name__}>"  # a table, whose rows are checked apart
 
 

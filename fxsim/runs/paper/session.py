@@ -79,20 +79,25 @@ class Session:
             )
         self.feed.check_past(status["instant"])
         if not self._checkpoints.restore(self._memory):
-            log.info("Another release of fxsim wrote this journal, so its bars are gone through again.")
+            log.info("fxsim or a table has changed, so the session's bars are gone through again.")
         self._guard = Guard(simulation)
         self._batches = self.feed.batches(simulation)
-        while simulation.state.clock.steps < status["steps"] and (batch := next(self._batches, None)):
-            simulation.feed(batch)
-            simulation.step(status["steps"] - simulation.state.clock.steps)
-            self._written.clear()
-            if simulation.rows.row < len(batch):
-                self._batches = chain([batch], self._batches)
-                break
+        self._batches = chain(self._repeat(self._batches, status["steps"]), self._batches)
         self._refuse_drift(status)
         self._checkpoint(self._description())
         if status["steps"]:
             log.info("Resuming after %s.", format_instant(status["instant"]))
+
+    def _repeat(self, batches: Iterator[Batch | None], steps: int) -> list[Batch]:
+        """In silence, up to that many steps. Returns any batch that is left part way."""
+        simulation = self.simulation
+        while simulation.state.clock.steps < steps and (batch := next(batches, None)):
+            simulation.feed(batch)
+            simulation.step(steps - simulation.state.clock.steps)
+            self._written.clear()
+            if simulation.rows.row < len(batch):
+                return [batch]
+        return []
 
     def _refuse_drift(self, then: dict[str, Any]) -> None:
         now = orjson.loads(orjson.dumps(self._view.now()))
@@ -132,8 +137,13 @@ class Session:
     def _rebuild(self) -> None:
         self._guard.check()
         snapshot, generators = self._memory.take(), save_generators()
+        steps = self.simulation.state.clock.steps
         self._build()
-        self.simulation.restore(snapshot)
+        if self._memory.fits(snapshot):
+            self.simulation.restore(snapshot)
+        else:
+            self._checkpoints.rewind_generators()
+            self._repeat(self.feed.history(), steps)
         load_generators(generators)
         self._guard = Guard(self.simulation)
         self._checkpoint()

@@ -6,21 +6,19 @@ import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping
-from datetime import date
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 from fxsim.engine.blueprint import Blueprint
-from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
+from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.feeds.files import file_hash
 from fxsim.runs.catalog import BASES, BUILT_IN, installed, split_file_use
-from fxsim.runs.code_hashes import code_hashes, is_users, object_hash
+from fxsim.runs.code_hashes import code_hashes, is_users
 from fxsim.runs.config import Config
 from fxsim.runs.folder import finite, to_json
 from fxsim.runs.research.bench import Bench
-
-_PLAIN = int | float | str | Path | date | None
+from fxsim.runs.value_hashes import PLAIN, object_hash, set_by_hand
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -93,20 +91,14 @@ def content_hashes(
     for number, (key, value) in enumerate(values):
         if isinstance(value, Plugin):
             code.append(type(value))
-            if attributes := _set_by_hand(value):
-                plugins[f"{key} ({number})"] = digest(attributes)
+            if attributes := set_by_hand(value):
+                plugins[f"{key} ({number})"] = digest(repr(attributes))
         elif isinstance(value, FunctionType):
             code.append(value)
-        elif not isinstance(value, _PLAIN | Iterator | range):
+        elif not isinstance(value, PLAIN | Iterator | range):
             code += [type(value)] if is_users(type(value).__module__) else []
-            data[f"{key} ({number})"] = object_hash(value)
+            data[f"{key} ({number})"] = object_hash(value) or type(value).__name__
     return {"data_hashes": data, "plugin_hashes": plugins | code_hashes(code)}
-
-
-def _set_by_hand(plugin: Plugin) -> list[Any]:
-    """The plain values in attributes that are not parameters, and so are not in the config."""
-    others = {name: each for name, each in vars(plugin).items() if name not in parameters(type(plugin))}
-    return [leaf for leaf in leaves(others) if isinstance(leaf[1], _PLAIN)]
 
 
 def _label(config: Config, path: Path) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.kernels.checks import whole_number
-from fxsim.runs.keys import parse_value
+from fxsim.runs.keys import LISTS, parse_value
 from fxsim.runs.research.files import digest
 
 MOST_TRIALS = 1_000_000
@@ -66,15 +66,21 @@ class Grid:
         return {key: places[key] for key in self.axes}
 
 
-def dotted(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def dotted(tables: Mapping[str, Any], prefix: str = "", *, whole: bool = False) -> dict[str, Any]:
     """TOML reads an unquoted dotted key as tables within tables. This joins them again.
 
-    The value of a key that was quoted stays whole.
+    With `whole`, a table under a key that was quoted to its end is a value.
     """
     flat: dict[str, Any] = {}
     for key, value in tables.items():
-        name, is_path = f"{prefix}{key}", isinstance(value, Mapping) and value and "." not in str(key)
-        flat |= dotted(value, f"{name}.") if is_path else {name: value}
+        is_quoted, is_symbol = "." in str(key), prefix == "instruments."
+        name = (
+            f'{prefix}"{key}"' if is_quoted and is_symbol and isinstance(value, Mapping) else f"{prefix}{key}"
+        )
+        is_entry = name.partition(".")[0] in LISTS and name.count(".") == 1
+        is_value = whole and is_quoted and not (is_symbol or is_entry)
+        is_path = isinstance(value, Mapping) and value and not is_value
+        flat |= dotted(value, f"{name}.", whole=whole) if is_path else {name: value}
     return flat
 
 

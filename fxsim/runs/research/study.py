@@ -201,7 +201,7 @@ def _changed(config: Config, spec: StudySpec, arm: Arm, changes: Mapping[str, An
 
 def _keys_of(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Without quotes, TOML does not tell a new table for a parameter from a change to one of its items."""
-    flat = dotted(changes)
+    flat = dotted(changes, whole=True)
     for key, (kind, entry, name) in parameters_among(flat.keys() - changes.keys()).items():
         if "." in (inner := name.removeprefix("options.")):
             whole = f"{kind}.{entry}.{inner.partition('.')[0]}"
