@@ -14,6 +14,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import Scope, Table
+from fxsim.engine.settings import NOT_A_NUMBER, took_flag_for_number
 
 _IMMUTABLE = frozenset({bool, int, float, str, type(None)})
 
@@ -182,7 +183,10 @@ def _checked(cls: type[Plugin], name: str, kind: Any, value: Any) -> Any:
     if type(value) is kind or is_default or name in table_parameters(cls):
         return value
     try:
-        return adapter(cls, name).validate_python(value)
+        checked = adapter(cls, name).validate_python(value)
     except ValidationError as error:
         reasons = dict.fromkeys(each["msg"].removeprefix("Value error, ") for each in error.errors())
         raise ConfigError(f"{cls.__name__}: {name} = {value!r} is not valid. {'; '.join(reasons)}") from None
+    if took_flag_for_number(value, checked):
+        raise ConfigError(f"{cls.__name__}: {name} = {value!r} is not valid: {NOT_A_NUMBER}.")
+    return checked

@@ -36,9 +36,10 @@ def code_hashes(roots: Iterable[Any]) -> dict[str, str]:
     facts: dict[str, list[str]] = {}
     for root in dict.fromkeys(roots):
         bases = root.__mro__[:-1] if isinstance(root, type) else [root]
-        for each in (each for each in bases if not each.__module__.startswith(("fxsim.", "fxsim_plugin_"))):
-            label = f"{'class' if isinstance(each, type) else 'function'} {each.__name__}"
-            facts.setdefault(label, []).extend(_Walk(each.__module__).facts(each))
+        for each in bases:
+            if not (module := each.__module__ or "").startswith(("fxsim.", "fxsim_plugin_")):
+                label = f"{'class' if isinstance(each, type) else 'function'} {each.__name__}"
+                facts.setdefault(label, []).extend(_Walk(module).facts(each))
     return {label: hashlib.sha256(repr(each).encode()).hexdigest() for label, each in facts.items() if each}
 
 

@@ -22,16 +22,8 @@ warnings.filterwarnings("ignore", 'Field name "validate" in "Config"')
 
 LARGEST_CONFIG = 8_000_000  # bytes
 
-
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool | np.bool_):
-        raise ValueError("give a number, not true or false")
-    return value
-
-
-Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)]
-Fraction = Annotated[float, Field(gt=0, le=1), BeforeValidator(_not_a_flag)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
 Currency = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{2,12}$"), AfterValidator(str.upper)]
 
 
@@ -78,15 +70,15 @@ class InstrumentSpec(Settings):
 
     currency: Currency | None = None
     multiplier: Positive = 1.0
-    lot: Annotated[float, Field(ge=0), BeforeValidator(_not_a_flag)] = 0.0
+    lot: Annotated[float, Field(ge=0)] = 0.0
     pip: Positive | None = None
     leverage: Positive | None = None
     funded: bool | None = None
     borrow_fee: Annotated[Rate, Field(ge=0)] = 0.0
     swap_long: Rate | None = None
     swap_short: Rate | None = None
-    swap_long_pips: Number | None = None
-    swap_short_pips: Number | None = None
+    swap_long_pips: float | None = None
+    swap_short_pips: float | None = None
     swap_rates: str | None = None
     swap_markup: Annotated[Rate, Field(ge=0)] = 0.0
     triple_day: Literal["monday", "tuesday", "wednesday", "thursday", "friday"] | None = None

@@ -336,3 +336,8 @@ def test_a_change_goes_through_a_plugins_own_init_or_is_refused():
     config.sleeves[0].use.weight = 1.0
     with pytest.raises(fxsim.ConfigError, match="cannot be run again with the change to 'parts'"):
         fxsim.run(config, {"sleeves.0.parts": 5})
+
+
+def test_true_is_not_taken_for_a_number():
+    with pytest.raises(fxsim.ConfigError, match="bps = True is not valid"):
+        fxsim.Fee(bps=True)

@@ -18,12 +18,13 @@ from fxsim.engine.errors import ConfigError
 from fxsim.engine.events import Event
 from fxsim.engine.plugins.base import parameters
 from fxsim.runs.backtest import provenance, resolved_config
-from fxsim.runs.code_hashes import code_hashes, object_hash
+from fxsim.runs.code_hashes import code_hashes
 from fxsim.runs.config import Config
 from fxsim.runs.folder import to_json
 from fxsim.runs.plan import Plan
 from fxsim.runs.training.fitting import FitTask
 from fxsim.runs.training.setting import Setting, agent_key
+from fxsim.runs.value_hashes import object_hash
 from fxsim.strategies.learning.episodes import Runner, Timeline, Window
 from fxsim.strategies.learning.log import Trained
 from fxsim.strategies.learning.model import Actor, Model, ModelCard, TrainingRow
@@ -165,11 +166,11 @@ def _own_code(plugins: Sequence[Any]) -> dict[str, str]:
     return code_hashes([*map(type, plugins), *functions])
 
 
-def _held_in_memory(plugins: Sequence[Any]) -> list[str]:
+def _held_in_memory(plugins: Sequence[Any]) -> list[str | None]:
     """The config's JSON gives only the types of these parameters."""
     values = [getattr(plugin, name) for plugin in plugins for name in parameters(type(plugin))]
     return [
-        each.digest() if isinstance(each, Model) else object_hash(each)
+        object_hash(each)
         for each in values
         if isinstance(each, Model | np.ndarray) or hasattr(each, "to_numpy")
     ]
