@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, field_validator
 
 NOT_A_NUMBER = "give a number, not true or false"
@@ -10,7 +11,7 @@ NOT_A_NUMBER = "give a number, not true or false"
 
 def took_flag_for_number(given: Any, checked: Any) -> bool:
     """pydantic reads `true` as 1, which is a slip for a sum of cash or a fee."""
-    return isinstance(given, bool) and type(checked) in (int, float)
+    return isinstance(given, bool | np.bool_) and type(checked) in (int, float)
 
 
 class Settings(BaseModel):

@@ -15,6 +15,7 @@ from fxsim.strategies.allocation import Days, Volatility, marks_in, scale_to_vol
 Rule = Literal["equal_weight", "inverse_volatility", "best_sharpe", "target_vol", "cash"]
 RULES: tuple[Rule, ...] = get_args(Rule)
 EQUAL_WEIGHT, INVERSE_VOLATILITY, BEST_SHARPE, TARGET_VOL, CASH = range(5)
+TIE = 1e-6  # in a daily Sharpe ratio: rules that differ only in scale score alike, up to rounding
 
 
 @compiled
@@ -71,7 +72,7 @@ class Selector(Policy):
         best, best_score = 0, -math.inf
         for rule in range(len(self.kinds)):
             score = self.score(rule)
-            if score > best_score:
+            if score > best_score + TIE:
                 best, best_score = rule, score
         return best
 
@@ -102,7 +103,7 @@ class Selector(Policy):
         for k in range(book.n):
             allocation[k] = book.allocation[k] if kind == TARGET_VOL else 0.0 if kind == CASH else 1 / book.n
             total += _calm(book.volatility[k])
-            if book.sharpe[k] > (book.sharpe[best] if best >= 0 else -math.inf):
+            if book.sharpe[k] > (book.sharpe[best] + TIE if best >= 0 else -math.inf):
                 best = k
         if kind == TARGET_VOL:
             scale_to_volatility(allocation, book.past, self.daily_target)

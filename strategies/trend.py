@@ -7,7 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fxsim.engine.api import DAY, Bar, Feature, Sleeve, Window, compiled, returns, sma, volatility
+from fxsim.engine.api import (
+    DAY,
+    Bar,
+    ConfigError,
+    Feature,
+    Sleeve,
+    Window,
+    compiled,
+    returns,
+    sma,
+    volatility,
+)
 from fxsim.engine.arrays import F64
 from fxsim.engine.durations import YEAR
 from fxsim.engine.plugins.scope import Instrument
@@ -55,9 +66,12 @@ class Tsmom(Sleeve):
         return {"scales": np.sqrt(252 / periods)}
 
     def _returns_a_year(self, instrument: Instrument) -> float:
-        """Within a day, only in proportion to the others'."""
-        length = max(instrument.bar, DAY if self.by_day else 1)
-        return 252 if length == DAY and not instrument.seven_day else YEAR / length
+        length = max(instrument.bar, DAY) if self.by_day else instrument.bar
+        if length >= DAY:
+            return 252 if length == DAY and not instrument.seven_day else YEAR / length
+        if any(each.bar != length for each in self.scope.instruments):
+            raise ConfigError("its instruments' bars differ, so give `volatility_window` as a duration.")
+        return 252  # any number, as it is the same for all
 
     def on_bar(self, bar: Bar) -> None:
         total = 0.0

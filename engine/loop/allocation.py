@@ -14,6 +14,7 @@ from fxsim.engine.loop.targets import await_prices
 from fxsim.engine.loop.views import advance_features
 
 TRACE = 1e-150  # stands for an allocation of nothing, to learn what a policy would multiply it by
+NOTHING = 1e-100  # more than any trace becomes
 
 
 def observe_sleeves(state: State, clock: Clock) -> None:
@@ -75,10 +76,10 @@ def _apply(clock: Clock, allocator: Allocator, policy: Policy, due: bool) -> Non
     for k in range(len(current)):
         if not 0.0 <= policy.allocation[k] < math.inf:
             fail(clock, BAD_ALLOCATION, policy.call.plugin, k)
-        holds |= policy.allocation[k] > 0.0 and policy.given[k] == 0.0  # no scaling does that
+        holds |= policy.allocation[k] > NOTHING and policy.given[k] <= TRACE  # no scaling does that
     if holds:
         for k in range(len(current)):
-            current[k] = policy.allocation[k]
+            current[k] = policy.allocation[k] if policy.allocation[k] > NOTHING else 0.0
     else:
         _scale_as_before(policy, current)
 

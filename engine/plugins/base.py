@@ -187,6 +187,6 @@ def _checked(cls: type[Plugin], name: str, kind: Any, value: Any) -> Any:
     except ValidationError as error:
         reasons = dict.fromkeys(each["msg"].removeprefix("Value error, ") for each in error.errors())
         raise ConfigError(f"{cls.__name__}: {name} = {value!r} is not valid. {'; '.join(reasons)}") from None
-    if took_flag_for_number(value, checked):
+    if took_flag_for_number(value, checked) and value is not getattr(cls, name, ...):
         raise ConfigError(f"{cls.__name__}: {name} = {value!r} is not valid: {NOT_A_NUMBER}.")
     return checked

@@ -67,7 +67,10 @@ class Wiring:
 
     def outputs(self, plugin: Stage, who: str, place: Place, days: Place | None = None) -> dict[str, F64]:
         """Build a plugin's features. `days` stands in for "1d" bars, for a policy."""
-        if days:
+        if days:  # policies share none, since a walk-forward hands over some policies and not others
+            records = id(place.view), id(days.view)
+            self._built = {key: each for key, each in self._built.items() if key[0] not in records}
+            self._longer = {key: each for key, each in self._longer.items() if key[0] not in records}
             self._longer[id(place.view), DAY] = days
         with blamed(who, "in `features`"):
             asked = plugin.features()

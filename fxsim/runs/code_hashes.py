@@ -125,16 +125,18 @@ class _Walk:
 
 
 def _imported_files(outer: CodeType) -> Iterator[str]:
-    """Hashes of the user's modules that a function imports only when it runs."""
+    """Hashes of the user's modules and packages that a function imports only when it runs."""
     steps = (step for code in nested_code(outer) for step in dis.get_instructions(code))
-    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+    for package in (step.argval.partition(".")[0] for step in steps if step.opname == "IMPORT_NAME"):
         with suppress(ImportError, ValueError):
-            # Finding a submodule imports its package, which a library's must be spared.
-            for spec in map(find_spec, dict.fromkeys([name.partition(".")[0], name])):
-                if spec is None or name.startswith("fxsim") or is_installed(spec.origin or ""):
-                    break
-                if spec.has_location:
-                    yield file_hash(Path(spec.origin or ""))
+            if package != "fxsim" and (spec := find_spec(package)):
+                folders = map(Path, spec.submodule_search_locations or ())
+                files = [
+                    file for each in folders if not is_installed(str(each)) for file in each.rglob("*.py")
+                ]
+                if spec.has_location and not is_installed(spec.origin or ""):
+                    files.append(Path(spec.origin or ""))
+                yield from map(file_hash, sorted(files))
 
 
 def _is_written(name: str, member: Any) -> bool:

@@ -2,8 +2,10 @@
 
 import datetime
 import json
+import os
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -121,14 +123,34 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
         for path in (folder / each.name for each in stage.iterdir()):
             if path.exists() and path not in replaced:
                 raise ConfigError(f"The results would replace {path}, which fxsim did not write. Move it.")
-        for path in replaced:
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        for path in sorted(stage.iterdir(), key=lambda path: path.name == MANIFEST):
-            path.replace(folder / path.name)
+        _swap(replaced, stage, folder)
     finally:
         shutil.rmtree(stage)
         if not existed and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def _swap(replaced: list[Path], stage: Path, folder: Path) -> None:
+    """By renaming alone, which Ctrl-C does not cut short. No manifest ever lists a mix of old and new."""
+    new = sorted(stage.iterdir(), key=lambda path: path.name == MANIFEST)
+    old = Path(tempfile.mkdtemp(prefix=".earlier-", dir=stage))
+    moves = deque(
+        (path, old / path.name) for path in sorted(replaced, key=lambda path: path.name != MANIFEST)
+    )
+    moves += ((path, folder / path.name) for path in new)
+
+    def go_on() -> None:
+        while moves:
+            source, target = moves[0]
+            if os.path.lexists(source):
+                source.replace(target)
+            moves.popleft()
+
+    try:
+        go_on()
+    except KeyboardInterrupt:
+        go_on()
+        raise
 
 
 class TableWriter:

@@ -1,5 +1,6 @@
 """Changing the parameters of a plugin that was made in Python."""
 
+import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,18 +16,17 @@ def with_changes(plugin: Plugin, changes: Mapping[str, Any]) -> Plugin:
     own = [name for name in changes if name not in cls._reserved]
     if cls.__init__ is Plugin.__init__ or not own:
         return changed
-    before, after = (
-        {
-            name: value
-            for name in parameters(cls).keys() - cls._reserved
-            if (value := getattr(each, name)) is not getattr(cls, name, ...)
-        }
-        for each in (plugin, changed)
-    )
-    reserved = {name: getattr(changed, name) for name in cls._reserved}
+    accepted = inspect.signature(cls.__init__).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in accepted.values())
+    names = [
+        name for name in parameters(cls) if name not in cls._reserved and (takes_any or name in accepted)
+    ]
+    before, after = ({name: getattr(each, name) for name in names} for each in (plugin, changed))
     with suppress(TypeError):
         if _contents(cls(**before)) == _contents(plugin):
-            return cls(**after)._with(reserved)
+            remade = cls(**after)._with({name: getattr(changed, name) for name in cls._reserved})
+            if all(_contents(remade)[name] == _contents(changed)[name] for name in own):
+                return remade
     raise ConfigError(
         f"{cls.__name__} has its own __init__, which cannot be run again with the change to '{own[0]}'. "
         "Work out what depends on parameters in `arrays` or `features` instead."

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fxsim.engine.kernels.containers import is_a
-from fxsim.engine.plugins.base import Plugin, attributes
+from fxsim.engine.plugins.base import Plugin, parameters
 
 PLAIN = int | float | str | Path | date | None
 
@@ -35,7 +35,8 @@ class _ContentPickler(pickle.Pickler):
         if is_model(value):
             return str, (value.digest(),)
         if any(is_a(value, "pandas", kind) for kind in ("DataFrame", "Series", "Index")):
-            labels = value.columns.tolist() if value.ndim == 2 else value.name
+            labels = value.dtypes.to_dict() if value.ndim == 2 else (value.name, value.dtype)
+            labels = labels, getattr(value, "index", value).dtype  # which has the zone
             try:
                 rows = sys.modules["pandas"].util.hash_pandas_object(value).to_numpy()
             except TypeError:  # its cells are lists, say
@@ -45,12 +46,13 @@ class _ContentPickler(pickle.Pickler):
 
 
 def set_by_hand(plugin: Plugin) -> dict[str, Any]:
-    """Its attributes that hold plain values and are not annotated, so that no config shows them."""
-    known = attributes(type(plugin))
-    return {name: each for name, each in vars(plugin).items() if name not in known and _is_plain(each)}
+    """The plain values in its attributes that no config shows, being neither parameters nor as on its class."""
+    cls = type(plugin)
+    own = {name: _plain_parts(each) for name, each in vars(plugin).items() if name not in parameters(cls)}
+    return {name: each for name, each in own.items() if each != _plain_parts(getattr(cls, name, ...))}
 
 
-def _is_plain(value: Any) -> bool:
+def _plain_parts(value: Any) -> Any:
     if isinstance(value, Mapping | list | tuple):
-        return all(map(_is_plain, value.items() if isinstance(value, Mapping) else value))
-    return isinstance(value, PLAIN)
+        return list(map(_plain_parts, value.items() if isinstance(value, Mapping) else value))
+    return value if isinstance(value, PLAIN) else "..."

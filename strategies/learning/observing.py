@@ -3,6 +3,8 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date, time, timedelta
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -175,6 +177,10 @@ def _as_json(value: Any) -> Any:
         return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    if isinstance(value, date | time | timedelta | Path):
+        return str(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)

@@ -6,6 +6,7 @@ from support import bars, closes, random_bars, script, stocks, trades
 
 import fxsim
 from fxsim.runs.plan import Plan
+from fxsim.runs.remaking import with_changes
 
 both_ways = pytest.mark.parametrize("mark", [lambda cls: cls, fxsim.compiled], ids=["plain", "compiled"])
 PAIR = closes(A=[10, 10, 10, 10], B=[20, 20, 20, 20])
@@ -341,3 +342,14 @@ def test_a_change_goes_through_a_plugins_own_init_or_is_refused():
 def test_true_is_not_taken_for_a_number():
     with pytest.raises(fxsim.ConfigError, match="bps = True is not valid"):
         fxsim.Fee(bps=True)
+
+
+def test_an_inits_own_default_does_not_replace_a_change():
+    class Slow(fxsim.SmaCross):
+        def __init__(self, fast=50, **values):
+            super().__init__(fast=fast, **values)
+            self.slow = 4 * fast
+
+    assert vars(with_changes(Slow(), {"fast": 20})).items() >= {"fast": 20, "slow": 80}.items()
+    with pytest.raises(fxsim.ConfigError, match="the change to 'slow'"):
+        with_changes(Slow(), {"slow": 90})

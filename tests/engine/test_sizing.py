@@ -150,3 +150,14 @@ def test_a_slower_policy_carries_its_decision_over_a_faster_ones(daily, monthly,
     sleeves = [fxsim.BuyHold(symbols=each, name=each) for each in "AB"]
     result = stocks(closes(A=[1, 1], B=[1, 1]), sleeves, policies=[allocate(*daily), monthly])
     assert result.allocations["allocation"].to_list()[2:] == near(second_day)
+
+
+def test_a_policy_that_multiplies_may_still_fund_a_sleeve_that_had_nothing():
+    class Park(Tilt):
+        def decide(self, book):
+            super().decide(book)
+            book.allocation[1] += 0.25
+
+    sleeves = [fxsim.BuyHold(symbols=x, name=x, allocation=part) for x, part in (("A", 1), ("B", 0))]
+    result = stocks(closes(A=[1], B=[1]), sleeves, policies=Park())
+    assert result.allocations["allocation"].to_list() == [0.5, 0.25]

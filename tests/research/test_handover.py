@@ -245,3 +245,13 @@ def test_a_window_without_bars_gives_way_to_the_next():
     changes = [{"sleeves.0.weight": weight} for weight in (0.1, 0.2, 0.3)]
     run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-13", "2024-01-14"], changes))
     assert (run.summary["positions"], run.summary["fills"]) == ({"A": 30}, 2)
+
+
+def test_a_policy_that_does_nothing_changes_no_handover():
+    def returns(*idle):
+        policies = [fxsim.TargetVol(0.05, 20), *idle]
+        bench = Bench(stocks(walk(1, 200), fxsim.SmaCross(2, 9), policies=policies))
+        changes = [{}, {"sleeves.0.slow": 30, "policies.0.target": 0.04}]
+        return stitch(bench, legs(bench, ["2015-03-02", "2015-06-01"], changes)).returns.tolist()
+
+    assert returns(fxsim.TargetVol(2.0, 20, name="idle")) == returns()

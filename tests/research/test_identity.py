@@ -31,20 +31,21 @@ SIZER, LOCK = Sizer(), multiprocessing.Lock()
 
 class Mine(fxsim.Sleeve):
     signal: pd.DataFrame
-    weight: float = 1.0
+    _weight: float = 1.0
 
     def __init__(self, boost):
         super().__init__(signal=pd.DataFrame({"x": [0.75]}))
-        self.boost = boost
+        self.boost = {"by": boost, "spare": object()}
 
     @staticmethod
     def scale():
         return bool(LOCK) * SIZER.size() * helper.factor() * len({"a", "b", "c"}) / 3
 
     def on_bar(self, bar):
-        bar.target[0] = self.scale() * self.boost * self.signal.iat[0, 0]
+        bar.target[0] = self.scale() * self._weight * self.boost["by"] * self.signal.iat[0, 0]
 
 sleeve = Mine(0.125)
+sleeve._weight = 1.75
 instruments = {"*": {"lot": 1}, "A*": {"lot": 7}}
 """
 HELPER = "def factor():\n    return 0.875\n"
@@ -66,10 +67,20 @@ def sweep(out, old="", new=""):
         ("1.25", "1.5"),
         ("0.75", "0.7"),
         ("0.125", "0.2"),
+        ("1.75", "2"),
         ("0.875", "0.8"),
         ('"*": {"lot": 1}, "A*": {"lot": 7}', '"A*": {"lot": 7}, "*": {"lot": 1}'),
     ],
-    ids=["global", "nesting", "helper class", "frame", "attribute", "helper module", "order of patterns"],
+    ids=[
+        "global",
+        "nesting",
+        "helper class",
+        "frame",
+        "attribute",
+        "private",
+        "helper module",
+        "order of patterns",
+    ],
 )
 def test_a_change_in_a_notebook_is_noticed(tmp_path, old, new):
     first = sweep(tmp_path)
@@ -100,14 +111,15 @@ def test_a_change_in_the_baselines_weights_is_noticed(tmp_path):
 def test_a_module_that_a_method_imports_is_hashed(tmp_path, monkeypatch):
     class Late(fxsim.Sleeve):
         def on_bar(self, bar):
-            from late_helper import SIZE
+            from late_helpers import sizing
 
-            bar.target[0] = SIZE
+            bar.target[0] = sizing.SIZE
 
     monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "late_helpers").mkdir()
     hashes = []
     for size in (1, 1, 2):
-        (tmp_path / "late_helper.py").write_text(f"SIZE = {size}")
+        (tmp_path / "late_helpers" / "sizing.py").write_text(f"SIZE = {size}")
         hashes.append(code_hashes([Late]))
     assert hashes[0] == hashes[1] != hashes[2]
 

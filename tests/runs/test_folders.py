@@ -1,10 +1,11 @@
 import hashlib
+import itertools
 import json
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support import closes, near, script
+from support import bars, closes, near, script
 
 import fxsim
 from fxsim.runs.result import TABLES
@@ -76,3 +77,23 @@ def test_a_users_file_is_kept_though_new_results_have_one_of_its_name(project):
 )
 def test_load_opens_whatever_a_command_wrote(name, kind):
     assert isinstance(fxsim.load(Path(__file__).parents[1] / "stored" / name), getattr(fxsim, kind))
+
+
+@pytest.mark.parametrize("moves", [0, 3, 25])
+def test_ctrl_c_while_results_are_swapped_leaves_the_new_ones_whole(tmp_path, monkeypatch, moves):
+    config, replace, count = (
+        fxsim.configure(bars(1, 1, 2), "buy_hold", cash=1),
+        Path.replace,
+        itertools.count(),
+    )
+    fxsim.run(config, out=tmp_path)
+
+    def interrupted(source, target):
+        replace(source, target)
+        if next(count) == moves:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fxsim.run(config, {"account.cash": 5}, out=tmp_path, overwrite=True)
+    assert fxsim.load(tmp_path).equity["equity"][-1] == fxsim.load(tmp_path).summary["final_equity"] == 10

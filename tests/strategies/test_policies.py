@@ -190,3 +190,11 @@ def test_inverse_volatility_gives_nothing_to_a_sleeve_that_only_earns_interest()
     selector = fxsim.Selector(["inverse_volatility"], window=20)
     found = run(CLOSES, sleeves, policies=selector, cash_rate=0.02).allocations
     assert found.allocation.tolist()[-200:] == [1, 0] * 100
+
+
+@pytest.mark.parametrize("cash_rate", [0, 1e-12, 1e-9])
+def test_rules_that_differ_only_in_scale_tie(cash_rate):
+    sleeves = [SLEEVES[0], fxsim.BuyHold({"B": 0.0}, name="idle", symbols="B")]
+    selector = fxsim.Selector(["equal_weight", "inverse_volatility"], window=20, hold_period=1)
+    rules = run(CLOSES, sleeves, policies=selector, cash_rate=cash_rate).allocations.rule
+    assert set(rules[100:]) == {0}

@@ -144,6 +144,7 @@ class Session:
         else:
             self._checkpoints.rewind_generators()
             self._repeat(self.feed.history(), steps)
+            self._refuse_drift(self._journal.get_json("status"))
         load_generators(generators)
         self._guard = Guard(self.simulation)
         self._checkpoint()
