@@ -18,6 +18,7 @@ _SHOWN_SYMBOLS = 40
 @click.option("--series/--prices", default=None, help="Read it as a series, or as prices.")
 @click.option("--column", metavar="NAME", help="A series' column of values.")
 @click.option("--by", metavar="NAME", help="A series' column of keys.")
+@click.option("--period", metavar="LENGTH", help="What a series' dated row covers: 1d, or months.")
 @click.option("--lag", metavar="LENGTH", help="Added to when a series' rows are known.")
 @click.option("--unit", type=click.Choice(["percent", "fraction"]), help="Of a series' values.")
 @click.option("--release", metavar="NAME", help="A series' column that marks news before the open.")

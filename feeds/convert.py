@@ -42,6 +42,8 @@ def write_series(series: Series, path: Path) -> None:
     if series.keys:
         columns.append(pl.Series("symbol", series.keys).gather(series.key))
     facts = {"column": series.column, "dated": series.day is not None, "unit": series.unit and "fraction"}
+    if series.returns:
+        facts["returns"] = True
     _write([pl.DataFrame([*columns, pl.Series("value", series.value)])], path, {}, facts)
 
 

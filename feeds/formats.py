@@ -35,6 +35,7 @@ class Format:
     missing: tuple[float, ...] = ()
     one_table: bool = False  # other tables follow the first, which alone is read
     series: bool = False  # holds rates or returns more often than prices
+    returns: bool = False  # even its interest is each period's return, not a rate a year
     by: str | None = None
     where: Mapping[str, str] = field(default_factory=dict)  # for tables that have the column and no quotes
     note: str = ""
@@ -197,6 +198,7 @@ FORMATS = (
         title=r"This file was created .*using the \d{6} \w+ database",
         missing=(-99.99, -999),
         one_table=True,
+        returns=True,
         series=True,
     ),
     Format(

@@ -72,6 +72,9 @@ class PandasFrame(Frame):
         self._types = frame.dtypes.tolist()
         types = [*(level.dtype for level in levels), *self._types]
         self.period_ends = [at for at, kind in enumerate(types) if kind.kind == "O" and _spans_days(kind)]
+        self.pandas_weeks = [
+            at for at, level in enumerate(levels) if "W-" in (getattr(level, "freqstr", None) or "")
+        ]
         self.zones = {at: _zone_names(kind.tz) for at, kind in enumerate(types) if getattr(kind, "tz", None)}
         kinds += [
             "number" if kind.kind in "fiu" else kind_of_column(_from_pandas(frame.iloc[:1000, at]))

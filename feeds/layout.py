@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from fxsim.engine.errors import ConfigError, DataError, suggestion
 from fxsim.feeds.formats import FORMATS, PLAIN, Format, bare_names, find_format, recognise
 from fxsim.feeds.names import PARTS, ROLES, SPLITS, VALUES, find_roles, is_index, key_of, role_of, split_owner
-from fxsim.feeds.numbers import has_ratios
+from fxsim.feeds.numbers import has_ratios, to_numbers
 from fxsim.feeds.specs import DataSpec, FileSpec, SeriesSpec
 from fxsim.feeds.tables import Table
 
-_TICKERS = ("BID", "CODE", "DATA", "DAY", "DT", "MID", "PX", "SIZE", "SYM", "TIC", "TS", "VOL")
+_CALENDAR = ("year", "quarter", "month", "week", "weekday", "dayofweek", "dayofyear")
+_TICKERS = ("ASK", "BID", "CODE", "DATA", "DAY", "DT", "MID", "PX", "SIZE", "SYM", "TIC", "TS", "VOL")
 
 
 class NotPricesError(DataError):
@@ -33,7 +34,7 @@ class Layout:
     matrices: dict[str, list[int]] = field(default_factory=dict)
     symbols: list[str] = field(default_factory=list)
     where: dict[int, object] = field(default_factory=dict)
-    ignored: list[str] = field(default_factory=list)  # a wide table's columns of text
+    ignored: list[str] = field(default_factory=list)  # a wide table's columns of text, and parts of its dates
     ratios: list[int] = field(default_factory=list)  # a series' columns of splits written as "4:1"
     time_chosen: bool = False  # by `columns`
     quoted: bool = False  # a bid and an ask at a moment, rather than a bar's
@@ -113,14 +114,24 @@ def price_layout(table: Table, spec: DataSpec) -> Layout:
     elif not spec.wide and (found := _price_fields(values, layout)):
         layout.values = found
         return layout
-    numeric = layout.numeric(table)
+    parts = _date_parts(layout.names)
+    numeric = [at for at in layout.numeric(table) if at not in parts]
     is_wide = _could_be_tickers(layout, len(numeric)) if spec.wide is None else spec.wide
     if owned or not numeric or not is_wide:
         raise _no_close(table, layout)
     layout.ignored = [
-        name for name, kind in zip(layout.names, table.kinds, strict=True) if kind in ("text", "flag")
+        name
+        for at, name in enumerate(layout.names)
+        if table.kinds[at] in ("text", "flag") or (at in parts and at != layout.time)
     ]
     return wide_layout(table, layout, numeric, "close")
+
+
+def _date_parts(names: list[str]) -> set[int]:
+    """Columns such as `year` and `Month`. In capitals they are tickers, and so is a `day` by itself."""
+    keys = {at: key_of(name) for at, name in enumerate(names) if not name.isupper()}
+    parts = {at for at, key in keys.items() if key in _CALENDAR}
+    return parts and parts | {at for at, key in keys.items() if key == "day"}
 
 
 def wide_layout(table: Table, layout: Layout, columns: list[int], name: str) -> Layout:
@@ -201,7 +212,9 @@ def _plausible(candidates: dict[str, list[int]], names: list[str], table: Table)
         for role, found in candidates.items()
         if (kept := [at for at in found if role in ("date", "time") or table.kinds[at] != "stamp"])
     }
-    if not candidates.keys().isdisjoint({"close", "adj_close", "bid_close", "ask"}):
+    if not candidates.keys().isdisjoint({"close", "adj_close", "bid_close"}) or {"bid", "ask"} <= {
+        *candidates
+    }:
         return candidates
     known = {at for found in candidates.values() for at in found}
     others = any(
@@ -212,10 +225,25 @@ def _plausible(candidates: dict[str, list[int]], names: list[str], table: Table)
         return candidates
 
     def is_ticker(at: int) -> bool:
-        return table.kinds[at] in ("number", "empty") and names[at].strip() in _TICKERS
+        name = names[at].strip()
+        return table.kinds[at] in ("number", "empty") and (
+            name in _TICKERS or (name == "TIME" and not _is_time_of_day(table, at))
+        )
 
     left = {role: [at for at in found if not is_ticker(at)] for role, found in candidates.items()}
     return {role: found for role, found in left.items() if found}
+
+
+def _is_time_of_day(table: Table, at: int) -> bool:
+    """Times such as 93000 tell apart the rows of one date, or are the same for every date."""
+    date = table.kinds.index("stamp")
+    for block in table.blocks((), [date, at]):
+        times = to_numbers(block.column(at), table.decimal)[0]
+        whole = bool((times == times.round()).all())
+        return block.column(date).drop_nulls().is_duplicated().any() or (
+            whole and times.min() == times.max() > 1
+        )
+    return True
 
 
 def _refuse_twins(names: list[str], candidates: dict[str, list[int]], label: str) -> None:

@@ -33,7 +33,7 @@ class Oddities:
         self._last_time[instrument], self._last_close[instrument] = time, close
         rows = np.flatnonzero((time - time_before >= self._bar + SHORTEST_GAP) & ~np.isnan(close_before))
         self._add_gaps(instrument[rows], time_before[rows], time[rows])
-        if self._market.name not in ("fx", "crypto") and self._market.priced is None:
+        if self._market.name != "fx" and not self._market.seven_day and self._market.priced is None:
             self._add_splits(bars, close_before)
 
     def _add_gaps(self, instrument: Any, before: I64, after: I64) -> None:

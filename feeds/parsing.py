@@ -69,11 +69,16 @@ class RowReader:
         return self.naive and not self.zone
 
     @property
+    def written_zones(self) -> Collection[str]:
+        """The zones or offsets that the stamps themselves give."""
+        return self.table.zones.get(self.layout.time, self.own_zones)
+
+    @property
     def zones(self) -> Collection[str]:
         """The clocks by which the table's user tells the time, as far as anything shows them."""
         if self._spec.timezone:
             return [self._spec.timezone]
-        own = self.table.facts.get("zones", self.table.zones.get(self.layout.time, self.own_zones))
+        own = self.table.facts.get("zones", self.written_zones)
         return own or ([self.zone] if self.zone else [] if self.naive else ["UTC"])
 
     def parse(self, part: int | None = None, *, values: bool = True) -> Iterator[Parsed]:

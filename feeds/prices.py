@@ -207,11 +207,15 @@ class PriceSource:
             yield bars if as_written else self._on_trading_days(bars, counts)
 
     def _on_trading_days(self, bars: Rows, counts: Counter[str]) -> Rows:
-        if not (self.market.name == "fx" and self.clock.bar == DAY and self.clock.dating):
+        if not (self.timing.weekdays_only and size(bars)):
             return bars
-        weekend = weekdays(bars["time"] // DAY) > FRIDAY
-        counts["weekend"] += int(weekend.sum())
-        return take(bars, ~weekend) if weekend.any() else bars
+        times = bars["time"]
+        days = np.arange(times[0] // DAY - 1, times[-1] // DAY + 2)
+        shut = self.market.closes(days[weekdays(days) > FRIDAY])
+        if not (found := int((times.searchsorted(shut, "right") - times.searchsorted(shut)).sum())):
+            return bars
+        counts["weekend"] += found
+        return take(bars, ~np.isin(times, shut))
 
     def _stream(
         self, piece: Piece, height: int, start: int | None, end: int | None, stamps: bool

@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from fxsim.engine.arrays import F64, I64, U32
+from fxsim.engine.assumptions import listed
 from fxsim.engine.durations import DAY, MONTH, parse_duration
 from fxsim.engine.errors import DataError
 from fxsim.feeds.checks import count_of
-from fxsim.feeds.clock import dated_bar
-from fxsim.feeds.markets import MARKETS, first_days, months_of
+from fxsim.feeds.markets import MARKETS
 from fxsim.feeds.opening import Origin
 from fxsim.feeds.parsing import NO_ZONE
-from fxsim.feeds.rows import Rows, is_sorted, size, take
+from fxsim.feeds.periods import by_key, period_months
+from fxsim.feeds.rows import Rows, changes, is_sorted, size, take
 from fxsim.feeds.specs import SeriesSpec
 from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.values import Values, WhichColumnError, days_after
@@ -36,6 +37,7 @@ class Series:
     stamp: I64
     column: str  # the name of the column of values, unless there is one a key
     unit: str | None  # of the values as they were written, if that is known
+    returns: bool  # its vendor gives each period's return, not a rate a year
     columns: dict[str, str]  # the headings of the time and the key
     numeric: list[str]  # the headings of all that could be the values
     rows_read: int
@@ -109,6 +111,7 @@ def read_series(spec: SeriesSpec) -> Series:
         rows["stamp"],
         found.facts.get("column", column),
         spec.unit or found.facts.get("unit"),
+        found.facts.get("returns", layout.format.returns),
         {role: layout.names[at] for role, at in headings.items() if at is not None},
         [layout.names[at] for at in layout.numeric(found.reader.table)],
         read,
@@ -119,17 +122,33 @@ def read_series(spec: SeriesSpec) -> Series:
 
 def _dated_times(found: Values, rows: Rows, spec: SeriesSpec, notes: list[str]) -> I64:
     """The end, in New York, of each row's day, or of its month, quarter or year."""
-    days = rows["day"]
-    months, distinct = found.reader.months, np.unique(days)
-    if not months and len(distinct) > 1 and (first_days(months_of(distinct)) == distinct).all():
-        steps = np.diff(months_of(distinct))
-        months = 1 if steps.min() == 1 else dated_bar(distinct) // MONTH
-        if months:
-            notes.append("rows are dated on the first of their period, so each is known only at its end.")
+    days, keys = rows["day"], rows["key"]
+    stated = parse_duration(spec.period) // MONTH if spec.period else found.reader.months
+    months = np.full(len(days), stated)
+    if not (stated or spec.period or spec.release):
+        months = period_months(days, keys if len(found.keys) > 1 else None)
     times = to_utc(days_after(days, months) * DAY, spec.timezone or NEW_YORK)
+    if not stated and months.any():
+        waiting = [found.keys[key] for key in np.unique(keys[months > 0])] if found.keys else []
+        notes.append(
+            f"rows{f' of {listed(waiting)}' if len(waiting) < len(found.keys) else ''} are dated as their "
+            "period begins, so each is known only at its end. If the dates are those of release, set "
+            "period = '1d'."
+        )
+    if months.any():
+        times = _in_turn(times, keys)
     if spec.release:
         before = found.cells(rows, spec.release, _is_before_the_open)
         times = np.where(before, MARKETS["us_equity"].opens(days), times)
+    return times
+
+
+def _in_turn(times: I64, keys: U32) -> I64:
+    """A row dated within a period comes just after that period's own row, which would otherwise replace it."""
+    order = by_key(keys)
+    for rows in np.split(order, np.flatnonzero(changes(keys[order]))[1:]):
+        turns = np.arange(len(rows))
+        times[rows] = np.maximum.accumulate(times[rows] - turns) + turns
     return times
 
 

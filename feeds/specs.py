@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fxsim.engine.durations import DAY, HOUR, MINUTE, parse_duration
+from fxsim.engine.durations import DAY, HOUR, MINUTE, MONTH, parse_duration
 from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.engine.settings import Settings
 from fxsim.feeds.formats import find_format
@@ -22,6 +22,25 @@ def _zone(zone: str) -> str:
 
 def _duration(text: str) -> str:
     parse_duration(text)
+    return text
+
+
+def _written(length: Any) -> Any:
+    """Python's and pandas' lengths of time, as a config writes them."""
+    if isinstance(length, datetime.timedelta):
+        units = {"d": "days", "h": "hours", "min": "minutes", "s": "seconds", "ms": "milliseconds"}
+        for name, unit in ((name, datetime.timedelta(**{word: 1})) for name, word in units.items()):
+            if not length % unit:
+                return f"{length // unit}{name}"
+    if not isinstance(length, str):
+        raise ConfigError(f"{length!r} is not a length of time such as '5d', '4h' or '1mo'.")
+    return length
+
+
+def _period(text: str) -> str:
+    length = parse_duration(text)
+    if length != DAY and (not length or length % MONTH):
+        raise ConfigError(f"'{text}' is neither '1d' nor a number of months, such as '1mo', '3mo' or '12mo'.")
     return text
 
 
@@ -61,6 +80,7 @@ def _since_midnight(text: str) -> int:
 
 
 Zone = Annotated[str, AfterValidator(_zone)]
+Length = Annotated[str, BeforeValidator(_written)]
 TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
 
 
@@ -115,8 +135,8 @@ class DataSpec(FileSpec):
     market: Annotated[str | MarketSpec | None, BeforeValidator(_market)] = None
     stamp: Literal["open", "close"] | None = None
     hours: Literal["regular", "extended"] | None = None
-    bar: Annotated[str, AfterValidator(_bar)] | None = None
-    resample: Annotated[str, AfterValidator(_length)] | None = None
+    bar: Annotated[Length, AfterValidator(_bar)] | None = None
+    resample: Annotated[Length, AfterValidator(_length)] | None = None
     wide: bool | None = None
     adjusted: bool | None = None
     currency: str | None = None
@@ -127,7 +147,8 @@ class SeriesSpec(FileSpec):
     name: str
     column: str | None = None
     by: str | None = None
-    lag: Annotated[str, AfterValidator(_duration)] | None = None
+    period: Annotated[Length, AfterValidator(_period)] | None = None
+    lag: Annotated[Length, AfterValidator(_duration)] | None = None
     unit: Literal["percent", "fraction"] | None = None
     release: str | None = None
     repeats: Literal["error", "last", "sum"] | None = None

@@ -50,6 +50,7 @@ class Table(ABC):
     is_text: bool = False
     # Columns whose dates are the last days of weeks, months, quarters or years.
     period_ends: Sequence[int] = ()
+    pandas_weeks: Sequence[int] = ()  # columns with a weekly `freq`, which dates a week by its end by default
     # Of columns that are read without theirs: a zone's name, or the offsets that it has through the year.
     zones: Mapping[int, tuple[str, ...]] = MappingProxyType({})
     parts: Sequence[int] = ()  # sizes of the runs of rows that can be read again cheaply, each by itself

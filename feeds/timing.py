@@ -18,6 +18,7 @@ from fxsim.feeds.parsing import NO_ZONE
 from fxsim.feeds.specs import DataSpec, MarketSpec
 from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.symbols import is_fx
+from fxsim.feeds.trading_days import own_days, shuts_at_weekends
 from fxsim.feeds.zones import distinct_zones
 
 _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
@@ -33,7 +34,8 @@ class Timing:
     stated_stamp: str | None
     adjusted: bool | None  # if the settings say
     notes: list[str]
-    weeks_unclear: bool = False  # weekly bars whose dates could mark their start or their end
+    weekdays_only: bool = False  # bars dated Saturday or Sunday are not traded
+    doubt: str | None = None  # why the bars cannot be lined up with other data, and the remedy
 
 
 def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
@@ -62,6 +64,11 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
             f"{label} needs a `market` ({', '.join(MARKETS)}, or a table of zone, open and close), because "
             "the book has several sources and their times must line up."
         )
+    inferred, doubt = not named, None
+    if dated and not isinstance(named, MarketSpec):
+        zones = distinct_zones(zone for reader, _ in catalog.readers for zone in reader.written_zones)
+        own, doubt = own_days(zones, spec.timezone, market, notes)
+        named, market = (own, own.build()) if own else (named, market)
     if zone_assumed := not dated and any(reader.zone_assumed for reader, _ in catalog.readers):
         if not alone:
             raise ConfigError(
@@ -76,7 +83,7 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
     if not stamp and clock.bar == vendor.closed_bar:
         clock = replace(clock, stamp="close", regular_hours=False)
     clock = _with_known_hours(clock, catalog, spec)
-    if not named and (clock.dating or (parse_bar(spec.resample) or 0) >= DAY):
+    if inferred and (clock.dating or (parse_bar(spec.resample) or 0) >= DAY):
         _refuse_mixed_markets(catalog.symbols, label)
     if not spec.bar:
         _refuse_mixed_lengths(catalog, clock.bar)
@@ -92,14 +99,20 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
         notes.append("daily bars are stamped on the evening before their trading day.")
     if catalog.layout.ignored:
         notes.append(
-            f"columns that do not hold numbers are left out: {', '.join(catalog.layout.ignored[:10])}."
+            f"columns that do not hold prices are left out: {', '.join(catalog.layout.ignored[:10])}."
         )
     if footer := sum(reader.footer for reader, _ in catalog.readers):
         notes.append(f"{count_of(footer, 'line')} after the data, with no date: left out.")
     weekly = clock.dating is not None and clock.bar % WEEK == 0
-    unclear = weekly and not stamp and clock.weekday not in (MONDAY, FRIDAY)
+    by_pandas = catalog.layout.time in reader.table.pandas_weeks
+    if weekly and not stamp and clock.weekday != FRIDAY and (clock.weekday != MONDAY or by_pandas):
+        doubt = (
+            "has weekly bars whose dates could mark either end of the week. Set stamp = 'close' if they are the "
+            "last day, as from pandas' resample, or 'open' if they are the first."
+        )
+    weekdays_only = shuts_at_weekends(clock, store.head, inferred, notes)
     zones = distinct_zones(zone for reader, _ in catalog.readers for zone in reader.zones)
-    return Timing(clock, dated, zones, zone_assumed, named, stamp, spec.adjusted, notes, unclear)
+    return Timing(clock, dated, zones, zone_assumed, named, stamp, spec.adjusted, notes, weekdays_only, doubt)
 
 
 def stored_hours(catalog: Catalog, spec: DataSpec, market: Market) -> dict[str, Any]:

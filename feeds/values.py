@@ -194,6 +194,6 @@ def _refuse_rival_dates(table: Table, layout: Layout, keys: list[str]) -> None:
         )
 
 
-def days_after(days: I64, months: int) -> I64:
+def days_after(days: I64, months: int | I64) -> I64:
     """The first day after each date, or after the `months` that begin with its own."""
-    return first_days(months_of(days) + months) if months else days + 1
+    return np.where(months, first_days(months_of(days) + months), days + 1) if np.any(months) else days + 1

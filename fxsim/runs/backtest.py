@@ -77,7 +77,7 @@ def configure(
             )
         tables[_TABLE_OF_KEY[key]][key] = value
     if isinstance(data, Mapping) and "path" not in data:
-        data = [{"symbol": symbol, **_source(each)} for symbol, each in data.items()]
+        data = [{"symbol": _symbol(key), **_source(each)} for key, each in data.items()]
     tables["data"] = [tables["data"] | _source(each) for each in _as_list(data)]
     if series is not None and not isinstance(series, Mapping):
         raise ConfigError("`series` is a dict from each name to its path or table.")
@@ -90,6 +90,11 @@ def configure(
 
 def _as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def _symbol(key: Any) -> Any:
+    """polars' `partition_by` and pandas' `groupby` give their keys as tuples."""
+    return key[0] if isinstance(key, tuple) and len(key) == 1 else key
 
 
 def _source(given: Any) -> dict[str, Any]:

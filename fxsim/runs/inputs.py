@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from fxsim.engine.durations import WEEK
 from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import SeriesSlots, Table
 from fxsim.feeds.catalog import UNNAMED
+from fxsim.feeds.markets import MONDAY
 from fxsim.feeds.prices import PriceSource, open_prices
 from fxsim.feeds.series import Series, read_series
+from fxsim.feeds.weight_labels import left_label_note, name_own_bars
 from fxsim.feeds.weights import read_weights
 from fxsim.runs.config import Config
 
@@ -28,18 +31,26 @@ def by_label(hashes: Iterable[tuple[str, str]]) -> dict[str, str]:
     return found
 
 
+def _refuse_doubt(source: PriceSource) -> None:
+    """A wrong guess at the span of its bars would show other data early or late."""
+    if source.timing.doubt:
+        raise ConfigError(f"{source.label} {source.timing.doubt}")
+
+
+def _is_pandas_mondays(source: PriceSource) -> bool:
+    """Such tables move together, whichever end of the week their dates mark."""
+    return bool(source.timing.doubt) and source.clock.bar == WEEK and source.clock.weekday == MONDAY
+
+
 class Inputs:
     """`sources` stands in for the config's own, as a live feed does."""
 
     def __init__(self, config: Config, sources: list[PriceSource] | None = None) -> None:
         self.specs = [spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.data]
         self.sources = sources or [open_prices(spec, alone=len(self.specs) == 1) for spec in self.specs]
-        for source in self.sources if len(self.sources) + len(config.series) > 1 else ():
-            if source.timing.weeks_unclear:  # a wrong guess would show the other data a week early or late
-                raise ConfigError(
-                    f"{source.label} has weekly bars whose dates could mark either end of the week. Set stamp = "
-                    "'close' if they are the last day, as from pandas' resample, or 'open' if they are the first."
-                )
+        if config.series or (len(self.sources) > 1 and not all(map(_is_pandas_mondays, self.sources))):
+            for source in self.sources:
+                _refuse_doubt(source)
         self.source_of: dict[str, int] = {}
         for k, source in enumerate(self.sources):
             for symbol in source.symbols:
@@ -94,6 +105,12 @@ class Inputs:
     def interest_rates(self, name: str, key: str) -> SeriesSlots:
         """A wrong guess at the unit would be off a hundredfold, so there is no default."""
         series = self.find_series(name, key)
+        if series.returns:
+            raise ConfigError(
+                f"{key}: '{name}' is in Ken French's format, whose RF is the return of one month or day, not a "
+                "rate a year. Use a yearly rate, such as FRED's DTB3, or a table of only the dates and RF times "
+                "12 (252 if daily)."
+            )
         if series.unit is None:
             raise ConfigError(
                 f'{key}: give the series \'{name}\' its `unit`, "percent" or "fraction" a year.'
@@ -112,10 +129,27 @@ class Inputs:
         if key not in self._tables:
             weights = read_weights(given)
             symbols = self._owners(weights.symbols)
-            sources = [self.sources[k] for k in {self.source_of[symbol] for symbol in symbols}]
+            sources = self._sources_of(symbols)
+            for source in sources:
+                if source.timing.doubt and not name_own_bars(weights, source):
+                    _refuse_doubt(source)
             times = [source.known_at(weights) for source in sources]
             self._tables[key] = given, weights, Table(np.max(times, axis=0), symbols, weights.values)
         return self._tables[key][2]
+
+    def table_notes(self, tables: Iterable[Table]) -> list[str]:
+        """What was assumed about the stamps of these tables."""
+        used = set(map(id, tables))
+        return [
+            note
+            for _, weights, table in self._tables.values()
+            if id(table) in used
+            for source in self._sources_of(table.symbols)
+            if (note := left_label_note(weights, source))
+        ]
+
+    def _sources_of(self, symbols: Iterable[str]) -> list[PriceSource]:
+        return [self.sources[k] for k in sorted({self.source_of[symbol] for symbol in symbols})]
 
     def _owners(self, columns: list[str]) -> list[str]:
         """A lone column is a lone instrument's, unless the two are named as if for different ones."""

@@ -15,7 +15,7 @@ from fxsim.feeds.names import DIVIDENDS, SPLITS, VALUES, key_of, role_of
 from fxsim.feeds.notices import notice_rows
 from fxsim.feeds.prices import PriceSource
 from fxsim.feeds.series import Series
-from fxsim.feeds.zones import to_utc
+from fxsim.feeds.zones import to_utc, to_wall
 from fxsim.runs.config import InstrumentSpec
 from fxsim.runs.inputs import Inputs
 
@@ -106,6 +106,8 @@ def _notices(inputs: Inputs, series: Series, key: str, symbols: list[str]) -> li
         time = series.time[rows]
         if series.day is not None and key != "funding":
             time = _action_times(inputs.sources[k].market, series.day[rows], key)
+        elif key in HEADINGS:
+            time = _timed_actions(inputs.sources[k], time, key)
         if key == "splits" and len(rows):
             _check_bars(inputs.sources[k])
         _check_values(series.name, key, time, series.value[rows])
@@ -118,6 +120,16 @@ def _action_times(market: Market, days: I64, key: str) -> I64:
     if key == "delisting":
         return market.closes(days)
     return np.minimum(market.opens(days), to_utc(days * DAY, market.zone))
+
+
+def _timed_actions(source: PriceSource, times: I64, key: str) -> I64:
+    """A stamp gives only the ex-date, unless it falls among intraday bars or the market never shuts."""
+    market = source.market
+    if market.round_the_clock:
+        return times
+    days = np.where(times % DAY, to_wall(times, market.zone), times) // DAY  # UTC's midnight is a date
+    late = times >= (market.closes(days) if source.bar < DAY else market.opens(days))
+    return np.where(late, _action_times(market, days, key), times)
 
 
 def _check_bars(source: PriceSource) -> None:

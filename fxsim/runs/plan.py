@@ -2,8 +2,9 @@
 
 import datetime
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fxsim.engine.errors import ConfigError, FxsimError
 from fxsim.engine.loop import codes
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.failures import raised
+from fxsim.engine.plugins.scope import Table
 from fxsim.engine.simulation import Simulation
 from fxsim.feeds.book_day import BookDay
 from fxsim.feeds.merge import Merger, merge
@@ -39,6 +41,11 @@ _AFTER_A_SERIES = {
     "plugin": (100 * DAY, "plugins get no new values from it"),
 }
 _EPOCH = datetime.date(1970, 1, 1)
+
+
+def _tables_of(plugins: Iterable[Any]) -> list[Table]:
+    given = (getattr(plugin, name) for plugin in plugins for name in table_parameters(type(plugin)))
+    return [table for table in given if table is not None]
 
 
 class Plan:
@@ -73,7 +80,11 @@ class Plan:
         payments, notes = payment_notices(inputs, self._settings)
         rolls = any(each.swap for each in instruments)
         self.notices = Notices(self.book_day, [*series_notices(inputs), *payments], rolls)
-        self._notes += notes
+        self._notes += notes + inputs.table_notes(_tables_of(chain(*plugins.values())))
+        self._weights_begin = min(
+            min((int(table.times[0]) for table in _tables_of([sleeve]) if len(table.times)), default=LONG_AGO)
+            for sleeve in draft.sleeves
+        )
         self._delistings = [each for each in payments if codes.DELISTING in each["kind"]]
         self.blueprint = replace(
             draft,
@@ -191,8 +202,7 @@ class Plan:
     def fingerprints(self, *others: Blueprint) -> dict[str, str]:
         """Of all that was read for this run, and for `others` on the same inputs."""
         plugins = [x for each in (self.blueprint, *others) for kind in BASES for x in getattr(each, kind)]
-        tables = [getattr(plugin, name) for plugin in plugins for name in table_parameters(type(plugin))]
-        return self.inputs.fingerprints(tables)
+        return self.inputs.fingerprints(_tables_of(plugins))
 
     def merger(self) -> Merger:
         return Merger(self.inputs.lanes, self.inputs.fields, self.notices)
@@ -216,6 +226,7 @@ class Plan:
         summary = simulation.summary()
         notes = [*summary["assumptions"], *self._notes, *self._unmodelled(simulation)]
         notes += [
+            *self._late_weights(summary["start"], simulation.state.clock.last_step),
             *self._ended_series(simulation.state.clock.last_step),
             *self._late_delistings(summary["positions"], simulation.state.clock.last_step),
         ]
@@ -239,6 +250,15 @@ class Plan:
             and traded[0].bar
         ):
             yield "The data has no opens, so orders fill at the next close."
+
+    def _late_weights(self, start: str | None, end: int) -> Iterator[str]:
+        """Idle days lower the Sharpe ratio by the root of their share."""
+        first = to_instant(datetime.datetime.fromisoformat(start)) if start else end
+        if self._weights_begin - first > max(2 * MONTH, (end - first) // 10):
+            yield (
+                f"The weights begin at {format_instant(self._weights_begin)}, long after the prices, and the days "
+                "before count in the Sharpe ratio and yearly figures. Set `start` to leave them out."
+            )
 
     def _late_delistings(self, held: Collection[str], end: int) -> Iterator[str]:
         """Vendors date a delisting some days after the last trade, which may be the run's last bar."""
