@@ -212,9 +212,8 @@ def _plausible(candidates: dict[str, list[int]], names: list[str], table: Table)
         for role, found in candidates.items()
         if (kept := [at for at in found if role in ("date", "time") or table.kinds[at] != "stamp"])
     }
-    if not candidates.keys().isdisjoint({"close", "adj_close", "bid_close"}) or {"bid", "ask"} <= {
-        *candidates
-    }:
+    roles = candidates.keys()
+    if roles & {"close", "adj_close", "bid_close"} or roles >= {"bid", "ask"}:
         return candidates
     known = {at for found in candidates.values() for at in found}
     others = any(

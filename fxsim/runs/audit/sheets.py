@@ -148,8 +148,8 @@ def _sheet(
 
 def _series_times(series: Series, is_action: bool) -> Callable[[I64], I64]:
     """A split or a dividend applies as its day begins, which may be on the evening before in UTC."""
-    times = series.day * DAY - DAY if is_action and series.day is not None else series.time
-    return _look_up(series.stamp, times, dated=False)
+    begins = series.time if series.day is None else series.day * DAY
+    return _look_up(series.stamp, begins - DAY if is_action else series.time, dated=False)
 
 
 def _look_up(stamps: I64, times: I64, dated: bool) -> Callable[[I64], I64]:
