@@ -16,7 +16,7 @@ from fxsim.runs.plan import BATCH_ROWS, Plan
 Progress = Callable[[int, int | None], object]  # bars done, and about how many there are
 
 BEAT = 0.05  # seconds between reports of progress
-READ_AHEAD = 5  # batches
+READ_AHEAD = 3  # batches
 
 
 def drive(
@@ -100,7 +100,7 @@ def _read_while_running(
                 if (
                     len(queue) > READ_AHEAD
                 ):  # in bursts, since each waking takes the GIL from the loop's thread
-                    wait_until(2)
+                    wait_until(1)
                 if simulation.ruined:
                     break
             wait_until(0)
