@@ -43,6 +43,6 @@ def _span_begun(weights: Weights) -> int:
     if not weights.dated:
         walls = [stamps, *(to_wall(stamps, zone) for zone in weights.zones)]
         return gap if even and gap < DAY and any((wall % gap == 0).mean() > 0.5 for wall in walls) else 0
-    if months := commonest(period_months(stamps // DAY)):
+    if gap > WEEK and (months := commonest(period_months(stamps // DAY))):
         return months * MONTH
     return gap if even and gap % WEEK == 0 and commonest(weekdays(stamps // DAY)) == MONDAY else 0
