@@ -1,7 +1,7 @@
 """Every public function and class at a small size, a large one and ten times that, flagging steep growth.
 
 Words on the command line pick the rows whose names hold one of them. A feature is timed as a whole
-backtest that does nothing else. Runs use one worker, and compiling is left out. It takes about five minutes.
+backtest that does nothing else. Runs use one worker, and compiling is left out. It takes about three minutes.
 """
 
 import sys
