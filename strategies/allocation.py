@@ -11,7 +11,8 @@ from fxsim.engine.arrays import F64
 from fxsim.engine.plugins.scope import Scope
 
 Days = Annotated[int, Field(ge=2)]
-Volatility = Annotated[float, Field(gt=0, le=2)]  # a fraction, so that 10 meant as 10% is refused
+HIGHEST_TARGET = 2  # a fraction, so that 10 meant as 10% is refused
+Volatility = Annotated[float, Field(gt=0, le=HIGHEST_TARGET)]
 
 
 def marks_in(days: int, scope: Scope) -> int:

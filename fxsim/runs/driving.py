@@ -97,9 +97,8 @@ def _read_while_running(
         try:
             for batch in batches:
                 queue.append((pool.submit(run, simulation.prepare(batch)), len(batch)))
-                if (
-                    len(queue) > READ_AHEAD
-                ):  # in bursts, since each waking takes the GIL from the loop's thread
+                # In bursts, since each waking takes the GIL from the loop's thread.
+                if len(queue) > READ_AHEAD:
                     wait_until(1)
                 if simulation.ruined:
                     break

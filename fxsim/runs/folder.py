@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -106,23 +106,33 @@ def earlier_results(folder: Path, overwrite: bool) -> list[Path]:
     return [path for path in folder.iterdir() if path.name in listed]
 
 
-@contextmanager
-def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """A hidden folder to write in. Its files move into `folder` only if the block succeeds."""
-    if earlier_results(folder, overwrite):
+def check_replaceable(folder: Path, overwrite: bool, names: Iterable[str] = ()) -> None:
+    """Raises if the earlier results must stay or are in use, or if one of `names` would replace a user's file."""
+    if replaced := earlier_results(folder, overwrite):
         from fxsim.runs.paper.status import LOCK, in_use, is_running
 
         if (folder / LOCK).exists() and is_running(folder):
             raise in_use(folder)
+    _refuse_foreign(folder, names, replaced)
+
+
+def _refuse_foreign(folder: Path, names: Iterable[str], replaced: list[Path]) -> None:
+    for path in (folder / name for name in names):
+        if path.exists() and path not in replaced:
+            raise ConfigError(f"The results would replace {path}, which fxsim did not write. Move it.")
+
+
+@contextmanager
+def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
+    """A hidden folder to write in. Its files move into `folder` only if the block succeeds."""
+    check_replaceable(folder, overwrite)
     existed = folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     stage = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
     try:
         yield stage
         replaced = earlier_results(folder, overwrite)
-        for path in (folder / each.name for each in stage.iterdir()):
-            if path.exists() and path not in replaced:
-                raise ConfigError(f"The results would replace {path}, which fxsim did not write. Move it.")
+        _refuse_foreign(folder, (each.name for each in stage.iterdir()), replaced)
         _swap(replaced, stage, folder)
     finally:
         shutil.rmtree(stage)

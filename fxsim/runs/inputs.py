@@ -69,11 +69,10 @@ class Inputs:
             name for name, count in Counter(spec.name for spec in config.series).items() if count > 1
         ):
             raise ConfigError(f"Two [[series]] are named '{name}'.")
-        self.series_specs = {spec.name: spec for spec in config.series}
-        self._located = {
+        self.series_specs = {
             spec.name: spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.series
         }
-        self.series = {name: read_series(spec) for name, spec in self._located.items()}
+        self.series = {name: read_series(spec) for name, spec in self.series_specs.items()}
         self._other_columns: dict[tuple[str, str], Series] = {}
         self.slots: dict[str, SeriesSlots] = {}
         for name, series in self.series.items():
@@ -98,7 +97,7 @@ class Inputs:
     def column_of(self, name: str, column: str) -> Series:
         """The series with its values taken from that column."""
         if (name, column) not in self._other_columns:
-            spec = self._located[name].model_copy(update={"column": column})
+            spec = self.series_specs[name].model_copy(update={"column": column})
             self._other_columns[name, column] = read_series(spec)
         return self._other_columns[name, column]
 
@@ -139,14 +138,17 @@ class Inputs:
 
     def table_notes(self, tables: Iterable[Table]) -> list[str]:
         """What was assumed about the stamps of these tables."""
-        used = set(map(id, tables))
         return [
             note
-            for _, weights, table in self._tables.values()
-            if id(table) in used
+            for weights, table in self._read_as(tables)
             for source in self._sources_of(table.symbols)
             if (note := left_label_note(weights, source))
         ]
+
+    def _read_as(self, tables: Iterable[Table]) -> list[tuple[Any, Table]]:
+        """Those of the tables that were read here, each after the weights that it was made from."""
+        used = set(map(id, tables))
+        return [(weights, table) for _, weights, table in self._tables.values() if id(table) in used]
 
     def _sources_of(self, symbols: Iterable[str]) -> list[PriceSource]:
         return [self.sources[k] for k in sorted({self.source_of[symbol] for symbol in symbols})]
@@ -165,8 +167,7 @@ class Inputs:
 
     def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
         """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
-        used = set(map(id, tables))
-        read = [*self._read, *(weights for _, weights, table in self._tables.values() if id(table) in used)]
+        read = [*self._read, *(weights for weights, _ in self._read_as(tables))]
         return by_label(item for each in read for item in each.fingerprint().items())
 
     def notes(self) -> list[str]:

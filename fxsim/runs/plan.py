@@ -15,6 +15,7 @@ from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
 from fxsim.engine.errors import ConfigError, FxsimError
 from fxsim.engine.loop import codes
+from fxsim.engine.loop.state import Clock
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.plugins.scope import Table
@@ -226,7 +227,7 @@ class Plan:
         summary = simulation.summary()
         notes = [*summary["assumptions"], *self._notes, *self._unmodelled(simulation)]
         notes += [
-            *self._late_weights(summary["start"], simulation.state.clock.last_step),
+            *self._late_weights(simulation.state.clock),
             *self._ended_series(simulation.state.clock.last_step),
             *self._late_delistings(summary["positions"], simulation.state.clock.last_step),
         ]
@@ -251,9 +252,9 @@ class Plan:
         ):
             yield "The data has no opens, so orders fill at the next close."
 
-    def _late_weights(self, start: str | None, end: int) -> Iterator[str]:
+    def _late_weights(self, clock: Clock) -> Iterator[str]:
         """Idle days lower the Sharpe ratio by the root of their share."""
-        first = to_instant(datetime.datetime.fromisoformat(start)) if start else end
+        first, end = clock.first_step if clock.trading else clock.last_step, clock.last_step
         if self._weights_begin - first > max(2 * MONTH, (end - first) // 10):
             yield (
                 f"The weights begin at {format_instant(self._weights_begin)}, long after the prices, and the days "

@@ -25,7 +25,8 @@ def with_changes(plugin: Plugin, changes: Mapping[str, Any]) -> Plugin:
     with suppress(TypeError):
         if _contents(cls(**before)) == _contents(plugin):
             remade = cls(**after)._with({name: getattr(changed, name) for name in cls._reserved})
-            if all(_contents(remade)[name] == _contents(changed)[name] for name in own):
+            made, asked = _contents(remade), _contents(changed)
+            if all(made[name] == asked[name] for name in own):
                 return remade
     raise ConfigError(
         f"{cls.__name__} has its own __init__, which cannot be run again with the change to '{own[0]}'. "

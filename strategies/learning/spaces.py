@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 
 from fxsim.engine.api import Bar, Book, ConfigError, Feature, Policy, Sleeve
 from fxsim.engine.costs import BASIS_POINT
-from fxsim.strategies.allocation import TargetVol
+from fxsim.strategies.allocation import HIGHEST_TARGET, TargetVol
 from fxsim.strategies.learning.acting import Acting, stretch
 from fxsim.strategies.learning.forward import best_action
 from fxsim.strategies.overlays import Overlay
 from fxsim.strategies.selector import Selector
-
-HIGHEST_TARGET = 2  # as for the `target_vol` policy
 
 # Compiled code has no super().
 _scale_to_target, _follow_rule = TargetVol.decide, Selector.decide

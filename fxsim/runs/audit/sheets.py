@@ -65,9 +65,7 @@ def find_sheets(plan: Plan, tables: Sequence[Any]) -> list[Sheet]:
         for name in (each.splits, each.dividends, each.delisting)
     }
     for name, series in inputs.series.items():
-        given = inputs.series_specs[name]
-        located = given.model_copy(update={"path": plan.config.locate(given.path)})
-        found += _value_sheets(located, _series_times(series, name in actions))
+        found += _value_sheets(inputs.series_specs[name], _series_times(series, name in actions))
     for table in tables:
         weights, times = read_weights(table), inputs.table(table).times
         found += _value_sheets(

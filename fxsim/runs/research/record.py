@@ -64,7 +64,7 @@ class Record:
         name = digest([file_hash(self.folder / folders.MANIFEST), kind, self._identity])[:12]
         successor = self.folder / f"{_SUCCESSOR}{name}"
         if overwrite:
-            self._check_replaceable()
+            folders.check_replaceable(self.folder, True, [WORK])  # now, and not only after the work
             shutil.rmtree(successor, ignore_errors=True)
             self._place = successor
             self._begin()
@@ -87,18 +87,6 @@ class Record:
         with folders.staged(self._place, False) as stage:
             (stage / WORK).mkdir()
             self._write_manifest(stage, False)
-
-    def _check_replaceable(self) -> None:
-        """Refuse now what the replacement would refuse after the work."""
-        from fxsim.runs.paper.status import LOCK, in_use, is_running
-
-        replaced = folders.earlier_results(self.folder, True)
-        if (self.folder / LOCK).exists() and is_running(self.folder):
-            raise in_use(self.folder)
-        if (self.folder / WORK).exists() and self.folder / WORK not in replaced:
-            raise ConfigError(
-                f"The results would replace {self.folder / WORK}, which fxsim did not write. Move it."
-            )
 
     def _difference(self, place: Path) -> str | None:
         """Only the first is given, since a changed config also changes what it reads."""
