@@ -46,8 +46,11 @@ class _OpenDocument:
     def counts(self, xml: IO[bytes]) -> Iterator[int]:
         parser = expat.ParserCreate()
         parser.StartElementHandler = self._enter
-        while piece := xml.read(_PIECE):
-            parser.Parse(piece)
+        is_last = False
+        while not is_last:  # expat 2.6 and later hold input back until they are told that it has ended
+            piece = xml.read(_PIECE)
+            is_last = not piece
+            parser.Parse(piece, is_last)
             yield self._in_earlier_sheets + self._height * self._width
 
     def _enter(self, tag: str, attributes: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self, cast, dataclass_transform, ge
 import numpy as np
 from numpy.typing import NDArray
 
+from fxsim.engine.annotations import dtype_of
 from fxsim.engine.native import arena
 from fxsim.engine.native.layout import Field, Kind, Layout
 
@@ -142,7 +143,7 @@ def _annotated(name: str, kind: Any) -> Field:
         return Field(name, Kind.ARRAY, get_args(kind)[1], dimensions=1)
     if get_origin(kind) is None:
         return Field(name, Kind.STRUCT, kind._layout, writable=False)
-    return Field(name, Kind.ARRAY, np.dtype(get_args(get_args(kind)[1])[0]), dimensions=1)
+    return Field(name, Kind.ARRAY, dtype_of(kind), dimensions=1)
 
 
 def _inferred(name: str, value: Any, fixed: bool, lone: bool) -> Field:

@@ -5,13 +5,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import cache
-from types import FunctionType
-from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from fxsim.engine.annotations import is_array, own_methods
 from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import Scope, Table
 from fxsim.engine.settings import NOT_A_NUMBER, took_flag_for_number
@@ -30,9 +30,7 @@ class Plugin:
     scope = Scope()  # set on a run's copy before `features` and `arrays` are called
 
     def __init_subclass__(cls) -> None:
-        if "_compiled" not in vars(cls) and any(
-            isinstance(value, FunctionType) for value in vars(cls).values()
-        ):
+        if "_compiled" not in vars(cls) and own_methods(cls):
             cls._compiled = False  # new code is plain until it is marked itself
 
     def __init__(self, *ordered: Any, **named: Any) -> None:
@@ -132,7 +130,7 @@ def attributes(cls: type[Plugin]) -> dict[str, Any]:
     return {
         name: kind
         for name, kind in hints.items()
-        if ClassVar not in (kind, get_origin(kind)) and (hasattr(cls, name) or not _is_array(kind))
+        if ClassVar not in (kind, get_origin(kind)) and (hasattr(cls, name) or not is_array(kind))
     }
 
 
@@ -155,12 +153,6 @@ def _class_state(cls: type[Plugin]) -> list[str]:
     names = {name for base in own for name in vars(base) if not name.startswith("__")}
     return sorted(
         name for name in names if isinstance(getattr(cls, name), list | dict | set | deque | np.ndarray)
-    )
-
-
-def _is_array(kind: Any) -> bool:
-    return np.ndarray in (kind, get_origin(kind)) or (
-        get_origin(kind) is Annotated and _is_array(get_args(kind)[0])
     )
 
 

@@ -142,5 +142,5 @@ def _imported_files(outer: CodeType) -> Iterator[str]:
 def _is_written(name: str, member: Any) -> bool:
     """By the user, rather than by Python or the engine."""
     if name.startswith("__"):
-        return isinstance(member, FunctionType)
+        return isinstance(member, FunctionType) and not name.startswith("__annotate")
     return name not in ("_compiled", "_reserved", "_abc_impl")

@@ -1,13 +1,14 @@
 """Refuses a plugin whose memory would not come back after a kill."""
 
+import inspect
 import random
 from collections import deque
 from collections.abc import Iterator
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from fxsim.engine.annotations import own_methods
 from fxsim.engine.errors import PluginError
 from fxsim.engine.native.reach import Reach
 from fxsim.engine.plugins.base import table_parameters
@@ -47,9 +48,7 @@ class _Watched:
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
         self._classes = [cls for cls in type(binding.plugin).__mro__[:-1] if not _is_ours(cls)]
-        methods = [
-            each for cls in self._classes for each in vars(cls).values() if isinstance(each, FunctionType)
-        ]
+        methods = [each for cls in self._classes for each in own_methods(cls).values()]
         self._globals = {
             name: function.__globals__
             for method in methods
@@ -61,7 +60,7 @@ class _Watched:
         built_in = (
             cls for cls in type(binding.plugin).__mro__ if cls.__module__.startswith("fxsim.strategies.")
         )
-        self._scratch = {name for cls in built_in for name in vars(cls).get("__annotations__", ())}
+        self._scratch = {name for cls in built_in for name in inspect.get_annotations(cls)}
         self._before = self._digests()
 
     def check(self) -> None:
