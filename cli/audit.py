@@ -53,7 +53,7 @@ def command(as_json: bool, **options: Any) -> None:
 
 def _print(result: "Audit") -> None:
     from fxsim.cli.summary import new_console, table
-    from fxsim.engine.assumptions import listed
+    from fxsim.engine.words import listed
 
     console = new_console()
     if result.passed:

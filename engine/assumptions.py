@@ -1,6 +1,6 @@
 """Sentences for the summary on what a run assumed, left out or could not do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,10 +8,7 @@ from fxsim.engine.arrays import Flags
 from fxsim.engine.assembly import Assembly
 from fxsim.engine.durations import DAY, HOUR, format_instant
 from fxsim.engine.loop import codes
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+from fxsim.engine.words import listed
 
 
 def stale_prices(assembly: Assembly, among: Flags) -> dict[str, int]:

@@ -10,7 +10,7 @@ from fxsim.engine.assembly import name_of
 from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.loop import codes
 from fxsim.engine.native.layout import Kind
-from fxsim.engine.plugins.base import is_the_engines
+from fxsim.engine.ownership import is_the_engines
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.kinds import Feature, Sleeve, Stage
 from fxsim.engine.simulation import Simulation

@@ -1,6 +1,5 @@
 """One run of the loop, fed batch by batch. Backtests, sweeps, training and paper trading all use it."""
 
-import ctypes
 import math
 import threading
 from collections.abc import Callable, Iterable
@@ -18,14 +17,13 @@ from fxsim.engine.linking import link, link_orders, unit_of
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import keep_days
 from fxsim.engine.loop.state import Call
+from fxsim.engine.native.units import WITH_GIL, WITHOUT_GIL
 from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
 from fxsim.engine.plugins.failures import blamed, raised
 from fxsim.engine.snapshots import Snapshots
 from fxsim.engine.splits import Splits
 from fxsim.engine.statistics import summarise
 
-_SIGNATURE = None, ctypes.c_int64, ctypes.c_int64
-_WITH_GIL, _WITHOUT_GIL = ctypes.PYFUNCTYPE(*_SIGNATURE), ctypes.CFUNCTYPE(*_SIGNATURE)
 _NO_BARS = Batch(no_closes())
 
 
@@ -137,7 +135,7 @@ class Simulation:
     def finish(self) -> None:
         """Mark the day that is still open, so that the daily events cover the whole run. No step may follow."""
         if self.state.clock.trading:
-            _WITH_GIL(unit_of(keep_days).c_address)(self.state._address, self.state.clock._address)
+            WITH_GIL(unit_of(keep_days).c_address)(self.state._address, self.state.clock._address)
             self.bus.flush()
 
     def preview_finish(self) -> None:
@@ -175,8 +173,8 @@ class Simulation:
         return Snapshots(self.assembly)
 
     def _choose_entry(self) -> None:
-        self._with_gil = _WITH_GIL(self.loop.c_address)
-        self._off_main_thread = self._with_gil if self.needs_python else _WITHOUT_GIL(self.loop.c_address)
+        self._with_gil = WITH_GIL(self.loop.c_address)
+        self._off_main_thread = self._with_gil if self.needs_python else WITHOUT_GIL(self.loop.c_address)
 
     def _burst(self) -> int:
         """More events of one type than any instant can add: a few for each position and order, for each cost."""

@@ -8,6 +8,7 @@ import numpy as np
 from fxsim.engine.arrays import F64, I64, U32, Flags, read_only
 from fxsim.engine.errors import DataError
 from fxsim.engine.native.jit import jit
+from fxsim.engine.words import count_of
 from fxsim.feeds.names import PARTS
 from fxsim.feeds.rows import Rows, changes, combine, in_order, previous_of, size, take
 
@@ -45,10 +46,6 @@ class BadBarError(DataError):
 
 def blemish_notes(counts: Counter[str], noun: str = "row") -> list[str]:
     return [f"{count_of(counts[name], noun)} {rule}." for name, rule in BLEMISHES.items() if counts[name]]
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _faults(

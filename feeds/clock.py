@@ -11,9 +11,8 @@ from fxsim.engine.durations import DAY, HOUR, MINUTE, MONTH, SECOND, WEEK, YEAR,
 from fxsim.engine.errors import DataError
 from fxsim.feeds.markets import FRIDAY, MARKETS, SATURDAY, SUNDAY, Market, first_days, months_of, weekdays
 from fxsim.feeds.rows import changes, distinct
-from fxsim.feeds.stamps import dates_of, is_midnight
 from fxsim.feeds.symbols import is_crypto, is_fx
-from fxsim.feeds.zones import to_wall
+from fxsim.feeds.zones import dates_of, is_midnight, to_wall
 
 # Each length of bar, by the fewest and most days between its dates.
 _PERIODS = {

@@ -18,7 +18,7 @@ from fxsim.feeds.columnar import SETTINGS_KEY, SETTINGS_VERSION
 from fxsim.feeds.prices import PriceSource
 from fxsim.feeds.rows import Rows
 from fxsim.feeds.series import Series
-from fxsim.feeds.stamps import dates_of
+from fxsim.feeds.zones import dates_of
 
 _VALUES = ("open", "high", "low", "close", "volume", "open_spread", "close_spread")
 

@@ -11,7 +11,7 @@ from fxsim.feeds.oddities import Oddities
 from fxsim.feeds.prices import PriceSource
 from fxsim.feeds.rows import Rows, size
 from fxsim.feeds.series import Series
-from fxsim.feeds.stamps import dates_of
+from fxsim.feeds.zones import dates_of
 
 
 class Ends:

@@ -16,10 +16,10 @@ from fxsim.feeds.names import zone_in
 from fxsim.feeds.numbers import MISSING, to_numbers, to_ratios
 from fxsim.feeds.rows import Rows, take
 from fxsim.feeds.specs import FileSpec, SeriesSpec
-from fxsim.feeds.stamps import StampReader, Stamps, UnclearStampsError, is_midnight, time_of_day
+from fxsim.feeds.stamps import StampReader, Stamps, UnclearStampsError, time_of_day
 from fxsim.feeds.tables import Block, Table, refuse_garbled
 from fxsim.feeds.wallclock import WallClock
-from fxsim.feeds.zones import NO_TIME
+from fxsim.feeds.zones import NO_TIME, is_midnight
 
 NO_ZONE = "the stamps give no time zone and are taken as UTC (set `timezone`)."
 _FOOTER_LINES = 50

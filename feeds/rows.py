@@ -83,3 +83,13 @@ def previous_of(instrument: NDArray[Any]) -> I64:
     previous = np.empty(len(order), np.int64)
     previous[order] = np.where(changes(instrument[order]), -1, np.roll(order, 1))
     return previous
+
+
+def by_stamp(rows: Rows) -> Rows:
+    """Rows of one stamp keep their order, which in a newest-first file is from the bottom up."""
+    stamps = rows["stamp"]
+    if is_sorted(stamps):
+        return rows
+    if (stamps[1:] < stamps[:-1]).sum() > (stamps[1:] > stamps[:-1]).sum():
+        return take(rows, len(stamps) - 1 - np.argsort(stamps[::-1], kind="stable"))
+    return take(rows, np.argsort(stamps, kind="stable"))

@@ -7,19 +7,17 @@ import numpy as np
 import polars as pl
 
 from fxsim.engine.arrays import F64, I64, U32
-from fxsim.engine.assumptions import listed
 from fxsim.engine.durations import DAY, MONTH, parse_duration
 from fxsim.engine.errors import DataError
-from fxsim.feeds.checks import count_of
+from fxsim.engine.words import count_of, listed
 from fxsim.feeds.markets import MARKETS
 from fxsim.feeds.opening import Origin
 from fxsim.feeds.parsing import NO_ZONE
 from fxsim.feeds.periods import by_key, period_months
 from fxsim.feeds.rows import Rows, changes, is_sorted, size, take
 from fxsim.feeds.specs import SeriesSpec
-from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.values import Values, WhichColumnError, days_after
-from fxsim.feeds.zones import NEW_YORK, to_utc
+from fxsim.feeds.zones import NEW_YORK, dates_of, to_utc
 
 _BEFORE_THE_OPEN = r"(?i)^\s*(pre|bmo|before|time-pre)"
 

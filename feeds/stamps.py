@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from fxsim.engine.arrays import I64
-from fxsim.engine.durations import DAY, HOUR, SECOND
+from fxsim.engine.durations import DAY, SECOND
 from fxsim.engine.errors import ConfigError
 from fxsim.feeds import limits
 from fxsim.feeds.numbers import is_number
 from fxsim.feeds.rows import is_sorted
 from fxsim.feeds.shapes import DATE_AND_TIME, ORDERED, Shape, shape_of
-from fxsim.feeds.zones import NO_TIME, to_utc
+from fxsim.feeds.zones import NO_TIME, is_midnight, to_utc
 
 EARLIEST, LATEST = (
     int(np.datetime64(str(year), "ns").astype(np.int64)) for year in (limits.FIRST_YEAR, limits.LAST_YEAR)
@@ -42,19 +42,6 @@ class Stamps:
     ordered: bool = False  # known to be in order, with none missing
     months: int = 0  # the length of the period named by stamps such as "2024-03" or "2024-Q1"
     zones: tuple[str, ...] = ()  # the zones or offsets that the cells give
-
-
-def is_midnight(stamps: I64) -> bool:
-    """A few rows from all through usually settle it. Missing stamps do not count."""
-    if len(stamps) and (first := stamps.item(0)) != NO_TIME and first % DAY:
-        return False
-    parts = (stamps[:: len(stamps) // 7 + 1], stamps[:64], stamps)
-    return all(((part // DAY * DAY == part) | (part == NO_TIME)).all() for part in parts)
-
-
-def dates_of(midnights: I64) -> I64:
-    """The dates of instants that are midnight in some zone from UTC-10 to UTC+13."""
-    return (midnights + 27 * HOUR // 2) // DAY
 
 
 class StampReader:

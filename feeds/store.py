@@ -16,7 +16,7 @@ import numpy as np
 
 from fxsim.engine.arrays import I64, Flags
 from fxsim.feeds.parsing import Parsed, RowReader
-from fxsim.feeds.rows import Rows, changes, distinct, is_sorted, size, take
+from fxsim.feeds.rows import Rows, by_stamp, changes, distinct, is_sorted, size, take
 
 MEMORY_BUDGET = 64 << 20
 SMALL_ROWS = 500_000  # a source up to this size is read once and kept
@@ -157,16 +157,6 @@ class Spill:
                     self._file.seek(offset + first * column[:1].nbytes)
                     self._file.readinto(column.data)  # type: ignore[attr-defined]
             yield rows
-
-
-def by_stamp(rows: Rows) -> Rows:
-    """Rows of one stamp keep their order, which in a newest-first file is from the bottom up."""
-    stamps = rows["stamp"]
-    if is_sorted(stamps):
-        return rows
-    if (stamps[1:] < stamps[:-1]).sum() > (stamps[1:] > stamps[:-1]).sum():
-        return take(rows, len(stamps) - 1 - np.argsort(stamps[::-1], kind="stable"))
-    return take(rows, np.argsort(stamps, kind="stable"))
 
 
 def depth(pieces: list[Piece]) -> int:

@@ -9,17 +9,16 @@ from pydantic import ValidationError
 
 from fxsim.engine.durations import DAY, WEEK
 from fxsim.engine.errors import ConfigError, DataError
+from fxsim.engine.words import count_of
 from fxsim.feeds.catalog import Catalog
-from fxsim.feeds.checks import count_of
 from fxsim.feeds.clock import Clock, commonest, find_clock, format_bar, infer_market, parse_bar
 from fxsim.feeds.markets import FRIDAY, MARKETS, MONDAY, Market
 from fxsim.feeds.names import key_of
 from fxsim.feeds.parsing import NO_ZONE
 from fxsim.feeds.specs import DataSpec, MarketSpec
-from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.symbols import is_fx
 from fxsim.feeds.trading_days import own_days, shuts_at_weekends
-from fxsim.feeds.zones import distinct_zones
+from fxsim.feeds.zones import dates_of, distinct_zones
 
 _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
 

@@ -16,9 +16,8 @@ from fxsim.feeds.names import EX_DATES, is_index, key_of
 from fxsim.feeds.numbers import to_numbers
 from fxsim.feeds.opening import Origin
 from fxsim.feeds.parsing import Parsed, RowReader, refuse_instruments
-from fxsim.feeds.rows import Rows, changes, concat, take
+from fxsim.feeds.rows import Rows, by_stamp, changes, concat, take
 from fxsim.feeds.specs import SeriesSpec
-from fxsim.feeds.store import by_stamp
 from fxsim.feeds.symbols import refuse_two_spellings
 from fxsim.feeds.tables import Table
 

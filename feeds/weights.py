@@ -12,9 +12,8 @@ from fxsim.engine.durations import DAY
 from fxsim.engine.errors import DataError
 from fxsim.feeds.opening import Origin
 from fxsim.feeds.specs import SeriesSpec
-from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.values import Values, days_after
-from fxsim.feeds.zones import distinct_zones
+from fxsim.feeds.zones import dates_of, distinct_zones
 
 # A reader's last sentence, when it names a setting.
 _ADVICE = re.compile(r"[.:] [^.:]*(\(--|`timezone`|columns = ).*")

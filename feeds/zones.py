@@ -90,3 +90,16 @@ def _exactly(wall: I64, name: str, later: bool) -> I64:
         skipped = instants == NO_TIME
         instants[skipped] = _exactly(wall[skipped] + HOUR, name, later)
     return instants
+
+
+def is_midnight(stamps: I64) -> bool:
+    """A few rows from all through usually settle it. Missing stamps do not count."""
+    if len(stamps) and (first := stamps.item(0)) != NO_TIME and first % DAY:
+        return False
+    parts = (stamps[:: len(stamps) // 7 + 1], stamps[:64], stamps)
+    return all(((part // DAY * DAY == part) | (part == NO_TIME)).all() for part in parts)
+
+
+def dates_of(midnights: I64) -> I64:
+    """The dates of instants that are midnight in some zone from UTC-10 to UTC+13."""
+    return (midnights + 27 * HOUR // 2) // DAY

@@ -17,6 +17,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from fxsim.engine.native import intrinsics
+
 # numba has its own versions of these, and their release numbers are in every key.
 _LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator", "random"})
 
@@ -104,7 +106,7 @@ def _contents(value: Any) -> bytes:
     if isinstance(value, type):
         shape = [getattr(value, name, None) for name in ("_fields", "_field_defaults")]
         return repr((value.__module__, value.__qualname__, shape)).encode()
-    if getattr(value, "__module__", None) == "fxsim.engine.native.intrinsics":
+    if getattr(value, "__module__", None) == intrinsics.__name__:
         return str(value.__name__).encode()  # that file's text is in every key
     try:
         return bytes(numba.core.serialize.dumps(value))

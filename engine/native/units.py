@@ -1,5 +1,6 @@
 """Units of native code: a function of two structs, compiled on its own and called by its address."""
 
+import ctypes
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,9 @@ from fxsim.engine.native.layout import Layout
 from fxsim.engine.native.lean import lean_range
 from fxsim.engine.native.lowering import StructType
 from fxsim.engine.native.reach import Reach
+
+WITH_GIL = ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+WITHOUT_GIL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 _TRUSTED = {"_nrt": False, "boundscheck": False, "pipeline_class": InlinedOnly}
 _CHECKED = {"boundscheck": True}
@@ -60,6 +64,11 @@ def compile_unit(reach: Reach, first: Argument, second: Argument, trusted: bool)
 def compile_stage(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> Unit:
     """A part of the engine. Its code cannot change while the process lives."""
     return compile_unit(Reach(cast(FunctionType, function)), Argument(first), Argument(second), trusted=True)
+
+
+def native(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> Any:
+    """A compiled function of two structs, for Python to call with their addresses."""
+    return WITH_GIL(compile_stage(function, first, second).c_address)
 
 
 class _Entry(CFunc):  # type: ignore[misc]

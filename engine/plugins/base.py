@@ -13,6 +13,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from fxsim.engine.annotations import is_array, own_methods
 from fxsim.engine.errors import ConfigError, suggestion
+from fxsim.engine.ownership import is_fxsims
 from fxsim.engine.plugins.scope import Scope, Table
 from fxsim.engine.settings import NOT_A_NUMBER, took_flag_for_number
 
@@ -113,11 +114,6 @@ def compiled(cls: PluginClass) -> PluginClass:
     return type(cls.__name__, (cls,), {"_compiled": True, **names})  # type: ignore[return-value]
 
 
-def is_the_engines(code: Any) -> bool:
-    """Whether a class or function is one of the engine's own, rather than a user's or a built-in strategy."""
-    return bool(code.__module__.startswith("fxsim.engine."))
-
-
 def snake_case(class_name: str) -> str:
     """SmaCross is `sma_cross`."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", class_name).lower()
@@ -149,7 +145,7 @@ def table_parameters(cls: type[Plugin]) -> tuple[str, ...]:
 @per_class
 def _class_state(cls: type[Plugin]) -> list[str]:
     """Containers on a user's class, which would carry one run's contents into the next."""
-    own = [base for base in cls.__mro__[:-1] if not base.__module__.startswith("fxsim.")]
+    own = [base for base in cls.__mro__[:-1] if not is_fxsims(base.__module__)]
     names = {name for base in own for name in vars(base) if not name.startswith("__")}
     return sorted(
         name for name in names if isinstance(getattr(cls, name), list | dict | set | deque | np.ndarray)

@@ -17,9 +17,11 @@ from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.reach import Reach
 from fxsim.engine.native.structs import Context, can_share
 from fxsim.engine.native.units import Argument, RefusedError, compile_unit
-from fxsim.engine.plugins.base import Plugin, adapter, attributes, is_the_engines, per_class, table_parameters
+from fxsim.engine.ownership import is_the_engines
+from fxsim.engine.plugins.base import Plugin, adapter, attributes, per_class, table_parameters
 from fxsim.engine.plugins.failures import blamed, did_not_compile
 from fxsim.engine.plugins.habits import kept_live_array
+from fxsim.engine.plugins.kinds import Stage
 
 Snapshot = dict[str, NDArray[Any]]
 
@@ -44,7 +46,7 @@ class Binding:
         self.names: set[str] = set()  # that its compiled code mentions
         self._this: Self | None = None
         cls = type(plugin)
-        if getattr(cls, cls._duty).__module__ == "fxsim.engine.plugins.kinds" and cls._entry not in _own(cls):
+        if all(getattr(cls, name).__module__ == Stage.__module__ for name in (cls._duty, cls._entry)):
             raise PluginError(f"{who} has no `{cls._duty}` method.")
         with blamed(who, "in `arrays`"):
             self._make_arrays()
@@ -161,16 +163,6 @@ class Binding:
                     plugin.load(json.loads(array.tobytes()))
                 else:
                     setattr(plugin, name, _decode(plugin, name, array))
-
-
-def _own(cls: type) -> set[str]:
-    """Names defined below the engine's base classes."""
-    return {
-        name
-        for base in cls.__mro__
-        if not base.__module__.startswith("fxsim.engine.plugins")
-        for name in vars(base)
-    }
 
 
 def _reach(plugin: type[Plugin], context: type[Context]) -> Reach:

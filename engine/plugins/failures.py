@@ -5,13 +5,11 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from fxsim.engine.errors import ConfigError, PluginError, suggestion
 from fxsim.engine.native.structs import Context
-from fxsim.engine.plugins.habits import is_installed
+from fxsim.engine.ownership import is_engine_file, is_installed
 
-_ENGINE = Path(__file__).resolve().parents[1]
 _FRAMING = ("Failed in", "During:", "- Resolution failure")  # numba's lines around the cause
 
 
@@ -60,7 +58,7 @@ def blamed(who: str, when: str) -> Iterator[None]:
 
 def _quote_line(places: list[tuple[str, int]]) -> str:
     """The last place in the user's own files, or else the last outside the engine."""
-    outside = [place for place in places if _ENGINE not in Path(place[0]).resolve().parents]
+    outside = [place for place in places if not is_engine_file(place[0])]
     own = [place for place in outside if not is_installed(place[0])]
     if not outside:
         return ""

@@ -1,7 +1,6 @@
 """What can be told about a plugin from its code and its attributes."""
 
 import sys
-import sysconfig
 from collections import deque
 from types import FunctionType
 from typing import Any
@@ -11,9 +10,8 @@ import numpy as np
 from fxsim.engine.loop.state import Sleeve
 from fxsim.engine.native.reach import read_code
 from fxsim.engine.native.structs import Context
-from fxsim.engine.plugins.base import Plugin, is_the_engines, per_class
-
-_LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")))
+from fxsim.engine.ownership import is_fxsims, is_installed, is_the_engines
+from fxsim.engine.plugins.base import Plugin, per_class
 
 
 @per_class
@@ -36,12 +34,7 @@ def reads_equity(cls: type[Plugin]) -> bool:
 
 
 def _is_users(function: FunctionType) -> bool:
-    return not (is_installed(function.__code__.co_filename) or function.__module__.startswith("fxsim."))
-
-
-def is_installed(file: str) -> bool:
-    """Whether it is Python's or a library's."""
-    return file.startswith(_LIBRARIES)
+    return not (is_installed(function.__code__.co_filename) or is_fxsims(function.__module__))
 
 
 class WatchedEquity(np.ndarray[Any, Any]):

@@ -16,8 +16,9 @@ from fxsim.engine.loop.state import Call, Clock, Market, Slower, View
 from fxsim.engine.loop.views import advance_slower
 from fxsim.engine.native.structs import Context, address_of
 from fxsim.engine.native.units import compile_stage
+from fxsim.engine.ownership import is_the_engines
 from fxsim.engine.parts import BAR_FIELDS, PRICE_FIELDS, new_view
-from fxsim.engine.plugins.base import Plugin, is_the_engines
+from fxsim.engine.plugins.base import Plugin
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.failures import blamed

@@ -12,15 +12,16 @@ import numpy as np
 from fxsim.engine.arrays import I64, Flags
 from fxsim.engine.durations import DAY, LONG_AGO, WEEK, format_instant
 from fxsim.engine.errors import FxsimError
+from fxsim.engine.words import listed
 from fxsim.feeds.checks import BadBarError, Checker
 from fxsim.feeds.hours import Hours
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.parsing import Parsed
 from fxsim.feeds.prices import PriceSource, one_row_a_bar
 from fxsim.feeds.records import Complain
-from fxsim.feeds.rows import Rows, size, take
+from fxsim.feeds.rows import Rows, by_stamp, size, take
 from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.store import SAMPLE, by_stamp
+from fxsim.feeds.store import SAMPLE
 from fxsim.feeds.timing import Timing, find_timing
 
 HISTORY_ROWS = 1 << 15
@@ -81,8 +82,7 @@ class LiveSource(PriceSource):
         return replace(timing, clock=replace(timing.clock, regular_hours=regular))
 
     def names(self, which: Flags) -> str:
-        symbols = [self.symbols[i] for i in np.flatnonzero(which)]
-        return ", ".join(symbols[:5]) + (f" and {len(symbols) - 5:,} more" if len(symbols) > 5 else "")
+        return listed([self.symbols[i] for i in np.flatnonzero(which)])
 
     def history(self) -> Iterator[Rows]:
         """Checked, and not resampled."""

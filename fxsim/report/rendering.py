@@ -27,7 +27,7 @@ _SECRET = (
 
 def render(page: Page) -> str:
     templates = Environment(
-        loader=PackageLoader("fxsim.report", "templates"),
+        loader=PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

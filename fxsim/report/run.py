@@ -8,11 +8,12 @@ import polars as pl
 
 from fxsim.engine.arrays import F64, I64
 from fxsim.engine.errors import DataError
+from fxsim.engine.words import count_of
 from fxsim.report import performance, trades
 from fxsim.report.page import Origin, Page, Row, Section, section
 from fxsim.report.performance import Track, instants
 from fxsim.report.sleeves import Sleeves, gross_to_net_chart, sleeve_table
-from fxsim.report.text import count, money, number, percent, span_of, whole
+from fxsim.report.text import money, number, percent, span_of, whole
 from fxsim.report.thinning import trace
 
 CHUNK = 1 << 20  # steps of equity in memory at once
@@ -125,7 +126,7 @@ def _remarks(summary: Row, reference: Track | None) -> Iterator[str]:
     if summary["fill"] == "same_close":
         yield "Orders filled at the close that they were decided on, which live trading cannot do."
     for reason, times in summary["refusals"].items():
-        yield f"Refused ({reason}): {count(times, 'order')}."
+        yield f"Refused ({reason}): {count_of(times, 'order')}."
     if "paper" not in summary:
         yield "One backtest is not a verdict: `fxsim validate` gives PASS or REJECT against a baseline."
     elif summary["paper"]["departures"]:

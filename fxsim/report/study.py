@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from fxsim.engine.words import count_of
 from fxsim.report import plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Row, Section, Table, section
-from fxsim.report.text import chance, count, label, number, percent, signed
+from fxsim.report.text import chance, label, number, percent, signed
 from fxsim.report.validation import equity_chart, evidence_charts
 from fxsim.runs.research.arms import shared_assumptions
 from fxsim.runs.research.study import UNTESTED, Study
@@ -19,7 +20,7 @@ def study_page(study: Study, validations: Mapping[str, Validation], origin: Orig
     summary, arms, bar = study.summary, study.summary["arms"], study.summary["bar"]
     tested = [arm for arm in arms if arm["verdict"] != UNTESTED]
     passed = [arm["name"] for arm in arms if arm["verdict"] == "PASS"]
-    headline = f"{len(passed) or 'None'} of {count(len(arms), 'arm')} passed"
+    headline = f"{len(passed) or 'None'} of {count_of(len(arms), 'arm')} passed"
     headline += f": {', '.join(passed)}." if passed else "."
     facts = [
         ("Passed", str(len(passed))),
@@ -71,7 +72,7 @@ def _verdict_table(arms: Sequence[Row]) -> Table:
         low, high = arm["interval"] or (None, None)
         missed += " (inconclusive)" if arm["inconclusive"] else ""
         rows.append({**arm, "missed": missed, "interval_low": low, "interval_high": high})
-    note = f"Holm p allows for having tried {count(len(arms), 'arm')}. Inconclusive: the margin is not ruled out."
+    note = f"Holm p allows for having tried {count_of(len(arms), 'arm')}. Inconclusive: the margin is not ruled out."
     return Table("arms", "Verdicts", columns, rows, note, shown=len(rows))
 
 

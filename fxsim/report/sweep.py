@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from fxsim.engine.arrays import I64
+from fxsim.engine.words import count_of
 from fxsim.report import performance, plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Row, Section, Table, section
 from fxsim.report.performance import Track
-from fxsim.report.text import count, label, money, number, percent, setting, short_keys, span_of, whole
+from fxsim.report.text import label, money, number, percent, setting, short_keys, span_of, whole
 from fxsim.runs.research.search import LOWER_IS_BETTER
 from fxsim.runs.research.sweep import Sweep
 
@@ -64,7 +65,7 @@ def sweep_page(sweep: Sweep, origin: Origin) -> Page:
 
 def _headline(summary: Row) -> str:
     sharpe, confidence = summary["best_summary"]["sharpe"], summary["deflated_sharpe"]
-    best = f"The best of {count(summary['trials'], 'trial')}"
+    best = f"The best of {count_of(summary['trials'], 'trial')}"
     if sharpe is None or confidence is None:
         return f"{best} has no Sharpe ratio to judge."
     luck = "is unlikely to be luck alone" if confidence >= CONFIDENT else "is too little to rule out luck"

@@ -72,10 +72,6 @@ def chance(value: float | None) -> str:
     return number(value, 4 if value and value < 0.01 else 3)
 
 
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 def day_of(close: str | datetime) -> str:
     """A close at midnight belongs to the day that it ends."""
     moment = datetime.fromisoformat(close) if isinstance(close, str) else close

@@ -2,10 +2,11 @@
 
 import polars as pl
 
+from fxsim.engine.words import count_of
 from fxsim.report import plotting as draw
 from fxsim.report.page import Chart, Column, Row, Table
 from fxsim.report.performance import instants
-from fxsim.report.text import count, label, money, whole
+from fxsim.report.text import label, money, whole
 
 MOST_INSTRUMENTS = 12
 MOST_MARKS = 600  # for one instrument
@@ -60,7 +61,9 @@ def trade_chart(totals: pl.DataFrame, fills: pl.LazyFrame, prices: pl.LazyFrame 
     if len(totals) > len(symbols):
         notes.append(f"The menu has the {len(symbols)} busiest of {len(totals):,} instruments.")
     if len(marks) < (total := int(busiest["fills"].sum())):
-        notes.append(f"{len(marks):,} of their {count(total, 'fill')} are marked, spread evenly over time.")
+        notes.append(
+            f"{len(marks):,} of their {count_of(total, 'fill')} are marked, spread evenly over time."
+        )
     return Chart("trades", "Trades on prices", figure, " ".join(notes))
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fxsim.engine.words import count_of
 from fxsim.report import plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Table, section
-from fxsim.report.text import count, day_of, number, percent, whole
+from fxsim.report.text import day_of, number, percent, whole
 from fxsim.report.thinning import thin
 from fxsim.strategies.learning.model import Model, TrainingRow
 
@@ -105,7 +106,7 @@ def _median_and_range(curves: Sequence[dict[int, float]]) -> list[draw.Spec]:
     return [
         _curve("Lowest", low, pale, width=0, showlegend=False),
         _curve("Highest", high, pale, width=0, showlegend=False, fill="tonexty", fillcolor=pale),
-        _curve(f"Median and range of {count(len(curves), 'learner')}", middle, draw.BLUE),
+        _curve(f"Median and range of {count_of(len(curves), 'learner')}", middle, draw.BLUE),
     ]
 
 

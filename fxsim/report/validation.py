@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from fxsim.engine.words import count_of
 from fxsim.report import performance, plotting as draw
 from fxsim.report.page import Chart, Column, Origin, Page, Row, Section, Table, section
 from fxsim.report.performance import Track
 from fxsim.report.sweep import search_facts, search_section
-from fxsim.report.text import chance, count, money, number, percent, setting, short_keys, signed, whole
+from fxsim.report.text import chance, money, number, percent, setting, short_keys, signed, whole
 from fxsim.report.training import learning_charts
 from fxsim.report.verdicts import evidence, misses
 from fxsim.runs.research.record import WORK
@@ -158,9 +159,7 @@ def _fold_chart(summary: Row) -> Chart:
         "hovertemplate": "%{x|%Y-%m-%d} to %{customdata}: %{y:+.2f}<extra></extra>",
     }
     figure = draw.figure([bars], draw.axis("Test window", type="date"), draw.axis("Sharpe uplift"))
-    note = (
-        f"The book was ahead in {(uplifts > 0).sum()} of {count(len(folds), 'window')}. Each alone is noisy."
-    )
+    note = f"The book was ahead in {(uplifts > 0).sum()} of {count_of(len(folds), 'window')}. Each alone is noisy."
     return Chart("folds", "Uplift by fold", figure, note, wide=False)
 
 

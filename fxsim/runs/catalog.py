@@ -1,52 +1,52 @@
 """Finding a plugin's class from a config's `use`: a built-in, a user's file or an entry point."""
 
-import hashlib
 import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import fxsim
 from fxsim.engine.errors import ConfigError, suggestion
+from fxsim.engine.ownership import is_fxsims, plugin_module_name
 from fxsim.engine.plugins.failures import blamed
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 
 BASES: dict[str, type[Stage]] = {"sleeves": Sleeve, "policies": Policy, "costs": Cost}
 
-# Modules are under `fxsim`, and load only when one of their plugins is used.
+# Each class by its public name, under which it loads only when it is used.
 BUILT_IN: dict[str, dict[str, str]] = {
     "sleeves": {
-        "buy_hold": "strategies.holding:BuyHold",
-        "weights": "strategies.holding:Weights",
-        "sma_cross": "strategies.trend:SmaCross",
-        "tsmom": "strategies.trend:Tsmom",
-        "eqmom": "strategies.momentum:Eqmom",
-        "gate60": "strategies.momentum:Gate60",
-        "pead": "strategies.earnings:Pead",
-        "fx_carry": "strategies.fx_carry:FxCarry",
-        "funding_carry": "strategies.funding_carry:FundingCarry",
-        "dqn": "strategies.learning.agents:DqnSleeve",
-        "ppo": "strategies.learning.agents:PpoSleeve",
+        "buy_hold": "BuyHold",
+        "weights": "Weights",
+        "sma_cross": "SmaCross",
+        "tsmom": "Tsmom",
+        "eqmom": "Eqmom",
+        "gate60": "Gate60",
+        "pead": "Pead",
+        "fx_carry": "FxCarry",
+        "funding_carry": "FundingCarry",
+        "dqn": "DqnSleeve",
+        "ppo": "PpoSleeve",
     },
     "policies": {
-        "equal_weight": "strategies.allocation:EqualWeight",
-        "target_vol": "strategies.allocation:TargetVol",
-        "selector": "strategies.selector:Selector",
-        "vix_gate": "strategies.overlays:VixGate",
-        "carry_basis": "strategies.overlays:CarryBasis",
-        "depth_filter": "strategies.overlays:DepthFilter",
-        "dqn": "strategies.learning.agents:Dqn",
-        "ppo": "strategies.learning.agents:Ppo",
+        "equal_weight": "EqualWeight",
+        "target_vol": "TargetVol",
+        "selector": "Selector",
+        "vix_gate": "VixGate",
+        "carry_basis": "CarryBasis",
+        "depth_filter": "DepthFilter",
+        "dqn": "Dqn",
+        "ppo": "Ppo",
     },
     "costs": {
-        "fee": "engine.costs:Fee",
-        "spread": "engine.costs:Spread",
-        "impact": "engine.costs:Impact",
-        "soft_turnover": "engine.costs:SoftTurnover",
-        "per_switch": "engine.costs:PerSwitch",
+        "fee": "Fee",
+        "spread": "Spread",
+        "impact": "Impact",
+        "soft_turnover": "SoftTurnover",
+        "per_switch": "PerSwitch",
     },
 }
 
@@ -81,8 +81,7 @@ class Catalog:
 
     def _look_up(self, kind: str, use: str, folder: Path) -> Any:
         if use in BUILT_IN[kind]:
-            module, _, name = BUILT_IN[kind][use].partition(":")
-            return getattr(import_module(f"fxsim.{module}"), name)
+            return getattr(fxsim, BUILT_IN[kind][use])
         if in_file := split_file_use(use):
             return self._in_file(kind, (folder / Path(in_file[0]).expanduser()).resolve(), in_file[1])
         if use in (points := installed(kind)):
@@ -113,7 +112,7 @@ class Catalog:
     def _import(self, path: Path) -> ModuleType:
         if not path.is_file():
             raise ConfigError(f"The plugin file {path} does not exist.")
-        module = ModuleType(f"fxsim_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+        module = ModuleType(plugin_module_name(path))
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # annotations are resolved through it
         self.files.append(path)
@@ -155,6 +154,6 @@ def _neighbours(names: list[str], folder: Path) -> dict[str, Path]:
     for name in names:
         top, file = name.partition(".")[0], Path(getattr(sys.modules[name], "__file__", None) or "")
         is_beside = file.name == f"{top}.py" and file.parent.resolve() == folder
-        if top not in ("fxsim", "__main__") and (is_beside or folder / top in file.parents):
+        if not (is_fxsims(name) or top == "__main__") and (is_beside or folder / top in file.parents):
             found[name] = file
     return found

@@ -2,7 +2,6 @@
 
 import dis
 import hashlib
-import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from typing import Any
 import numba
 
 from fxsim.engine.native.reach import nested_code, read_code
-from fxsim.engine.plugins.habits import is_installed
+from fxsim.engine.ownership import is_fxsims, is_installed, is_plugin_file, is_users
 from fxsim.feeds.files import file_hash
 from fxsim.runs.value_hashes import object_hash
 
@@ -37,16 +36,11 @@ def code_hashes(roots: Iterable[Any]) -> dict[str, str]:
     for root in dict.fromkeys(roots):
         bases = root.__mro__[:-1] if isinstance(root, type) else [root]
         for each in bases:
-            if not (module := each.__module__ or "").startswith(("fxsim.", "fxsim_plugin_")):
+            module = each.__module__ or ""
+            if not (is_fxsims(module) or is_plugin_file(module)):
                 label = f"{'class' if isinstance(each, type) else 'function'} {each.__name__}"
                 facts.setdefault(label, []).extend(_Walk(module).facts(each))
     return {label: hashlib.sha256(repr(each).encode()).hexdigest() for label, each in facts.items() if each}
-
-
-def is_users(module: str) -> bool:
-    """Rather than Python's, fxsim's or an installed library's."""
-    package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None) or ""
-    return not (package == "fxsim" or package in sys.builtin_module_names or is_installed(file))
 
 
 class _Walk:
@@ -129,7 +123,7 @@ def _imported_files(outer: CodeType) -> Iterator[str]:
     steps = (step for code in nested_code(outer) for step in dis.get_instructions(code))
     for package in (step.argval.partition(".")[0] for step in steps if step.opname == "IMPORT_NAME"):
         with suppress(ImportError, ValueError):
-            if package != "fxsim" and (spec := find_spec(package)):
+            if not is_fxsims(package) and (spec := find_spec(package)):
                 folders = map(Path, spec.submodule_search_locations or ())
                 files = [
                     file for each in folders if not is_installed(str(each)) for file in each.rglob("*.py")

@@ -109,7 +109,7 @@ def earlier_results(folder: Path, overwrite: bool) -> list[Path]:
 def check_replaceable(folder: Path, overwrite: bool, names: Iterable[str] = ()) -> None:
     """Raises if the earlier results must stay or are in use, or if one of `names` would replace a user's file."""
     if replaced := earlier_results(folder, overwrite):
-        from fxsim.runs.paper.status import LOCK, in_use, is_running
+        from fxsim.runs.lock import LOCK, in_use, is_running
 
         if (folder / LOCK).exists() and is_running(folder):
             raise in_use(folder)

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import Any
 
-from fxsim.engine.assumptions import listed
 from fxsim.engine.currencies import reachable
 from fxsim.engine.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import Instrument, Swap
+from fxsim.engine.words import listed
 from fxsim.feeds.symbols import is_fx, split_pair
 from fxsim.runs.config import Config, InstrumentSpec
 from fxsim.runs.inputs import Inputs

@@ -1,13 +1,13 @@
 """Opening whatever a command wrote."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import fxsim
 from fxsim.engine.errors import DataError
 from fxsim.runs import folder as folders
 
-RESEARCH = ("sweep", "validation", "study")  # each is a module of `research`, with a class of that name
+RESEARCH = ("sweep", "validation", "study")  # each has a public class of that name
 
 
 class UnderwayError(DataError):
@@ -30,7 +30,7 @@ def load(path: str | Path) -> Any:
             )
         raise DataError(f"The {kind} in {path} has not written its results yet. Run its command again.")
     if kind in RESEARCH:
-        return getattr(import_module(f"fxsim.runs.research.{kind}"), kind.capitalize()).load(path)
+        return getattr(fxsim, kind.capitalize()).load(path)
     return folders.load(path)
 
 

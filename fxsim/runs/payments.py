@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from fxsim.engine.arrays import F64, I64
-from fxsim.engine.assumptions import listed
 from fxsim.engine.batch import Columns
 from fxsim.engine.durations import DAY, format_instant
 from fxsim.engine.errors import ConfigError, DataError, suggestion
 from fxsim.engine.loop import codes
+from fxsim.engine.words import listed
 from fxsim.feeds.markets import Market
 from fxsim.feeds.names import DIVIDENDS, SPLITS, VALUES, key_of, role_of
 from fxsim.feeds.notices import notice_rows

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from fxsim.engine.assembly import choose_instruments, sleeve_names
-from fxsim.engine.assumptions import listed
 from fxsim.engine.batch import Batch
 from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
@@ -20,6 +19,7 @@ from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.plugins.scope import Table
 from fxsim.engine.simulation import Simulation
+from fxsim.engine.words import listed
 from fxsim.feeds.book_day import BookDay
 from fxsim.feeds.merge import Merger, merge
 from fxsim.feeds.notices import Notices

@@ -9,6 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import fxsim
 from fxsim.engine.kernels.containers import is_a
 from fxsim.engine.plugins.base import Plugin, parameters
 
@@ -25,7 +26,7 @@ def object_hash(value: Any) -> str | None:
 
 
 def is_model(value: Any) -> bool:
-    return is_a(value, "fxsim.strategies.learning.model", "Model")
+    return isinstance(value, fxsim.Model)
 
 
 class _ContentPickler(pickle.Pickler):

@@ -15,6 +15,7 @@ from fxsim.engine.durations import NEVER, format_instant
 from fxsim.engine.errors import ConfigError
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.loop.codes import DAY_END
+from fxsim.engine.native.units import native
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.simulation import Simulation
 from fxsim.strategies.learning import stepping, taping
@@ -22,7 +23,7 @@ from fxsim.strategies.learning.acting import Acting
 from fxsim.strategies.learning.model import Actor
 from fxsim.strategies.learning.rewards import Outcome, Recent, new_payoff, steps_per_year
 from fxsim.strategies.learning.rewinding import Rewinder
-from fxsim.strategies.learning.stepping import Lane, Record, Survey, native
+from fxsim.strategies.learning.stepping import Lane, Record, Survey
 
 SAVED_BYTES = 64 << 20  # of states to start episodes from
 MOST_SAVED = 1024

@@ -9,18 +9,11 @@ from numpy.typing import ArrayLike
 from fxsim.engine.arrays import F64
 from fxsim.engine.errors import ConfigError, PluginError
 from fxsim.engine.native.arena import exact_layout
+from fxsim.engine.native.units import native
 from fxsim.engine.plugins.failures import blamed
 from fxsim.strategies.learning.episodes import Runner, Timeline, Window
 from fxsim.strategies.learning.rewards import EQUITY, REWARD, Outcome
-from fxsim.strategies.learning.stepping import (
-    BAD_ACTION,
-    FAULT,
-    SOME_ENDED,
-    Fleet,
-    fleet_layout,
-    native,
-    step_all,
-)
+from fxsim.strategies.learning.stepping import BAD_ACTION, FAULT, SOME_ENDED, Fleet, fleet_layout, step_all
 
 _SIDE_BY_SIDE = "inputs", "wish", "held", "moved", "peeking"
 

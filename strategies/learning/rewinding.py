@@ -14,11 +14,11 @@ from fxsim.engine.arrays import U8
 from fxsim.engine.linking import link_orders
 from fxsim.engine.native.layout import Field, Kind
 from fxsim.engine.native.structs import Shared, Struct
+from fxsim.engine.native.units import native
 from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.simulation import Simulation
 from fxsim.engine.snapshots import places
-from fxsim.strategies.learning.stepping import native
 
 
 class Span(Struct):

@@ -1,10 +1,7 @@
 """The compiled side of an environment: running simulations from one of an agent's decisions to the next."""
 
-import ctypes
 import math
-from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from fxsim.engine.arrays import F64, I64, Flags
 from fxsim.engine.durations import NEVER
@@ -16,19 +13,11 @@ from fxsim.engine.loop.state import Call, Rows, State
 from fxsim.engine.native.intrinsics import invoke
 from fxsim.engine.native.layout import Layout
 from fxsim.engine.native.structs import Struct
-from fxsim.engine.native.units import compile_stage
 from fxsim.strategies.learning import rewards
 from fxsim.strategies.learning.rewards import LOG_RETURN, Payoff, Recent, pay, rolling_sharpe
 
-_ENTRY = ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
-
 # How a step of all the lanes went.
 GOING_ON, SOME_ENDED, BAD_ACTION, FAULT = range(4)
-
-
-def native(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> Any:
-    """A compiled function of two structs, to call with their addresses."""
-    return _ENTRY(compile_stage(function, first, second).c_address)
 
 
 class Lane(Struct):

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fxsim.engine.arrays import I64
-from fxsim.engine.assumptions import listed
 from fxsim.engine.durations import to_datetime
 from fxsim.engine.errors import ConfigError, PluginError
+from fxsim.engine.words import listed
 from fxsim.runs.audit import checks
 from fxsim.runs.audit.cuts import choose_cuts
 from fxsim.runs.audit.findings import BLIND_SPOTS, Audit, Finding

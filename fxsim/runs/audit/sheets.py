@@ -18,9 +18,9 @@ from fxsim.feeds.prices import PriceSource
 from fxsim.feeds.rows import Rows, changes, concat, take
 from fxsim.feeds.series import Series
 from fxsim.feeds.specs import DataSpec, FileSpec, SeriesSpec
-from fxsim.feeds.stamps import dates_of
 from fxsim.feeds.tables import Table
 from fxsim.feeds.weights import read_weights
+from fxsim.feeds.zones import dates_of
 from fxsim.runs.plan import Plan
 
 # Altering a number that dates or names its row could move the row before the cut.

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fxsim.engine import events
 from fxsim.engine.arrays import F64, I64
 from fxsim.engine.assembly import name_of
-from fxsim.engine.plugins.base import is_the_engines
+from fxsim.engine.ownership import is_the_engines
 from fxsim.engine.plugins.kinds import Feature
 from fxsim.engine.simulation import Simulation
 from fxsim.feeds.rows import changes

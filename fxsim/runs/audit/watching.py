@@ -9,6 +9,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from fxsim.engine.ownership import is_engine_module, is_fxsims
+from fxsim.runs.catalog import Catalog
+from fxsim.runs.plan import Plan
+
+_MAKE_PLUGINS = Catalog.__module__, Plan.__module__
+
 _watchers: list[set[Path]] = []
 
 
@@ -39,7 +45,7 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _asked_by_plugin(frame: FrameType | None) -> bool:
-    """The engine's own readers are in `fxsim.feeds`, and plugins are called from elsewhere in fxsim."""
-    while frame and not (module := str(frame.f_globals.get("__name__"))).startswith("fxsim."):
+    """Whether the nearest of fxsim's own frames is one that calls plugins, rather than one that reads data."""
+    while frame and not is_fxsims(module := str(frame.f_globals.get("__name__"))):
         frame = frame.f_back
-    return frame is not None and module.startswith(("fxsim.engine.", "fxsim.runs.catalog", "fxsim.runs.plan"))
+    return frame is not None and (is_engine_module(module) or module in _MAKE_PLUGINS)

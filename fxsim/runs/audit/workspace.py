@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fxsim.engine.errors import ConfigError
+from fxsim.engine.ownership import is_fxsims
 from fxsim.engine.plugins.base import parameters
 from fxsim.feeds.files import find_files
 from fxsim.runs.audit.nearby import nearby_files, walk
@@ -130,7 +131,7 @@ class Workspace:
     def _is_helper(self, name: str) -> bool:
         top, file = name.partition(".")[0], _file_of(name)
         homes = (str(path.parent / top) for path in self._plugin_files.values())
-        return top not in ("fxsim", "__main__") and any(
+        return not (is_fxsims(name) or top == "__main__") and any(
             file.startswith((f"{home}.py", home + os.sep)) for home in homes
         )
 
@@ -165,7 +166,7 @@ class Workspace:
 def _is_built_in(kind: str, spec: PluginSpec) -> bool:
     if isinstance(spec.use, str):
         return spec.use in BUILT_IN[kind]
-    return type(spec.use).__module__.startswith("fxsim.")
+    return is_fxsims(type(spec.use).__module__)
 
 
 def _source_paths(config: Config) -> list[str | Path]:

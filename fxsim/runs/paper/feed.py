@@ -12,6 +12,8 @@ from fxsim.runs.backtest import provenance
 from fxsim.runs.paper.journal import Receipt
 from fxsim.runs.plan import Plan
 
+NAP = 0.02  # the longest sleep, so that keys and signals are heard
+
 
 def parts_of(batch: Batch) -> dict[str, Columns]:
     return {"closes": batch.closes, "opens": batch.opens, "notices": batch.notices}

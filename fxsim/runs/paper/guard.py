@@ -11,6 +11,7 @@ import numpy as np
 from fxsim.engine.annotations import own_methods
 from fxsim.engine.errors import PluginError
 from fxsim.engine.native.reach import Reach
+from fxsim.engine.ownership import is_built_in_strategy, is_fxsims
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.simulation import Simulation
@@ -47,19 +48,18 @@ def _saves_itself(binding: Binding) -> bool:
 class _Watched:
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
-        self._classes = [cls for cls in type(binding.plugin).__mro__[:-1] if not _is_ours(cls)]
+        self._classes = [cls for cls in type(binding.plugin).__mro__[:-1] if not is_fxsims(cls.__module__)]
         methods = [each for cls in self._classes for each in own_methods(cls).values()]
         self._globals = {
             name: function.__globals__
             for method in methods
             for function, scope in Reach(method).functions.items()
             for name in scope
-            if not _is_ours(function) and isinstance(function.__globals__.get(name), _DATA + _GENERATORS)
+            if not is_fxsims(function.__module__)
+            and isinstance(function.__globals__.get(name), _DATA + _GENERATORS)
         }
         # Built-in strategies declare working space that is filled afresh before each use.
-        built_in = (
-            cls for cls in type(binding.plugin).__mro__ if cls.__module__.startswith("fxsim.strategies.")
-        )
+        built_in = filter(is_built_in_strategy, type(binding.plugin).__mro__)
         self._scratch = {name for cls in built_in for name in inspect.get_annotations(cls)}
         self._before = self._digests()
 
@@ -117,7 +117,3 @@ def _alike(first: Any, second: Any) -> bool:
     if first is second:
         return True
     return _alike(vars(first), vars(second)) if hasattr(first, "__dict__") else bool(np.all(first == second))
-
-
-def _is_ours(thing: Any) -> bool:
-    return str(thing.__module__).startswith("fxsim.")

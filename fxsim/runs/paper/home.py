@@ -9,11 +9,11 @@ from filelock import FileLock, Timeout
 
 from fxsim.runs import folder as folders
 from fxsim.runs.backtest import resolved_config
+from fxsim.runs.lock import LOCK, in_use
 from fxsim.runs.paper import journal as journals, results
 from fxsim.runs.paper.feed import Feed
 from fxsim.runs.paper.journal import Journal
 from fxsim.runs.paper.outcome import Outcome
-from fxsim.runs.paper.status import LOCK, in_use
 
 HISTORY = "feed_history"  # followed files, as they were when the session began
 _STAGE, _REPLACED, _ALL_ASIDE = ".partial", ".replaced", ".all"

@@ -13,7 +13,7 @@ from fxsim.engine.batch import Batch
 from fxsim.engine.durations import LONG_AGO, NEVER, SECOND, format_instant, to_datetime
 from fxsim.engine.errors import ConfigError, DataError, FxsimError
 from fxsim.engine.simulation import Simulation
-from fxsim.feeds.checks import count_of
+from fxsim.engine.words import count_of
 from fxsim.feeds.live.events import FeedEvent, LateRow, MalformedRow, SkippedFeed
 from fxsim.feeds.live.gate import Gate, Patience
 from fxsim.feeds.live.lane import Lane
@@ -24,10 +24,9 @@ from fxsim.runs.config import Config
 from fxsim.runs.inputs import Inputs
 from fxsim.runs.paper.archive import SourceArchive, journalled
 from fxsim.runs.paper.carrier import Carrier
-from fxsim.runs.paper.feed import Feed, Unsaved
+from fxsim.runs.paper.feed import NAP, Feed, Unsaved
 from fxsim.runs.paper.identity import START_AFRESH
 from fxsim.runs.paper.journal import Journal
-from fxsim.runs.paper.pace import NAP
 from fxsim.runs.paper.packing import pack, unpack
 from fxsim.runs.paper.releases import LiveNotices, SideFiles
 from fxsim.runs.paper.slots import Slots, try_out

@@ -13,10 +13,10 @@ from fxsim.engine.durations import DAY, HOUR, LONG_AGO, SECOND
 from fxsim.engine.errors import ConfigError
 from fxsim.feeds.prices import PriceSource
 from fxsim.feeds.rows import changes
+from fxsim.runs.paper.feed import NAP
 from fxsim.runs.plan import Plan
 
 MAX = math.inf
-NAP = 0.02  # the longest sleep, so that keys and signals are heard
 _TICK_GAP = HOUR  # a longer silence between ticks is a closed market
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import orjson
 
 from fxsim.engine.assembly import Assembly
-from fxsim.engine.assumptions import listed
 from fxsim.engine.blueprint import Blueprint
 from fxsim.engine.errors import DataError
 from fxsim.engine.plugins.scope import SeriesSlots
+from fxsim.engine.words import listed
 from fxsim.feeds.series import Series
 from fxsim.runs.inputs import Inputs
 from fxsim.runs.paper.identity import START_AFRESH

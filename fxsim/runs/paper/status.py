@@ -5,14 +5,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from fxsim.engine.durations import to_datetime
-from fxsim.engine.errors import ConfigError, DataError
+from fxsim.engine.errors import DataError
+from fxsim.runs.lock import is_running
 from fxsim.runs.paper.journal import Journal
 from fxsim.runs.paper.records import latest_fills
 
-LOCK = ".lock"
 RECENT = 8
 
 
@@ -39,17 +37,3 @@ def read_status(journal: Journal) -> dict[str, Any]:
 def iso_time(time: int | str | None) -> str | None:
     """A step saves its times as instants, which is quicker. Some journals have them as text."""
     return to_datetime(time).isoformat() if isinstance(time, int) else time
-
-
-def in_use(folder: Path) -> ConfigError:
-    return ConfigError(f"Another process is paper trading in {folder}. Stop it, or give another folder.")
-
-
-def is_running(folder: Path) -> bool:
-    try:
-        with FileLock(folder / LOCK, timeout=0):
-            return False
-    except Timeout:
-        return True
-    except OSError:  # nothing trades in a folder that cannot be written
-        return False

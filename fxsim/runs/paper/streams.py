@@ -10,7 +10,7 @@ import orjson
 import pyarrow as pa
 
 from fxsim.engine.errors import ConfigError
-from fxsim.feeds.checks import count_of
+from fxsim.engine.words import count_of
 from fxsim.feeds.live.growing import freeze, frozen_path, root_of
 from fxsim.feeds.live.pipe import Pipe
 from fxsim.feeds.live.reader import LiveReader

@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import sysconfig
 import tempfile
 import threading
 import time
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fxsim.engine.errors import ConfigError
+from fxsim.engine.ownership import is_users
 from fxsim.engine.plugins.base import Plugin, parameters
 from fxsim.runs.config import Config
 from fxsim.runs.research.bench import Bench
@@ -182,15 +182,8 @@ def _send_by_value(cls: type) -> None:
     """Workers cannot import a module that is not installed."""
     import cloudpickle
 
-    libraries = {sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib")}
     for module in {inspect.getmodule(base) for base in cls.__mro__}:
-        file = getattr(module, "__file__", None)
-        if (
-            module
-            and file
-            and not module.__name__.startswith("fxsim.")
-            and not file.startswith(tuple(libraries))
-        ):
+        if module and getattr(module, "__file__", None) and is_users(module.__name__):
             cloudpickle.register_pickle_by_value(module)
 
 

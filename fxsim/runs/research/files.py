@@ -11,10 +11,11 @@ from types import FunctionType
 from typing import Any
 
 from fxsim.engine.blueprint import Blueprint
+from fxsim.engine.ownership import is_users
 from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.feeds.files import file_hash
 from fxsim.runs.catalog import BASES, BUILT_IN, installed, split_file_use
-from fxsim.runs.code_hashes import code_hashes, is_users
+from fxsim.runs.code_hashes import code_hashes
 from fxsim.runs.config import Config
 from fxsim.runs.folder import finite, to_json
 from fxsim.runs.research.bench import Bench
