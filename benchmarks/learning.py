@@ -145,8 +145,8 @@ def compare_training(timing, sbx_python, rounds):
 
 
 def compare_decisions(timing, rounds):
-    from fxsim.strategies.learning.epsilon import AdaptiveEpsilon
     from fxsim.strategies.learning.settings import DqnSettings, ExplorationSettings
+    from fxsim.strategies.learning.trainers.epsilon import AdaptiveEpsilon
 
     agent, count = peer_agent("stable_baselines3", 1), len(OBSERVATIONS)
     single, ensemble = (own_trainer(1, members=members).results()[0].actor for members in (1, 3))

@@ -14,14 +14,14 @@ import polars as pl
 from markets import minute_bars, portfolio
 from timing import best_times, duration, print_table
 
-from fxsim.feeds.prices import open_prices
-from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.weights import read_weights
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices.source import open_prices
+from fxsim.feeds.series.weights import read_weights
 
 PEAK_MEMORY = """
 import re, sys
-from fxsim.feeds.prices import open_prices
-from fxsim.feeds.specs import DataSpec
+from fxsim.feeds.prices.source import open_prices
+from fxsim.feeds.config.specs import DataSpec
 for batch in open_prices(DataSpec(path=sys.argv[1])).batches():
     pass
 print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)

@@ -23,7 +23,7 @@ from markets import CASH, CompiledTrend, Trend, minute_bars
 from timing import best_times, duration, print_table
 
 import fxsim
-from fxsim.runs.paper.journal import Journal
+from fxsim.papertrade.store.journal import Journal
 
 SYMBOLS = [f"S{number}" for number in range(10)]
 SPAWN = multiprocessing.get_context("spawn")

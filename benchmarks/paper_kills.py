@@ -16,7 +16,7 @@ from timing import print_table
 
 import fxsim
 from fxsim.data_samples import example_path, examples
-from fxsim.runs.result import TABLES
+from fxsim.results.result import TABLES
 
 FXSIM = [sys.executable, "-c", "from fxsim.cli.main import main; main()"]
 

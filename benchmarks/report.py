@@ -11,8 +11,8 @@ from markets import CASH, CompiledTrend, minute_bars, portfolio
 from timing import best_times, duration, print_table
 
 import fxsim
-from fxsim.runs.plan import Plan
-from fxsim.runs.sketch import Sketch
+from fxsim.planning.plan import Plan
+from fxsim.results.market_digest import Sketch
 
 BARS = 10_000_000
 INSTRUMENTS = 2_000

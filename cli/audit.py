@@ -10,7 +10,7 @@ from fxsim.cli.progress import progress_bar
 from fxsim.cli.research import consume, workers_option
 
 if TYPE_CHECKING:
-    from fxsim.runs.audit.findings import Audit
+    from fxsim.lookahead.findings import Audit
 
 _HEADINGS = {
     "look_ahead": "Look-ahead",
@@ -39,7 +39,7 @@ def command(as_json: bool, **options: Any) -> None:
     The exit status is 1 if anything is found.
     """
     config = consume(load_config, options)
-    from fxsim.runs.audit.auditor import audit
+    from fxsim.lookahead.auditor import audit
 
     with progress_bar("Audit") as progress:
         result = audit(config, progress=progress, **options)
@@ -53,7 +53,7 @@ def command(as_json: bool, **options: Any) -> None:
 
 def _print(result: "Audit") -> None:
     from fxsim.cli.summary import new_console, table
-    from fxsim.engine.words import listed
+    from fxsim.engine.base.words import listed
 
     console = new_console()
     if result.passed:

@@ -19,7 +19,7 @@ from fxsim.cli.progress import progress_bar
 from fxsim.cli.reading import given, reader_options
 
 if TYPE_CHECKING:
-    from fxsim.runs.config import Config
+    from fxsim.config.config import Config
 
 
 @click.command("backtest", short_help="Run one backtest.")
@@ -73,7 +73,7 @@ def command(
     else:
         data = {"path": str(path), **given(reading)}
         config = _config_of_file(data, sleeves, fee_bps, parse_changes(changes, start, end))
-    from fxsim.runs.backtest import run
+    from fxsim.backtesting.backtest import run
 
     freeze_imports()
     with progress_bar("Backtest") as progress:
@@ -89,7 +89,7 @@ def command(
 def _config_of_file(
     data: dict[str, Any], sleeves: tuple[str, ...], fee_bps: float | None, changes: dict[str, Any]
 ) -> "Config":
-    from fxsim.runs.config import Config
+    from fxsim.config.config import Config
 
     tables = {
         "data": [data],

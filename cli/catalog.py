@@ -14,8 +14,8 @@ def command(as_json: bool) -> None:
     """Show the built-in and installed plugins with their parameters, and the bundled examples."""
     from pathlib import Path
 
+    from fxsim.config.plugin_loader import BUILT_IN, Catalog, installed
     from fxsim.data_samples import examples
-    from fxsim.runs.catalog import BUILT_IN, Catalog, installed
 
     catalog = Catalog()
     found: dict[str, Any] = {

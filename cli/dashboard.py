@@ -15,9 +15,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fxsim.cli import panels
-from fxsim.runs.paper.journal import Journal
-from fxsim.runs.paper.pace import MAX, Controls
-from fxsim.runs.paper.status import read_status
+from fxsim.papertrade.pace import MAX, Controls
+from fxsim.papertrade.status import read_status
+from fxsim.papertrade.store.journal import Journal
 
 FRAME_SECONDS = 0.25
 LOG_SECONDS = 1.0

@@ -7,7 +7,7 @@ import click
 
 from fxsim.cli.options import json_option, print_json
 from fxsim.cli.reading import given, reader_options
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.errors import ConfigError
 
 _SHOWN_SYMBOLS = 40
 
@@ -37,9 +37,9 @@ def command(series: bool | None, out: Path | None, overwrite: bool, as_json: boo
       fxsim data SPY.csv
       fxsim data "DAT_ASCII_EURUSD_M1_*.csv" --format histdata --resample 1h --out eurusd.parquet
     """
-    from fxsim.feeds.convert import write_prices, write_series
-    from fxsim.feeds.describe import describe_prices, describe_series
-    from fxsim.feeds.series import Series
+    from fxsim.feeds.inspect.convert import write_prices, write_series
+    from fxsim.feeds.inspect.describe import describe_prices, describe_series
+    from fxsim.feeds.series.series import Series
 
     if out and out.exists() and not overwrite:
         raise ConfigError(f"{out} exists. Choose another name, or pass --overwrite.")
@@ -59,9 +59,9 @@ def command(series: bool | None, out: Path | None, overwrite: bool, as_json: boo
 def _open(settings: dict[str, Any], series: bool | None, guess: bool) -> Any:
     from pydantic import ValidationError
 
-    from fxsim.feeds.either import open_either
-    from fxsim.feeds.specs import DataSpec
-    from fxsim.runs.keys import explain
+    from fxsim.config.keys import explain
+    from fxsim.feeds.config.specs import DataSpec
+    from fxsim.feeds.inspect.open_any import open_either
 
     try:
         return open_either(settings, series, guess)

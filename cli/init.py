@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from fxsim.data_samples import SAMPLES
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.errors import ConfigError
 
 FILES = {"book.toml": "starter/book.toml", "trend.py": "starter/trend.py", "prices.csv": "ecb_rates.csv"}
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fxsim.cli.options import show_messages
-from fxsim.engine.errors import FxsimError, suggestion
+from fxsim.engine.base.errors import FxsimError, suggestion
 
 # Command name to its module, which defines `command` and imports heavy libraries inside it.
 COMMANDS: dict[str, str] = {

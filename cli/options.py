@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 
 if TYPE_CHECKING:
-    from fxsim.runs.config import Config
+    from fxsim.config.config import Config
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -71,7 +71,7 @@ def report_option(command: Command) -> Command:
 
 
 def parse_changes(changes: tuple[str, ...], start: str | None, end: str | None) -> dict[str, Any]:
-    from fxsim.runs.keys import parse_value
+    from fxsim.config.keys import parse_value
 
     parsed = {}
     for change in changes:
@@ -87,8 +87,8 @@ def load_config(
 ) -> "Config":
     if (path is None) == (example is None):
         raise click.UsageError("Give a config file or --example NAME.")
+    from fxsim.config.config import Config
     from fxsim.data_samples import example_path
-    from fxsim.runs.config import Config
 
     freeze_imports()
     return Config.load(path or example_path(example or ""), parse_changes(changes, start, end))
@@ -100,7 +100,7 @@ def freeze_imports() -> None:
 
 
 def print_json(value: Any) -> None:
-    from fxsim.runs.folder import to_json
+    from fxsim.results.folder import to_json
 
     click.echo(to_json(value), nl=False)
 

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from fxsim.cli.summary import table
-from fxsim.report.text import number, percent
+from fxsim.reporting.text import number, percent
 
 Status = dict[str, Any]
 

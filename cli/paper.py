@@ -64,8 +64,8 @@ def command(
     if to_stdout and as_json:
         raise click.UsageError("--json and --events both want standard output. Give --events a file.")
     from fxsim.cli.dashboard import dashboard, has_terminal, log_lines
-    from fxsim.runs.paper.pace import Controls
-    from fxsim.runs.paper.trading import paper
+    from fxsim.papertrade.pace import Controls
+    from fxsim.papertrade.run import paper
 
     out = out.expanduser()
     config, controls, stdout = load_config(**source), Controls(), sys.stdout

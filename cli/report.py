@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from fxsim.engine.errors import DataError
+from fxsim.engine.base.errors import DataError
 
 _RESUMING = ("sweep", "validate", "study")
 
@@ -29,7 +29,7 @@ def command(source: Path, out: Path | None, overwrite: bool) -> None:
       fxsim report results
       fxsim report model.safetensors --out training.html
     """
-    from fxsim.report.writing import report
+    from fxsim.reporting.writing import report
 
     click.echo(report(source, out, overwrite=overwrite))
 
@@ -49,8 +49,8 @@ def run_and_report(run: Callable[..., None], target: str, options: dict[str, Any
 
 
 def _checked_path(target: str, out: Path | None, overwrite: bool) -> Path:
-    from fxsim.report.writing import check_target
-    from fxsim.runs.folder import REPORT, is_report
+    from fxsim.reporting.writing import check_target
+    from fxsim.results.folder import REPORT, is_report
 
     name = click.get_current_context().command.name
     default = Path(REPORT) if out is None else out.with_suffix(".html") if name == "train" else out / REPORT
@@ -68,7 +68,7 @@ def _checked_path(target: str, out: Path | None, overwrite: bool) -> Path:
 
 
 def _write(home: Path, path: Path, is_kept: bool) -> None:
-    from fxsim.report.writing import page_of, write
+    from fxsim.reporting.writing import page_of, write
 
     page = page_of(home)
     if not is_kept:

@@ -49,7 +49,7 @@ def parse_grid(grid: tuple[str, ...]) -> dict[str, str]:
 
 
 def search_lines(search: Mapping[str, Any]) -> list[tuple[str, str]]:
-    from fxsim.report.text import number
+    from fxsim.reporting.text import number
 
     return [
         ("Trials", f"{search['trials']:,}" + (f" ({search['failed']:,} failed)" if search["failed"] else "")),

@@ -12,7 +12,7 @@ from fxsim.cli.options import json_option, print_json
 @json_option
 def command(folder: Path, as_json: bool) -> None:
     """Show what a paper session holds and wants to trade next. It may be running."""
-    from fxsim.runs.paper.status import status
+    from fxsim.papertrade.status import status
 
     found = status(folder)
     if as_json:

@@ -44,7 +44,7 @@ def command(path: Path | None, example: str | None, as_json: bool, **options: An
     """
     if (path is None) == (example is None):
         raise click.UsageError("Give a study file or --example NAME.")
-    from fxsim.runs.research.study import study, study_path
+    from fxsim.research.study import study, study_path
 
     changes = consume(parse_changes, options)
     with progress_bar("Arms") as progress:
@@ -57,7 +57,7 @@ def command(path: Path | None, example: str | None, as_json: bool, **options: An
 
 def _print(summary: Mapping[str, Any]) -> None:
     from fxsim.cli.summary import new_console, print_assumptions, table
-    from fxsim.runs.research.arms import shared_assumptions
+    from fxsim.research.arms import shared_assumptions
 
     console, arms = new_console(), summary["arms"]
     console.print(f"Bar: {bar_text(summary['bar'])}, with p adjusted for {len(arms)} arms\n", style="bold")
@@ -77,7 +77,7 @@ def _print(summary: Mapping[str, Any]) -> None:
 
 
 def _row(arm: Mapping[str, Any]) -> tuple[str, ...]:
-    from fxsim.report.text import number, percent, signed
+    from fxsim.reporting.text import number, percent, signed
 
     if arm["reason"]:
         return arm["name"], arm["verdict"], *[""] * (len(_HEADINGS) - 2)
@@ -95,7 +95,7 @@ def _row(arm: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def _remarks(arm: Mapping[str, Any]) -> str:
-    from fxsim.report.text import signed
+    from fxsim.reporting.text import signed
 
     remarks = [arm["description"], arm["reason"]]
     if not arm["reason"]:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from fxsim.report.text import number, percent, sleeve_rows, span_of
+from fxsim.reporting.text import number, percent, sleeve_rows, span_of
 
 
 def new_console() -> Console:

@@ -43,7 +43,7 @@ def command(grid: tuple[str, ...], seed: int | None, top: int, as_json: bool, **
         raise click.UsageError("Give at least one --grid KEY=VALUES.")
     axes = parse_grid(grid)
     config = consume(load_config, options)
-    from fxsim.runs.research.sweep import sweep
+    from fxsim.research.sweep import sweep
 
     with progress_bar("Trials") as progress:
         found = sweep(config, axes, seed=seed or 0, progress=progress, **options)
@@ -55,7 +55,7 @@ def command(grid: tuple[str, ...], seed: int | None, top: int, as_json: bool, **
 
 def _print(summary: Mapping[str, Any], trials: list[dict[str, Any]]) -> None:
     from fxsim.cli.summary import new_console, print_assumptions, table
-    from fxsim.report.text import number, percent, short_keys
+    from fxsim.reporting.text import number, percent, short_keys
 
     console, keys, figures = (
         new_console(),

@@ -9,7 +9,7 @@ from fxsim.cli.options import config_options, json_option, load_config, print_js
 from fxsim.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from fxsim.strategies.learning.model import Model
+    from fxsim.strategies.learning.models.model import Model
 
 
 @click.command("train", short_help="Train a config's learned plugin.")
@@ -28,7 +28,7 @@ def command(out: Path, overwrite: bool, seeds: int, as_json: bool, **source: Any
       fxsim train book.toml --end 2020-12-31 --out model.safetensors
       fxsim backtest book.toml --start 2021-01-01 --set policies.dqn.model=model.safetensors
     """
-    from fxsim.runs.training.train import train
+    from fxsim.training.train import train
 
     config = load_config(**source)
     with progress_bar("Training") as progress:
@@ -42,7 +42,7 @@ def command(out: Path, overwrite: bool, seeds: int, as_json: bool, **source: Any
 
 def _print_model(model: "Model", out: Path) -> None:
     from fxsim.cli.summary import new_console, table
-    from fxsim.report.text import day_of, number, percent
+    from fxsim.reporting.text import day_of, number, percent
 
     card, console = model.card, new_console()
     period = f"{day_of(card.train_start)} to {day_of(card.train_end)}"

@@ -32,8 +32,8 @@ def command(grid: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """
     axes = parse_grid(grid)
     config = consume(load_config, options)
-    from fxsim.runs.research.grid import dotted
-    from fxsim.runs.research.validation import validate
+    from fxsim.research.grid import dotted
+    from fxsim.research.validation import validate
 
     options = {key: value for key, value in options.items() if value is not None}
     if axes:

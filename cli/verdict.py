@@ -5,8 +5,8 @@ from typing import Any
 
 from fxsim.cli.research import bar_text, search_lines
 from fxsim.cli.summary import new_console, print_assumptions, table
-from fxsim.report.text import number, percent, short_keys, signed
-from fxsim.report.verdicts import evidence, misses
+from fxsim.reporting.text import number, percent, short_keys, signed
+from fxsim.reporting.verdicts import evidence, misses
 
 Summary = Mapping[str, Any]
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fxsim.engine.errors import ConfigError, suggestion
+from fxsim.engine.base.errors import ConfigError, suggestion
 
 SAMPLES = Path(__file__).parent
 

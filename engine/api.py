@@ -1,9 +1,8 @@
 """The plugin API: what users' plugins and the built-in ones are written against."""
 
-from fxsim.engine import events
+from fxsim.engine.base.durations import DAY, HOUR, MINUTE, format_instant
+from fxsim.engine.base.errors import ConfigError, DataError, FxsimError, PluginError
 from fxsim.engine.costs import Fee, Impact, PerSwitch, SoftTurnover, Spread
-from fxsim.engine.durations import DAY, HOUR, MINUTE, format_instant
-from fxsim.engine.errors import ConfigError, DataError, FxsimError, PluginError
 from fxsim.engine.features.extremes import current_drawdown, highest, lowest, max_drawdown
 from fxsim.engine.features.history import lagged, latest, returns, trailing
 from fxsim.engine.features.lookups import close_of, series_mean
@@ -12,11 +11,12 @@ from fxsim.engine.features.moments import sharpe, sma, std, volatility, zscore
 from fxsim.engine.features.rolling import Window
 from fxsim.engine.features.series import series, series_age
 from fxsim.engine.features.smoothing import atr, ema, rsi
+from fxsim.engine.io import events
+from fxsim.engine.kernels.ranking import rank
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Bar, Book, Input, Trade
 from fxsim.engine.plugins.kinds import Cost, Feature, Policy, Sleeve
 from fxsim.engine.plugins.scope import Table
-from fxsim.engine.ranking import rank
 
 __all__ = [
     "DAY", "HOUR", "MINUTE", "Bar", "Book", "ConfigError", "Cost", "DataError", "Feature", "Fee",

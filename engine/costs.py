@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import F64
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.features.moments import sma, volatility
 from fxsim.engine.features.rolling import Window
 from fxsim.engine.plugins.base import compiled

@@ -1,5 +1,7 @@
 # Everything that `import fxsim` offers. __init__.py reads this list, and loads each name on first use.
 
+from .backtesting.backtest import backtest as backtest, configure as configure, run as run
+from .config.config import Config as Config
 from .engine.api import (
     DAY as DAY,
     HOUR as HOUR,
@@ -55,29 +57,24 @@ from .engine.kernels.rolling import (
     rolling_sharpe as rolling_sharpe,
     rolling_volatility as rolling_volatility,
 )
-from .report.writing import report as report
-from .runs.audit.auditor import audit as audit
-from .runs.audit.findings import Audit as Audit
-from .runs.backtest import backtest as backtest, configure as configure, run as run
-from .runs.config import Config as Config
-from .runs.loading import load as load
-from .runs.paper.pace import Controls as Controls
-from .runs.paper.status import status as status
-from .runs.paper.trading import paper as paper
-from .runs.research.study import Study as Study, study as study
-from .runs.research.sweep import Sweep as Sweep, sweep as sweep
-from .runs.research.validation import Validation as Validation, validate as validate
-from .runs.result import Result as Result
-from .runs.training.environments import make_env as make_env, make_vector_env as make_vector_env
-from .runs.training.train import train as train
-from .runs.training.trainer import Training as Training
-from .runs.version import __version__ as __version__
+from .loading import load as load
+from .lookahead.auditor import audit as audit
+from .lookahead.findings import Audit as Audit
+from .papertrade.pace import Controls as Controls
+from .papertrade.run import paper as paper
+from .papertrade.status import status as status
+from .reporting.writing import report as report
+from .research.study import Study as Study, study as study
+from .research.sweep import Sweep as Sweep, sweep as sweep
+from .research.validation import Validation as Validation, validate as validate
+from .results.result import Result as Result
+from .results.version import __version__ as __version__
 from .strategies.allocation import EqualWeight as EqualWeight, TargetVol as TargetVol
 from .strategies.earnings import Pead as Pead
 from .strategies.funding_carry import FundingCarry as FundingCarry
 from .strategies.fx_carry import FxCarry as FxCarry
 from .strategies.holding import BuyHold as BuyHold, Weights as Weights
-from .strategies.learning.agents import (
+from .strategies.learning.agents.agents import (
     Agent as Agent,
     AgentSleeve as AgentSleeve,
     Dqn as Dqn,
@@ -85,9 +82,12 @@ from .strategies.learning.agents import (
     Ppo as Ppo,
     PpoSleeve as PpoSleeve,
 )
-from .strategies.learning.model import Model as Model
+from .strategies.learning.models.model import Model as Model
 from .strategies.momentum import Eqmom as Eqmom, Gate60 as Gate60
 from .strategies.overlays import CarryBasis as CarryBasis, DepthFilter as DepthFilter, VixGate as VixGate
 from .strategies.selector import Selector as Selector
 from .strategies.trend import SmaCross as SmaCross, Tsmom as Tsmom
+from .training.environments import make_env as make_env, make_vector_env as make_vector_env
+from .training.train import train as train
+from .training.trainer import Training as Training
 from .verdict.comparison import Comparison as Comparison, compare as compare

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import DAY, Book, Feature, Policy, compiled, returns, trailing
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.plugins.scope import Scope
 
 Days = Annotated[int, Field(ge=2)]

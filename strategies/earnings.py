@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import DAY, Bar, Feature, Sleeve, compiled, series, series_age
-from fxsim.engine.durations import parse_duration
+from fxsim.engine.base.durations import parse_duration
 from fxsim.strategies.liveness import Duration, live_until
 
 

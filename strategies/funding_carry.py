@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import DAY, Bar, ConfigError, Feature, Sleeve, compiled, series_age, series_mean, sma
-from fxsim.engine.arrays import F64, I64
-from fxsim.engine.durations import parse_duration
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.durations import parse_duration
 from fxsim.strategies.liveness import Duration, live_until
 
 

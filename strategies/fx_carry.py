@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, compiled, series
-from fxsim.engine.arrays import F64, I64
+from fxsim.engine.base.arrays import F64, I64
 from fxsim.strategies.liveness import Duration, live_until
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, Table, compiled, format_instant
-from fxsim.engine.arrays import F64, I64, read_only
+from fxsim.engine.base.arrays import F64, I64, read_only
 from fxsim.strategies.liveness import LONGEST_HOLE, live_until
 
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from fxsim.engine.api import DAY, Feature, Input, compiled
-from fxsim.engine.arrays import I64
-from fxsim.engine.durations import parse_duration
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.durations import parse_duration
 
 LONGEST_HOLE = "30d"  # after it a symbol's history starts again, as when a ticker is reused
 

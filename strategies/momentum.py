@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import DAY, Bar, ConfigError, Feature, Sleeve, compiled, lagged, latest, rank, returns
-from fxsim.engine.arrays import F64
-from fxsim.engine.durations import parse_duration
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.durations import parse_duration
 from fxsim.strategies.liveness import LONGEST_HOLE, Duration, live_until, unbroken_days
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import DAY, Book, Feature, Policy, Window, compiled, series_age
-from fxsim.engine.arrays import Flags
-from fxsim.engine.durations import parse_duration
+from fxsim.engine.base.arrays import Flags
+from fxsim.engine.base.durations import parse_duration
 from fxsim.engine.plugins.kinds import Amount, Symbols
 from fxsim.strategies.liveness import Duration
 from fxsim.strategies.signals import basis_z, carry_z, depth_z, vix_ratio

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fxsim.engine.api import Book, Feature, Policy, compiled, latest, returns, sharpe, trailing, volatility
-from fxsim.engine.arrays import F64, I64
+from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION, sharpe_ratio
 from fxsim.strategies.allocation import Days, Volatility, marks_in, scale_to_volatility
 

@@ -19,8 +19,8 @@ from fxsim.engine.api import (
     sma,
     volatility,
 )
-from fxsim.engine.arrays import F64
-from fxsim.engine.durations import YEAR
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.durations import YEAR
 from fxsim.engine.plugins.scope import Instrument
 from fxsim.strategies.liveness import Duration, live_until
 

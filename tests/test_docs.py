@@ -15,7 +15,7 @@ from stand_ins import copy_benchmark, write_vendor_files
 
 import fxsim
 from fxsim.cli.main import main
-from fxsim.runs.research import workers
+from fxsim.parallel import workers
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

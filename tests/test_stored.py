@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fxsim
-from fxsim.runs.result import TABLES
+from fxsim.results.result import TABLES
 
 STORED = Path(__file__).parent / "stored"
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.features.rolling import Rolling, Window
 from fxsim.engine.kernels.formulas import fall, joined_drawdown
 from fxsim.engine.plugins.base import compiled

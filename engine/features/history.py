@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.features.rolling import LONGEST_WINDOW, Rolling, Window
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input

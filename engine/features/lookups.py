@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import F64
-from fxsim.engine.errors import ConfigError, suggestion
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.features.series import series
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import I64
+from fxsim.engine.base.arrays import I64
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.features.history import returns
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.kernels.formulas import deviation, sharpe_ratio

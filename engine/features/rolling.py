@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
-from fxsim.engine.arrays import F64, I64
-from fxsim.engine.durations import DAY, HOUR, WEEK, parse_duration
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.durations import DAY, HOUR, WEEK, parse_duration
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.native.intrinsics import rarely
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.kinds import Feature

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import I64
-from fxsim.engine.durations import DAY
-from fxsim.engine.errors import ConfigError, suggestion
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.durations import DAY
+from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.kinds import Feature

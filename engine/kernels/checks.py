@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.errors import ConfigError
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

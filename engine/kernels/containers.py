@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.arrays import F64, read_only
-from fxsim.engine.errors import DataError
+from fxsim.engine.base.arrays import F64, read_only
+from fxsim.engine.base.errors import DataError
 
 
 def is_a(value: object, library: str, kind: str) -> bool:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.arrays import F64
-from fxsim.engine.errors import DataError
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.kernels.checks import annual_scale, whole_number
 from fxsim.engine.kernels.containers import by_column
 from fxsim.engine.kernels.formulas import fall

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.kernels.formulas import deviation, fall, joined_drawdown, sharpe_ratio
 
 TILE = 512  # windows summed at a time: enough to vectorise, and few enough to stay in the fastest cache

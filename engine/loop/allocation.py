@@ -2,7 +2,8 @@
 
 import math
 
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.loop.bar_views import advance_features
 from fxsim.engine.loop.calendar import day_is_over, is_book_bar, period_of
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_ALLOCATION, EACH_BAR
@@ -11,7 +12,6 @@ from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.quantities import DUST
 from fxsim.engine.loop.state import Allocator, Clock, Policy, Sleeve, State, View
 from fxsim.engine.loop.targets import await_prices
-from fxsim.engine.loop.views import advance_features
 
 TRACE = 1e-150  # stands for an allocation of nothing, to learn what a policy would multiply it by
 NOTHING = 1e-100  # more than any trace becomes

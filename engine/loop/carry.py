@@ -2,7 +2,7 @@
 
 import math
 
-from fxsim.engine.durations import LONG_AGO, YEAR
+from fxsim.engine.base.durations import LONG_AGO, YEAR
 from fxsim.engine.loop.calls import fail
 from fxsim.engine.loop.codes import BORROW_FLOW, INTEREST_FLOW, NO_CASH_RATE, NO_SWAP_RATE, SWAP_FLOW
 from fxsim.engine.loop.ledger import cash_value

@@ -3,9 +3,9 @@
 from fxsim.engine.loop.calendar import month_of, period_ends_now, week_of
 from fxsim.engine.loop.ledger import revalue, revalue_desk
 from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.running_stats import mark_day
 from fxsim.engine.loop.starting import start_trading, starts_now
 from fxsim.engine.loop.state import Account, Clock, State
-from fxsim.engine.loop.tracks import mark_day
 
 
 def keep_days(state: State, clock: Clock) -> None:

@@ -1,6 +1,6 @@
 """What accounts are worth, and how trades and payments change them."""
 
-from fxsim.engine.arrays import F64, U32
+from fxsim.engine.base.arrays import F64, U32
 from fxsim.engine.loop.state import Account, Desk, Market
 
 

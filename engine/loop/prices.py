@@ -1,6 +1,6 @@
 """Reading one instant's rows into the market, and valuing units in the account currency."""
 
-from fxsim.engine.arrays import I64
+from fxsim.engine.base.arrays import I64
 from fxsim.engine.loop.codes import AT_CLOSE, AT_OPEN
 from fxsim.engine.loop.state import Clock, Market, Rows
 from fxsim.engine.native.intrinsics import rarely

@@ -1,6 +1,7 @@
 """The loop. Within one instant the order is closes, carry, decisions, opens."""
 
-from fxsim.engine.durations import NEVER
+from fxsim.engine.base.durations import NEVER
+from fxsim.engine.loop.bar_views import advance_features, gather
 from fxsim.engine.loop.calendar import day_is_over, is_book_bar
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import AT_CLOSE, AT_OPEN, AT_SAME_CLOSE, DAY_END, IN_RANGE, RUINED, SERIES
@@ -8,11 +9,10 @@ from fxsim.engine.loop.days import end_day_soon
 from fxsim.engine.loop.ledger import revalue, revalue_desk
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.prices import convert, offer, read_closes, read_opens
+from fxsim.engine.loop.running_stats import follow
 from fxsim.engine.loop.starting import starts_now
 from fxsim.engine.loop.state import Clock, Rows, State
 from fxsim.engine.loop.targets import accept_targets, freeze, wants_rebalance
-from fxsim.engine.loop.tracks import follow
-from fxsim.engine.loop.views import advance_features, gather
 from fxsim.engine.native.intrinsics import interrupted, invoke, prefetch, rarely
 
 

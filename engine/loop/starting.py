@@ -3,9 +3,9 @@
 from fxsim.engine.loop.calendar import is_book_bar
 from fxsim.engine.loop.ledger import revalue, settle, transfer
 from fxsim.engine.loop.quantities import nearest_lot, trades_in_lots
+from fxsim.engine.loop.running_stats import restart
 from fxsim.engine.loop.state import Clock, Market, Sleeve, State
 from fxsim.engine.loop.targets import rebalance
-from fxsim.engine.loop.tracks import restart
 from fxsim.engine.native.intrinsics import invoke
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import F64, I64, U8, U32, Flags
-from fxsim.engine.durations import LONG_AGO, NEVER
+from fxsim.engine.base.arrays import F64, I64, U8, U32, Flags
+from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.native.structs import Struct
 
 _EXPIRY = [("until", "i8"), ("bars", "i8")]
@@ -372,7 +372,7 @@ class Risk(Struct):
 
 
 class Log(Struct):
-    """Events of one type, in columns. `fxsim.engine.events` says which columns a type uses."""
+    """Events of one type, in columns. `fxsim.engine.io.events` says which columns a type uses."""
 
     _saved = False
     on: bool = False

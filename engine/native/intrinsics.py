@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from fxsim.engine.native.lean import WORD
+from fxsim.engine.native.unchecked import WORD
 
 
 def _struct_at(typing: Any, address: Any, kind: Any) -> Any:

@@ -13,10 +13,10 @@ import numba
 import numpy as np
 from numba.core import event
 
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.native.cache import disk_cache
+from fxsim.engine.native.code_graph import Members, Reach
 from fxsim.engine.native.intrinsics import COMPILED_FORMS
-from fxsim.engine.native.reach import Members, Reach
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

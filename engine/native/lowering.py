@@ -10,7 +10,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import models, register_model
 
 from fxsim.engine.native.layout import Field, Kind, Layout
-from fxsim.engine.native.lean import WORD, LeanArray, load, store
+from fxsim.engine.native.unchecked import WORD, LeanArray, load, store
 
 
 class StructType(types.Type):  # type: ignore[misc]

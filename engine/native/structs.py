@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self, cast, dataclass_transform, ge
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.annotations import dtype_of
+from fxsim.engine.base.annotations import dtype_of
 from fxsim.engine.native import arena
 from fxsim.engine.native.layout import Field, Kind, Layout
 

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from fxsim.engine.annotations import is_array, own_methods
-from fxsim.engine.errors import ConfigError, suggestion
-from fxsim.engine.ownership import is_fxsims
+from fxsim.engine.base.annotations import is_array, own_methods
+from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.base.ownership import is_fxsims
+from fxsim.engine.base.settings import NOT_A_NUMBER, took_flag_for_number
 from fxsim.engine.plugins.scope import Scope, Table
-from fxsim.engine.settings import NOT_A_NUMBER, took_flag_for_number
 
 _IMMUTABLE = frozenset({bool, int, float, str, type(None)})
 

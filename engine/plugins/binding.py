@@ -11,17 +11,17 @@ import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numpy.typing import NDArray
 
-from fxsim.engine.errors import ConfigError, PluginError
+from fxsim.engine.base.errors import ConfigError, PluginError
+from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.loop.state import Call
+from fxsim.engine.native.code_graph import Reach
+from fxsim.engine.native.entry_points import Argument, RefusedError, compile_unit
 from fxsim.engine.native.layout import Kind
-from fxsim.engine.native.reach import Reach
 from fxsim.engine.native.structs import Context, can_share
-from fxsim.engine.native.units import Argument, RefusedError, compile_unit
-from fxsim.engine.ownership import is_the_engines
 from fxsim.engine.plugins.base import Plugin, adapter, attributes, per_class, table_parameters
 from fxsim.engine.plugins.failures import blamed, did_not_compile
-from fxsim.engine.plugins.habits import kept_live_array
 from fxsim.engine.plugins.kinds import Stage
+from fxsim.engine.plugins.live_arrays import kept_live_array
 
 Snapshot = dict[str, NDArray[Any]]
 

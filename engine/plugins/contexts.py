@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fxsim.engine.arrays import F64, I64, U32, Flags
-from fxsim.engine.durations import NEVER
+from fxsim.engine.base.arrays import F64, I64, U32, Flags
+from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop.brackets import CANCELLED
 from fxsim.engine.loop.codes import LIMIT, MARKET, STOP
 from fxsim.engine.loop.state import Orders

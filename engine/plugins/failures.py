@@ -6,9 +6,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fxsim.engine.errors import ConfigError, PluginError, suggestion
+from fxsim.engine.base.errors import ConfigError, PluginError, suggestion
+from fxsim.engine.base.ownership import is_engine_file, is_installed
 from fxsim.engine.native.structs import Context
-from fxsim.engine.ownership import is_engine_file, is_installed
 
 _FRAMING = ("Failed in", "During:", "- Resolution failure")  # numba's lines around the cause
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.plugins.base import Plugin
 from fxsim.engine.plugins.contexts import Bar, Book, Input, Trade
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fxsim.engine.arrays import F64, I64
-from fxsim.engine.durations import DAY, LONG_AGO
-from fxsim.engine.errors import ConfigError, suggestion
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.durations import DAY, LONG_AGO
+from fxsim.engine.base.errors import ConfigError, suggestion
 
 
 @dataclass(frozen=True)

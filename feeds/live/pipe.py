@@ -15,21 +15,21 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from fxsim.engine.arrays import I64
-from fxsim.engine.errors import ConfigError, DataError
-from fxsim.feeds.layout import price_layout
-from fxsim.feeds.lines import TOO_LONG, WholeLines
-from fxsim.feeds.live.lane import Arrival
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.live.buffer import Arrival
+from fxsim.feeds.live.first_row import LABEL, labelled, one_row, with_later_keys
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.live.sample import LABEL, labelled, one_row, with_later_keys
-from fxsim.feeds.records import (
+from fxsim.feeds.readers.json_rows import (
     ArrowRows,
     Complain,
     Records,
     parse_records,
 )
-from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.tables import Block
+from fxsim.feeds.readers.lines import TOO_LONG, WholeLines
+from fxsim.feeds.readers.roles import price_layout
+from fxsim.feeds.readers.tables import Block
 
 MOST_PREAMBLE = 20  # lines, such as a vendor's greeting, that may come before the first bar
 MESSAGE_BYTES = 1 << 30

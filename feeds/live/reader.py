@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.arrays import F64, U32, Flags
-from fxsim.engine.errors import DataError, suggestion
-from fxsim.feeds.catalog import drop_unwanted_adjustment
-from fxsim.feeds.formats import PLAIN
-from fxsim.feeds.layout import price_layout
-from fxsim.feeds.parsing import Parsed, RowReader
-from fxsim.feeds.records import ArrowRows, Complain, Lookalikes, Records, as_text
-from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.stamps import Stamps
-from fxsim.feeds.tables import Block, Table
+from fxsim.engine.base.arrays import F64, U32, Flags
+from fxsim.engine.base.errors import DataError, suggestion
+from fxsim.feeds.cells.stamps import Stamps
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.config.vendors import PLAIN
+from fxsim.feeds.prices.index import drop_unwanted_adjustment
+from fxsim.feeds.readers.json_rows import ArrowRows, Complain, Lookalikes, Records, as_text
+from fxsim.feeds.readers.roles import price_layout
+from fxsim.feeds.readers.row_reader import Parsed, RowReader
+from fxsim.feeds.readers.tables import Block, Table
 
 MOST_CELLS = 1 << 21  # read at once. A short line of JSON may stand for a whole row of a wide table
 _DIRECT = (Records, ArrowRows)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fxsim.engine.durations import DAY, LONG_AGO, NEVER
-from fxsim.feeds.prices import PriceSource
-from fxsim.feeds.resample import Resampler
-from fxsim.feeds.rows import Rows
+from fxsim.engine.base.durations import DAY, LONG_AGO, NEVER
+from fxsim.feeds.base.rows import Rows
+from fxsim.feeds.prices.resample import Resampler
+from fxsim.feeds.prices.source import PriceSource
 
 
 class Schedule:

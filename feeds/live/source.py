@@ -9,20 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from fxsim.engine.arrays import I64, Flags
-from fxsim.engine.durations import DAY, LONG_AGO, WEEK, format_instant
-from fxsim.engine.errors import FxsimError
-from fxsim.engine.words import listed
-from fxsim.feeds.checks import BadBarError, Checker
-from fxsim.feeds.hours import Hours
+from fxsim.engine.base.arrays import I64, Flags
+from fxsim.engine.base.durations import DAY, LONG_AGO, WEEK, format_instant
+from fxsim.engine.base.errors import FxsimError
+from fxsim.engine.base.words import listed
+from fxsim.feeds.base.rows import Rows, by_stamp, size, take
+from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.parsing import Parsed
-from fxsim.feeds.prices import PriceSource, one_row_a_bar
-from fxsim.feeds.records import Complain
-from fxsim.feeds.rows import Rows, by_stamp, size, take
-from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.store import SAMPLE
-from fxsim.feeds.timing import Timing, find_timing
+from fxsim.feeds.prices.bar_checks import BadBarError, Checker
+from fxsim.feeds.prices.hours import Hours
+from fxsim.feeds.prices.source import PriceSource, one_row_a_bar
+from fxsim.feeds.prices.store import SAMPLE
+from fxsim.feeds.prices.timing import Timing, find_timing
+from fxsim.feeds.readers.json_rows import Complain
+from fxsim.feeds.readers.row_reader import Parsed
 
 HISTORY_ROWS = 1 << 15
 

@@ -8,18 +8,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 
-from fxsim.engine.errors import DataError
-from fxsim.feeds.files import File, reading
-from fxsim.feeds.jsonlines import JsonLines, is_json_lines
-from fxsim.feeds.live.growing import CHUNK_BYTES, SETTLE, Cursor, grows, listed, next_lines, root_of, stamp_of
-from fxsim.feeds.live.lane import Arrival
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.live.buffer import Arrival
+from fxsim.feeds.live.file_cursors import (
+    CHUNK_BYTES,
+    SETTLE,
+    Cursor,
+    grows,
+    listed,
+    next_lines,
+    root_of,
+    stamp_of,
+)
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.live.source import LiveSource
-from fxsim.feeds.opening import open_file
-from fxsim.feeds.records import Complain, Records, parse_records
-from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.tables import Block, NoRowsError, Table
-from fxsim.feeds.text import TextTable, parse_lines
+from fxsim.feeds.readers.files import File, reading
+from fxsim.feeds.readers.json_rows import Complain, Records, parse_records
+from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
+from fxsim.feeds.readers.open_table import open_file
+from fxsim.feeds.readers.tables import Block, NoRowsError, Table
+from fxsim.feeds.readers.text import TextTable, parse_lines
 
 
 class Tail:

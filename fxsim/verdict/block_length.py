@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fxsim.engine.arrays import F64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 
 QUIET_LAGS = 5  # this many insignificant autocorrelations in a row end the series' memory

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import F64, U32
+from fxsim.engine.base.arrays import F64, U32
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 from fxsim.engine.kernels.threads import run_all
 from fxsim.engine.native.jit import jit

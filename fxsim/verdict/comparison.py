@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fxsim.engine.arrays import F64, read_only
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.arrays import F64, read_only
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.kernels.checks import annual_scale, number, whole_number
 from fxsim.engine.kernels.rolling import drawdown
 from fxsim.verdict.bootstrap import paired_block_length, sharpe_difference_draws, standardised

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.arrays import F64
-from fxsim.engine.errors import DataError
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.kernels.containers import as_floats, is_a
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 

@@ -11,8 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from fxsim.engine.arrays import F64, I64
-from fxsim.engine.errors import ConfigError, DataError
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.kernels.checks import whole_number
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION, deviation
 from fxsim.engine.kernels.threads import run_all

@@ -12,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from fxsim.engine.arrays import F64
-from fxsim.engine.errors import DataError
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.kernels.checks import number, whole_number
 from fxsim.verdict.bootstrap import standardised
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.arrays import I64
-from fxsim.engine.errors import ConfigError
-from fxsim.strategies.learning.container import read_file, require_same, write_file
-from fxsim.strategies.learning.ensemble import Ensemble
-from fxsim.strategies.learning.explorer import Explorer
-from fxsim.strategies.learning.hardware import check_device, torch_threads
-from fxsim.strategies.learning.log import Tally, Trained
-from fxsim.strategies.learning.model import Actor, TrainingRow
-from fxsim.strategies.learning.replay import Replay, empty_batch
-from fxsim.strategies.learning.scaler import Scaler, sample_scalers
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.errors import ConfigError
+from fxsim.strategies.learning.models.model import Actor, TrainingRow
+from fxsim.strategies.learning.models.model_file import read_file, require_same, write_file
+from fxsim.strategies.learning.models.scaler import Scaler, sample_scalers
 from fxsim.strategies.learning.settings import DqnSettings
-from fxsim.strategies.learning.stack import QStack
-from fxsim.strategies.learning.stopping import EarlyStopping
-from fxsim.strategies.learning.streams import make_streams
+from fxsim.strategies.learning.trainers.ensemble import Ensemble
+from fxsim.strategies.learning.trainers.explorer import Explorer
+from fxsim.strategies.learning.trainers.hardware import check_device, torch_threads
+from fxsim.strategies.learning.trainers.log import Tally, Trained
+from fxsim.strategies.learning.trainers.replay import Replay, empty_batch
+from fxsim.strategies.learning.trainers.rng import make_streams
+from fxsim.strategies.learning.trainers.stack import QStack
+from fxsim.strategies.learning.trainers.stopping import EarlyStopping
 from fxsim.strategies.learning.vector import (
     Lanes,
     check_lanes,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fxsim.engine.errors import FxsimError
+from fxsim.engine.base.errors import FxsimError
 
 _LIBRARIES = {"gymnasium", "stable_baselines3", "torch"}
 

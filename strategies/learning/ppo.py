@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.errors import ConfigError, DataError
-from fxsim.strategies.learning import ppo_checkpoint
+from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.strategies.learning.extra import rl_extra
-from fxsim.strategies.learning.hardware import check_device, torch_threads
-from fxsim.strategies.learning.log import Trained
-from fxsim.strategies.learning.model import Actor, Architecture, TrainingRow
-from fxsim.strategies.learning.scaler import Scaler, random_actions
+from fxsim.strategies.learning.models.model import Actor, Architecture, TrainingRow
+from fxsim.strategies.learning.models.scaler import Scaler, random_actions
 from fxsim.strategies.learning.settings import PpoSettings
+from fxsim.strategies.learning.trainers import ppo_checkpoint
+from fxsim.strategies.learning.trainers.hardware import check_device, torch_threads
+from fxsim.strategies.learning.trainers.log import Trained
 from fxsim.strategies.learning.vector import discrete_actions, observation_width
 
 with rl_extra():

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from fxsim.engine.settings import Settings
+from fxsim.engine.base.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=1_024)], ...], Field(min_length=1, max_length=8)]

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.arrays import F64, Flags
-from fxsim.engine.errors import ConfigError
+from fxsim.engine.base.arrays import F64, Flags
+from fxsim.engine.base.errors import ConfigError
 
 Info = dict[str, Any]
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.typing import NDArray
 
 import fxsim
-from fxsim.engine.annotations import dtype_of, is_array
+from fxsim.engine.base.annotations import dtype_of, is_array
 
 
 def test_an_array_annotation_gives_its_dtype():

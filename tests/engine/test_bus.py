@@ -5,8 +5,8 @@ import pytest
 from support import bars, random_bars, script, stocks
 
 import fxsim
-from fxsim.engine import events
-from fxsim.runs.plan import Plan
+from fxsim.engine.io import events
+from fxsim.planning.plan import Plan
 
 
 def test_events_arrive_frozen_and_in_the_order_that_they_happened():

@@ -4,8 +4,8 @@ import pytest
 from support import bars, buy, closes, near, rows, script, stamps, stocks, trades, watch
 
 import fxsim
-from fxsim.runs.driving import drive
-from fxsim.runs.plan import Plan
+from fxsim.backtesting.driving import drive
+from fxsim.planning.plan import Plan
 
 
 def week_of(pair, price, sleeves, instrument, **settings):

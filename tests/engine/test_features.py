@@ -5,7 +5,7 @@ from hypothesis import given, settings, strategies as st
 from support import bars, closes, near, random_bars, rows, watch
 
 import fxsim
-from fxsim.runs.plan import Plan
+from fxsim.planning.plan import Plan
 
 
 def deepest_fall(values):

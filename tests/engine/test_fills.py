@@ -5,8 +5,8 @@ import pytest
 from support import allocate, bars, buy, closes, near, script, stamps, stocks, trades
 
 import fxsim
-from fxsim.runs.driving import drive
-from fxsim.runs.plan import Plan
+from fxsim.backtesting.driving import drive
+from fxsim.planning.plan import Plan
 
 TEN_BPS = fxsim.Fee(bps=10)
 

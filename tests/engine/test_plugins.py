@@ -5,8 +5,8 @@ import pytest
 from support import bars, closes, random_bars, script, stocks, trades
 
 import fxsim
-from fxsim.runs.plan import Plan
-from fxsim.runs.remaking import with_changes
+from fxsim.planning.plan import Plan
+from fxsim.planning.remaking import with_changes
 
 both_ways = pytest.mark.parametrize("mark", [lambda cls: cls, fxsim.compiled], ids=["plain", "compiled"])
 PAIR = closes(A=[10, 10, 10, 10], B=[20, 20, 20, 20])

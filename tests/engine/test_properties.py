@@ -10,9 +10,9 @@ from hypothesis import given, settings, strategies as st
 from support import random_bars
 
 import fxsim
-from fxsim.engine import events
-from fxsim.runs.driving import drive
-from fxsim.runs.plan import Plan
+from fxsim.backtesting.driving import drive
+from fxsim.engine.io import events
+from fxsim.planning.plan import Plan
 
 few = settings(max_examples=12)
 

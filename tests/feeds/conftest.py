@@ -5,8 +5,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fxsim.feeds.prices import PriceSource, open_prices
-from fxsim.feeds.specs import DataSpec
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices.source import PriceSource, open_prices
 
 
 @dataclass

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from fxsim.engine.errors import DataError
+from fxsim.engine.base.errors import DataError
 
 HEADER, FIRST = "Date,Open,High,Low,Close,Volume", "2024-01-02,100,102,99,101,10"
 PRICES = ("open", "high", "low", "close")

@@ -7,11 +7,11 @@ from click.testing import CliRunner
 
 import fxsim
 from fxsim.cli.main import main
-from fxsim.engine.errors import DataError
-from fxsim.feeds.convert import write_prices
-from fxsim.feeds.prices import open_prices
-from fxsim.feeds.series import read_series
-from fxsim.feeds.specs import DataSpec, SeriesSpec
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.config.specs import DataSpec, SeriesSpec
+from fxsim.feeds.inspect.convert import write_prices
+from fxsim.feeds.prices.source import open_prices
+from fxsim.feeds.series.series import read_series
 
 NEW_YORK = "America/New_York"
 DAYS = pd.bdate_range("2024-02-26", periods=30)

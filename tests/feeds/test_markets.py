@@ -4,11 +4,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from fxsim.engine.durations import HOUR, to_datetime, to_instant
-from fxsim.feeds.markets import MARKETS
-from fxsim.feeds.specs import DataSpec, MarketSpec
-from fxsim.feeds.symbols import is_fiat, split_pair
-from fxsim.feeds.zones import to_utc, to_wall
+from fxsim.engine.base.durations import HOUR, to_datetime, to_instant
+from fxsim.feeds.base.symbols import is_fiat, split_pair
+from fxsim.feeds.calendar.markets import MARKETS
+from fxsim.feeds.calendar.zones import to_utc, to_wall
+from fxsim.feeds.config.specs import DataSpec, MarketSpec
 
 
 def days(*dates):

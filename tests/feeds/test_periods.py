@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from fxsim.feeds.series import read_series
-from fxsim.feeds.specs import SeriesSpec
+from fxsim.feeds.config.specs import SeriesSpec
+from fxsim.feeds.series.series import read_series
 
 
 def dated(frequency, count=30, start="2019-01-01"):

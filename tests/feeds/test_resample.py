@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
-from fxsim.engine.errors import ConfigError, DataError
+from fxsim.engine.base.errors import ConfigError, DataError
 
 FIELDS = ["open", "high", "low", "close", "volume"]
 

@@ -3,11 +3,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from fxsim.engine.durations import to_datetime
-from fxsim.engine.errors import DataError
-from fxsim.feeds.series import read_series
-from fxsim.feeds.specs import SeriesSpec
-from fxsim.feeds.weights import read_weights
+from fxsim.engine.base.durations import to_datetime
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.config.specs import SeriesSpec
+from fxsim.feeds.series.series import read_series
+from fxsim.feeds.series.weights import read_weights
 
 
 def series(path, **settings):

@@ -8,10 +8,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, strategies as st
 
-from fxsim.engine.errors import DataError
-from fxsim.feeds import columnar, limits, store
-from fxsim.feeds.prices import open_prices
-from fxsim.feeds.specs import DataSpec
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.base import limits
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices import store
+from fxsim.feeds.prices.source import open_prices
+from fxsim.feeds.readers import columnar
 
 FIELDS = ["open", "high", "low", "close", "volume"]
 

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fxsim.engine.errors import DataError, FxsimError
-from fxsim.feeds import limits, text
-from fxsim.feeds.describe import describe_prices
-from fxsim.feeds.either import open_either
-from fxsim.feeds.prices import PriceSource
+from fxsim.engine.base.errors import DataError, FxsimError
+from fxsim.feeds.base import limits
+from fxsim.feeds.inspect.describe import describe_prices
+from fxsim.feeds.inspect.open_any import open_either
+from fxsim.feeds.prices.source import PriceSource
+from fxsim.feeds.readers import text
 
 BARS = """Date,Open,High,Low,Close,Volume
 2024-01-11,1200.5,1210.25,1190.5,1205.75,1500000

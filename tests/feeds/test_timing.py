@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fxsim.engine.durations import DAY, HOUR, MINUTE, MONTH, WEEK
-from fxsim.engine.errors import ConfigError, DataError
-from fxsim.feeds.weights import read_weights
+from fxsim.engine.base.durations import DAY, HOUR, MINUTE, MONTH, WEEK
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.feeds.series.weights import read_weights
 
 
 def bars(*stamps):

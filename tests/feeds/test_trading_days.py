@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fxsim.feeds.convert import write_prices
+from fxsim.feeds.inspect.convert import write_prices
 
 TOKYO = {"zone": "Asia/Tokyo", "open": "09:00", "close": "15:00"}
 

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from fxsim.cli.main import main
-from fxsim.engine.errors import DataError
-from fxsim.feeds.formats import FORMATS
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.config.vendors import FORMATS
 
 # Made-up rows in each vendor's layout: the format, the lines, and the first bar's close and instant.
 SAMPLES = {
@@ -194,7 +194,7 @@ def test_an_mt5_tick_keeps_the_side_that_did_not_move(load, write, monkeypatch):
     lines = [f"2024.01.02\t09:00:0{second}.120\t{quote}\t\t\t2" for second, quote in enumerate(quotes)]
     path = write("<DATE>\t<TIME>\t<BID>\t<ASK>\t<LAST>\t<VOLUME>\t<FLAGS>", *lines)
     for block_bytes in (1 << 20, 60):
-        monkeypatch.setattr("fxsim.feeds.text.BLOCK_BYTES", block_bytes)
+        monkeypatch.setattr("fxsim.feeds.readers.text.BLOCK_BYTES", block_bytes)
         loaded = load(path)
         assert loaded["close"] == [3, 3.5, 4, 3, 4, 4, 3]
         assert (loaded["close_spread"], loaded.counts) == ([2, 1, 2, 4, 2, 2, 4], {"missing_close": 1})

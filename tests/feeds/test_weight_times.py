@@ -4,12 +4,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fxsim.engine.durations import to_datetime
-from fxsim.engine.errors import ConfigError, DataError
-from fxsim.feeds import store
-from fxsim.feeds.prices import PriceSource, open_prices
-from fxsim.feeds.specs import DataSpec
-from fxsim.feeds.weights import read_weights
+from fxsim.engine.base.durations import to_datetime
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices import store
+from fxsim.feeds.prices.source import PriceSource, open_prices
+from fxsim.feeds.series.weights import read_weights
 
 NEW_YORK = "America/New_York"
 SPRING = pd.date_range("2024-03-08", periods=96, freq="h", tz=NEW_YORK)  # clocks change on the 10th

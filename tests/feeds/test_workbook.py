@@ -7,8 +7,8 @@ from datetime import date
 import pytest
 import xlsxwriter
 
-from fxsim.engine.errors import DataError
-from fxsim.feeds import sheet_sizes, workbook
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.readers import sheet_sizes, workbook
 
 BARS = """Date,Open,Close,Volume
 2024-01-11,1200.5,1205.75,1500000

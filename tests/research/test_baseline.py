@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from research.cases import Hold, stocks, walk
+from rigs.research import Hold, stocks, walk
 
 import fxsim
 

@@ -4,15 +4,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytest
-from research.cases import Hold, stocks, walk
+from rigs.research import Hold, stocks, walk
 
 import fxsim
 from fxsim.data_samples import example_path
-from fxsim.engine.durations import NEVER, to_instant
-from fxsim.engine.handover import hand_over
-from fxsim.runs.research.bench import Bench
-from fxsim.runs.research.stitching import Leg, last_closes, pause_at, run_whole, stitch
-from fxsim.runs.research.workers import run_through
+from fxsim.engine.base.durations import NEVER, to_instant
+from fxsim.engine.running.handover import hand_over
+from fxsim.parallel.run_cache import Bench
+from fxsim.parallel.workers import run_through
+from fxsim.research.stitching import Leg, last_closes, pause_at, run_whole, stitch
 
 
 def legs(bench, dates, changes):
@@ -133,7 +133,7 @@ def test_a_choice_that_comes_back_is_as_if_warmed_from_the_first_bar(monkeypatch
         bench, [f"2015-{month:02}-11" for month in range(3, 11)], [{key: each} for each in values * 4]
     )
     afresh = stitch(bench, turns)
-    monkeypatch.setattr("fxsim.runs.research.stitching.WORK_WORTH_SNAPSHOTS", 0)
+    monkeypatch.setattr("fxsim.research.stitching.WORK_WORTH_SNAPSHOTS", 0)
     resumed = stitch(bench, turns)
     assert resumed.summary == afresh.summary
     assert np.array_equal(resumed.returns, afresh.returns)

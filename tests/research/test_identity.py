@@ -6,11 +6,11 @@ from types import ModuleType
 
 import pandas as pd
 import pytest
-from research.cases import stocks, walk
+from rigs.research import stocks, walk
 
 import fxsim
-from fxsim.runs.code_hashes import code_hashes
-from fxsim.runs.research.grid import dotted
+from fxsim.identity.code_hashes import code_hashes
+from fxsim.research.grid import dotted
 
 NOTEBOOK = """
 import multiprocessing
@@ -91,7 +91,7 @@ def test_a_change_in_a_notebook_is_noticed(tmp_path, old, new):
 
 
 def test_the_same_code_has_the_same_hash_in_another_process():
-    show = "from fxsim.runs.code_hashes import code_hashes; print(code_hashes([Mine]))"
+    show = "from fxsim.identity.code_hashes import code_hashes; print(code_hashes([Mine]))"
     program = f"import math as helper\n{NOTEBOOK}\n{show}"
     first, second = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(2))
     assert first == second and b"class Mine" in first

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from research.cases import stocks, walk
+from rigs.research import stocks, walk
 
 import fxsim
-from fxsim.engine.durations import to_datetime
-from fxsim.runs.research import choosing
-from fxsim.runs.training.fitting import FitTask, fit
+from fxsim.engine.base.durations import to_datetime
+from fxsim.research import choosing
+from fxsim.training.fitting import FitTask, fit
 
 pytest.importorskip("torch")
 

@@ -1,7 +1,7 @@
 """Earlier results last until those that replace them are finished."""
 
 import pytest
-from research.cases import Hold, stocks, walk
+from rigs.research import Hold, stocks, walk
 
 import fxsim
 

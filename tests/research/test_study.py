@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from research.cases import project, stocks, walk
+from rigs.research import project, stocks, walk
 
 import fxsim
 from fxsim.cli.main import main

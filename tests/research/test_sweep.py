@@ -10,14 +10,14 @@ import time
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from research.cases import Hold, project, stocks, walk
+from rigs.research import Hold, project, stocks, walk
 
 import fxsim
 from fxsim.cli.main import main
-from fxsim.engine.refit import Refit
-from fxsim.runs.inputs import Inputs
-from fxsim.runs.research.bench import Bench
-from fxsim.runs.research.grid import Grid
+from fxsim.engine.running.reuse import Refit
+from fxsim.parallel.run_cache import Bench
+from fxsim.planning.inputs import Inputs
+from fxsim.research.grid import Grid
 from fxsim.verdict.overfitting import block_sums, overfitting_probability
 from fxsim.verdict.selection import Moments, deflated_sharpe
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from research.cases import Hold, project, stocks, walk
+from rigs.research import Hold, project, stocks, walk
 
 import fxsim
 from fxsim.cli.main import main

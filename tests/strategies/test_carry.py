@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from strategies.rigs import DAY, by_stamp, run, walks
+from rigs.strategies import DAY, by_stamp, run, walks
 
 import fxsim
 

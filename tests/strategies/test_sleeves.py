@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from strategies.rigs import DAY, assert_targets, by_stamp, monthly, run, walks
+from rigs.strategies import DAY, assert_targets, by_stamp, monthly, run, walks
 
 import fxsim
 

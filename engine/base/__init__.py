@@ -1,0 +1,1 @@
+"""What every other package needs: array types, durations, errors and the wording of messages."""

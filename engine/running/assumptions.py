@@ -1,0 +1,94 @@
+"""Sentences for the summary on what a run assumed, left out or could not do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fxsim.engine.base.arrays import Flags
+from fxsim.engine.base.durations import DAY, HOUR, format_instant
+from fxsim.engine.base.words import listed
+from fxsim.engine.loop import codes
+from fxsim.engine.setup.assembly import Assembly
+
+
+def stale_prices(assembly: Assembly, among: Flags) -> dict[str, int]:
+    """Instruments that have missed two trading days, and more than a bar, with their last price's time."""
+    market, end, stale = assembly.state.market, assembly.state.clock.last_step, {}
+    for i in np.flatnonzero(
+        among & (market.mark > 0) & (market.closed_at <= end - 2 * (DAY - HOUR))
+    ).tolist():
+        instrument, last = (
+            assembly.blueprint.instruments[i],
+            int(max(market.closed_at[i], market.opened_at[i])),
+        )
+        after, until = (np.datetime64((instant - 1) // DAY + 1, "D") for instant in (last, end))
+        missed = np.busday_count(after, until, "1111111" if instrument.seven_day else "1111100")
+        if missed >= 2 and end - last > 1.5 * instrument.bar:
+            stale[instrument.symbol] = last
+    return stale
+
+
+def assumptions(assembly: Assembly, stale: dict[str, int], periods_per_year: float) -> list[str]:
+    own = (note for binding in assembly.wiring.bindings for note in binding.notes())
+    notes = [*_endings(assembly), *_financing(assembly), *_prices(assembly, stale), *_sleeves(assembly), *own]
+    if periods_per_year != (assumed := assembly.blueprint.periods_per_year):
+        notes.append(
+            f"The data has {periods_per_year:g} periods a year, so the ratios use that. Policies assumed {assumed:g}; "
+            "`periods_per_year` sets both."
+        )
+    return notes
+
+
+def _endings(assembly: Assembly) -> Iterator[str]:
+    clock, risk = assembly.state.clock, assembly.state.risk
+    if clock.fault == codes.RUINED:
+        yield f"The book was ruined at {format_instant(clock.now)}, and the run ends there."
+    if risk.halted_by >= 0:
+        limit, when = codes.LIMITS[risk.halted_by], format_instant(risk.halted_at)
+        yield f"The book passed its {limit} at {when}, closed its positions and traded no more."
+
+
+def _financing(assembly: Assembly) -> Iterator[str]:
+    state, blueprint = assembly.state, assembly.blueprint
+    if not any(cost.paid for cost in state.book.costs):
+        yield "No costs were charged." if state.fills else "Nothing was traded."
+    if blueprint.same_close:
+        yield "Orders fill at the close that they were decided on (same_close), which live trading cannot do."
+    has_rates = blueprint.cash_rate or blueprint.cash_slot >= 0 or blueprint.debit_spread
+    if (
+        state.risk.borrowed
+        and not has_rates
+        and any(each.funded and each.tradable for each in blueprint.instruments)
+    ):
+        yield "The book borrowed cash, and its leverage is not financed."
+    if state.risk.shorted and not state.carry.borrow_fee.any():
+        yield "Short sales pay no borrow fee."
+    foreign = [blueprint.instruments[i] for i in np.flatnonzero(state.market.currency).tolist()]
+    if symbols := [each.symbol for each in foreign if each.funded and each.tradable]:
+        yield (
+            f"{listed(symbols)}: bought with borrowed foreign currency, so only profits feel the exchange rate, "
+            "and that hedge is free."
+        )
+
+
+def _prices(assembly: Assembly, stale: dict[str, int]) -> Iterator[str]:
+    for symbol, time in stale.items():
+        yield f"{symbol} is stale: it is still held, at its last price of {format_instant(time)[:10]}."
+    market = assembly.state.market
+    converts = np.isin(np.arange(len(market.mark)), market.rate_pair[1:])
+    for symbol, time in stale_prices(assembly, converts).items() if len(market.rate) > 1 else ():
+        yield f"{symbol} is stale: currencies are still converted at its last price of {format_instant(time)[:10]}."
+
+
+def _sleeves(assembly: Assembly) -> Iterator[str]:
+    market, symbols = assembly.state.market, assembly.blueprint.symbols
+    for name, sleeve in zip(assembly.sleeve_names, assembly.state.sleeves, strict=True):
+        if sleeve.record.frozen:
+            yield f"Sleeve '{name}' lost all of its capital and stopped trading."
+        if sleeve.days_without_data:
+            yield f"Sleeve '{name}' had no data for the first {sleeve.days_without_data:,} days, and held cash."
+        share, waiting = sleeve.share, np.zeros(len(symbols), bool)
+        waiting[share.instrument] = share.due & (share.position == 0) & (share.weight != 0)
+        unpriced = [symbols[i] for i in np.flatnonzero(waiting & (market.mark == 0)).tolist()]
+        if unpriced := [*unpriced, *stale_prices(assembly, waiting)]:
+            yield f"Sleeve '{name}' has targets in {listed(unpriced)}, which had no price; that part is cash."

@@ -1,0 +1,218 @@
+"""One run of the loop, fed batch by batch. Backtests, sweeps, training and paper trading all use it."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NoReturn
+
+from fxsim.engine.base.durations import NEVER, format_instant
+from fxsim.engine.base.errors import PluginError
+from fxsim.engine.io.batch import Batch, no_closes, seek
+from fxsim.engine.io.bus import Bus
+from fxsim.engine.loop import codes
+from fxsim.engine.loop.days import keep_days
+from fxsim.engine.loop.state import Call
+from fxsim.engine.native.entry_points import WITH_GIL, WITHOUT_GIL
+from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
+from fxsim.engine.plugins.failures import blamed, raised
+from fxsim.engine.running.faults import fault_error
+from fxsim.engine.running.snapshots import Snapshots
+from fxsim.engine.running.splits import Splits
+from fxsim.engine.running.statistics import summarise
+from fxsim.engine.setup.assembly import Assembly
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.engine.setup.linking import link, link_orders, unit_of
+
+_NO_BARS = Batch(no_closes())
+
+
+class Simulation:
+    """A step is an instant at which a bar closes, with the opens and notices that lead up to it.
+
+    `plain` runs every plugin as Python. `history` gives the batches again from the first, so that a compiled
+    plugin's failure can be replayed in Python to find its line.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        *,
+        plain: bool = False,
+        history: Callable[[], Iterable[Batch]] | None = None,
+    ) -> None:
+        self.blueprint, self._history = blueprint, history
+        self.assembly = assembly = Assembly(blueprint, plain)
+        self.state = state = assembly.state
+        self.loop = link(state, blueprint)  # run(state, rows)
+        if any(binding.names & {"order", "protect"} for binding in assembly.sleeves):
+            link_orders(state)
+        self.rows = _NO_BARS.rows()
+        self._splits = Splits(assembly, self.rows)
+        self._callbacks = (
+            PythonCall(state.link_orders, link_orders, state),
+            PythonCall(state.carry.split_call, self._splits.restate),
+        )
+        self.bus = Bus(
+            state.logs, blueprint.symbols, assembly.sleeve_names, assembly.cost_names, self._burst()
+        )
+        self._whole_bars = assembly.wiring.reads_details() or bool(
+            state.stages.orders or state.stages.restrict
+        )
+        self._choose_entry()
+
+    @property
+    def ruined(self) -> bool:
+        return self.state.clock.fault == codes.RUINED
+
+    @property
+    def needs_python(self) -> bool:
+        return self.blueprint.has_splits or not all(
+            each.is_compiled for each in self.assembly.wiring.bindings
+        )
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Do the part of `feed` that another thread can do while the loop runs."""
+        batch.rows(self._whole_bars)
+        return batch
+
+    def feed(self, batch: Batch) -> None:
+        """Make `batch` the one that steps read. What the simulation has already seen of it is skipped."""
+        self.rows = batch.rows(self._whole_bars)
+        self.feed_again()
+
+    def feed_again(self) -> None:
+        """After the arrays of the latest batch have been filled with other rows."""
+        seek(self.rows, self.state.clock)
+        self._splits.check(self.rows)
+
+    def run(self, batch: Batch, deliver: bool = True) -> None:
+        """Feed a batch and go through all of it."""
+        self.feed(batch)
+        self.step(NEVER, deliver)
+
+    def step(self, count: int = 1, deliver: bool = True) -> int:
+        """Take up to `count` steps and return how many there were.
+
+        Without `deliver`, events wait in the bus until it is full or flushed, which makes larger batches.
+        """
+        state, clock, control = self.state, self.state.clock, self.state.control
+        before = clock.steps
+        control.last_step = min(before + count, NEVER)
+        # Only the main thread hears Ctrl-C. Others let go of the GIL, so that runs can share the cores.
+        control.watch_signals = threading.get_ident() == threading.main_thread().ident
+        loop = self._with_gil if control.watch_signals else self._off_main_thread
+        while not clock.fault:
+            try:
+                loop(state._address, self.rows._address)
+            except Exception as error:
+                self.blame(error)
+            if deliver or clock.stop:
+                self.bus.flush()
+            if clock.fault or not clock.stop:
+                break
+            clock.stop = False
+            self.assembly.wiring.make_room()
+            if clock.deciding:
+                break
+        self.check()
+        return clock.steps - before
+
+    def check(self) -> None:
+        """Raise the error for a fault that has stopped the loop. Ruin is not one."""
+        if self.state.clock.fault > codes.RUINED:
+            self._raise_fault()
+        if not math.isfinite(self.state.step_equity):
+            when = format_instant(self.state.clock.now)
+            raise PluginError(
+                f"By {when} the book's equity is no longer a number: a weight or an order is too large."
+            )
+
+    def interrupt(self) -> None:
+        """From another thread: make the `step` that is running return after its current step."""
+        self.state.control.last_step = 0
+
+    def finish(self) -> None:
+        """Mark the day that is still open, so that the daily events cover the whole run. No step may follow."""
+        if self.state.clock.trading:
+            WITH_GIL(unit_of(keep_days).c_address)(self.state._address, self.state.clock._address)
+            self.bus.flush()
+
+    def preview_finish(self) -> None:
+        """Send out the events that `finish` would, and stay able to step. No plugin is involved."""
+        before = self._snapshots.of_loop()
+        self.finish()
+        self._snapshots.put_loop_back(before)
+
+    def make_plain(self, plugins: Iterable[int]) -> None:
+        """From now on run these plugins, counted as they were bound, as Python."""
+        for number in plugins:
+            self.assembly.wiring.bindings[number].make_plain()
+        self._whole_bars = True
+        self._choose_entry()
+
+    def snapshot(self) -> Snapshot:
+        """Copies of all that changes, plugins included. Subscribers and the batch are not part of it."""
+        return self._snapshots.take() | self._splits.save()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back, or forward, to a snapshot of a simulation with the same blueprint."""
+        self._snapshots.put_back(snapshot)
+        self._splits.load(snapshot)
+        self.bus.discard()
+        if self.state.resting:
+            link_orders(self.state)
+        seek(self.rows, self.state.clock)
+
+    def summary(self) -> dict[str, Any]:
+        """The statistics so far. Asking changes nothing."""
+        return summarise(self.assembly)
+
+    @cached_property
+    def _snapshots(self) -> Snapshots:
+        return Snapshots(self.assembly)
+
+    def _choose_entry(self) -> None:
+        self._with_gil = WITH_GIL(self.loop.c_address)
+        self._off_main_thread = self._with_gil if self.needs_python else WITHOUT_GIL(self.loop.c_address)
+
+    def _burst(self) -> int:
+        """More events of one type than any instant can add: a few for each position and order, for each cost."""
+        sources = sum(len(sleeve.target) + len(sleeve.orders.table) for sleeve in self.state.sleeves)
+        return (4 + len(self.state.book.costs)) * (sources + len(self.state.market.mark))
+
+    def _culprit(self) -> tuple[Binding, str]:
+        clock = self.state.clock
+        return self.assembly.wiring.bindings[clock.culprit], f"at {format_instant(clock.now)}"
+
+    def blame(self, error: Exception) -> NoReturn:
+        """Raise an exception that came out of the loop in the name of the plugin that caused it."""
+        if self.state.clock.fault != codes.PLUGIN_FAILED or self.state.clock.culprit < 0:
+            raise error
+        binding, when = self._culprit()
+        raise raised(binding.who, when, error) from error
+
+    def _raise_fault(self) -> NoReturn:
+        if self.state.clock.fault != codes.PLUGIN_FAILED:
+            raise fault_error(self.assembly)
+        binding, when = self._culprit()
+        if not binding.is_compiled:
+            raise PluginError(f"{binding.who} returned a value {when}, which the engine would ignore.")
+        if self._history:
+            self._replay(self._history(), binding.call)
+        with blamed(binding.who, when):
+            binding.call_plain()
+        raise PluginError(f"{binding.who} failed {when} as compiled code, but not when run again as Python.")
+
+    def _replay(self, batches: Iterable[Batch], failed: Call) -> None:
+        """Compiled code cannot say where it raised, so run up to the failure and take that step in Python."""
+        twin, step = Simulation(self.blueprint), self.state.clock.steps
+        twin._whole_bars = True
+        for batch in batches:
+            twin.feed(batch)
+            twin.step(max(step - 1 - twin.state.clock.steps, 0))
+            if twin.state.clock.steps >= step - 1:
+                twin.make_plain([failed.plugin])
+                twin.step(step + 1 - twin.state.clock.steps)
+            if twin.state.clock.steps > step:
+                return

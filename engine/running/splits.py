@@ -1,0 +1,72 @@
+"""The part of a split that happens in Python: restating what plugins remember, and checking the prices."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fxsim.engine.base.durations import WEEK, format_instant
+from fxsim.engine.base.errors import DataError
+from fxsim.engine.loop.state import Rows
+from fxsim.engine.plugins.binding import Snapshot
+from fxsim.engine.plugins.failures import blamed
+from fxsim.engine.setup.assembly import Assembly
+
+PLAIN_TO_SEE = math.log(1.5) - 1e-9  # a smaller split could hide in a day's move
+UNMOVED = 0.25  # of the split's own jump
+
+
+class _Split(NamedTuple):
+    time: int
+    instrument: int
+    ratio: float
+    before: float  # the last price
+
+
+class Splits:
+    def __init__(self, assembly: Assembly, rows: Rows) -> None:
+        self._assembly, self._rows = assembly, rows
+        self._unchecked: list[_Split] = []
+
+    def restate(self) -> None:
+        """The loop calls this once it has split the positions."""
+        assembly, state = self._assembly, self._assembly.state
+        i, ratio = state.carry.split_instrument, state.carry.split_ratio
+        if abs(math.log(ratio)) >= PLAIN_TO_SEE:
+            self._unchecked.append(_Split(state.clock.now, i, ratio, state.market.mark[i] * ratio))
+            self.check(self._rows)
+        assembly.wiring.restate([state.market.bars, *state.views], i, 1 / ratio)
+        for sleeve, binding in zip(state.sleeves, assembly.sleeves, strict=True):
+            if sleeve.record.place[i] >= 0:
+                with blamed(binding.who, "at a split"), binding.in_python() as plugin:
+                    plugin.rescale(int(sleeve.record.place[i]), 1 / ratio)
+
+    def check(self, rows: Rows) -> None:
+        """Refuse a split that the next price does not show, which would multiply the position's value."""
+        self._rows = rows
+        if self._unchecked:
+            self._unchecked = [split for split in self._unchecked if not self._is_checked(split)]
+
+    def save(self) -> Snapshot:
+        """The splits whose next close has yet to come."""
+        places, prices = [each[:2] for each in self._unchecked], [each[2:] for each in self._unchecked]
+        return {"splits.places": np.array(places, np.int64), "splits.prices": np.array(prices, float)}
+
+    def load(self, snapshot: Snapshot) -> None:
+        places, prices = snapshot["splits.places"].tolist(), snapshot["splits.prices"].tolist()
+        self._unchecked = [_Split(*a, *b) for a, b in zip(places, prices, strict=True)]
+
+    def _is_checked(self, split: _Split) -> bool:
+        rows, patience = self._rows, WEEK + self._assembly.blueprint.instruments[split.instrument].bar
+        first, last = rows.time.searchsorted([split.time, split.time + patience], "right")
+        later = first + np.flatnonzero(rows.instrument[first:last] == split.instrument)
+        if not len(later):
+            return bool(last < len(rows.time))
+        after = rows.close[later[0]]
+        if abs(math.log(after / split.before)) < UNMOVED * abs(math.log(split.ratio)):
+            raise DataError(
+                f"{self._assembly.blueprint.symbols[split.instrument]} has a split of {split.ratio:g} at "
+                f"{format_instant(split.time)}, but its price goes from {split.before:g} to {after:g}. If the "
+                "prices allow for splits already, as Yahoo's do, leave out `splits`. Otherwise correct the date."
+            )
+        return True

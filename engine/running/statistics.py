@@ -1,0 +1,134 @@
+"""The summary of a run, read from the loop's running totals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.durations import DAY, YEAR, to_datetime
+from fxsim.engine.kernels.formulas import FLAT_DEVIATION
+from fxsim.engine.loop import codes
+from fxsim.engine.loop.days import day_has_return, gross_pnl
+from fxsim.engine.loop.quantities import RESIDUE
+from fxsim.engine.loop.running_stats import mark_day
+from fxsim.engine.loop.state import State, Track
+from fxsim.engine.running.assumptions import assumptions, stale_prices
+from fxsim.engine.setup.assembly import Assembly
+
+SHORTEST_YEAR = 30 * DAY  # a shorter run's growth says nothing about a year's
+SPARSE = 0.88  # of the calendar's periods; exchanges' holidays alone leave more
+ENOUGH_MARKS = 12  # to count a year's from
+
+
+def summarise(assembly: Assembly) -> dict[str, Any]:
+    state, blueprint = assembly.state, assembly.blueprint
+    clock, book, risk = state.clock, state.book, state.risk
+    costs = dict.fromkeys(assembly.cost_names, 0.0)
+    for cost in book.costs:
+        costs[assembly.cost_names[cost.name]] += cost.paid
+    positions = book_positions(state)
+    stale, periods = stale_prices(assembly, positions != 0), periods_per_year(assembly)
+    return {
+        "start": _iso(clock.first_step) if clock.trading else None,
+        "end": _iso(clock.last_step) if clock.trading else None,
+        "currency": blueprint.currency,
+        "initial_cash": blueprint.cash,
+        "final_equity": state.step_equity,
+        **_figures(state, book.track, state.step_equity, periods),
+        "periods_per_year": periods,
+        "fill": "same_close" if blueprint.same_close else "next_open",
+        "fills": state.fills,
+        "gross_pnl": math.fsum(map(gross_pnl, book.accounts)),
+        "carry": {
+            name: total for name, total in zip(codes.FLOWS, state.carry.totals.tolist(), strict=True) if total
+        },
+        "costs": costs,
+        "net_pnl": state.step_equity - blueprint.cash,
+        "sleeves": {name: _sleeve(assembly, k) for k, name in enumerate(assembly.sleeve_names)},
+        "positions": {
+            blueprint.instruments[i].symbol: float(positions[i]) for i in np.flatnonzero(positions).tolist()
+        },
+        "switches": state.allocator.switches,
+        "refusals": {
+            name: count for name, count in zip(codes.REFUSALS, risk.refusals.tolist(), strict=True) if count
+        },
+        "ambiguous_bars": risk.ambiguous_bars,
+        "close_outs": risk.close_outs,
+        "stale": {symbol: _iso(time) for symbol, time in stale.items()},
+        "halted": codes.LIMITS[risk.halted_by] if risk.halted_by >= 0 else None,
+        "ruined": clock.fault == codes.RUINED,
+        "assumptions": assumptions(assembly, stale, periods),
+    }
+
+
+def periods_per_year(assembly: Assembly) -> float:
+    """The calendar's, unless the data is so much sparser that it would inflate every ratio."""
+    clock, assumed = assembly.state.clock, assembly.blueprint.periods_per_year
+    span = clock.last_step - clock.first_step if clock.trading else 0
+    marks = assembly.state.book.track.count + day_has_return(clock)
+    if not (assembly.blueprint.counts_periods and span >= YEAR // 2 and marks >= ENOUGH_MARKS):
+        return assumed
+    counted = marks * YEAR / span
+    return round(counted, 1) if counted < SPARSE * assumed else assumed
+
+
+def book_positions(state: State) -> F64:
+    """Net units of each instrument. Sleeves that offset each other leave exactly 0."""
+    net, gross = np.zeros((2, len(state.market.mark)))
+    for share in state.book.accounts:
+        net[share.instrument] += share.position
+        gross[share.instrument] += np.abs(share.position)
+    return np.where(np.abs(net) > RESIDUE * gross, net, 0.0)
+
+
+def book_figures(assembly: Assembly) -> dict[str, Any]:
+    """The summary's single numbers for the book, with `costs` as a total. It is quick enough for a sweep."""
+    state = assembly.state
+    return _figures(state, state.book.track, state.step_equity, periods_per_year(assembly)) | {
+        "final_equity": state.step_equity,
+        "fills": state.fills,
+        "switches": state.allocator.switches,
+        "costs": sum(cost.paid for cost in state.book.costs),
+        "ruined": state.clock.fault == codes.RUINED,
+    }
+
+
+def _iso(instant: int) -> str:
+    return to_datetime(instant).isoformat()
+
+
+def _figures(state: State, kept: Track, equity: float, periods: float) -> dict[str, Any]:
+    track = kept._twin()
+    if day_has_return(state.clock):  # the day that is still open
+        mark_day(track, equity, state.carry.cash_index)
+    span = state.clock.last_step - state.clock.first_step if state.clock.trading else 0
+    growth = equity / track.initial if track.initial > 0 else 1.0
+    enough, annualiser = track.count >= 2, math.sqrt(periods)
+    deviation = math.sqrt(max(track.squares, 0.0) / (track.count - 1)) if enough else 0.0
+    downside = math.sqrt(track.downside / track.count) if enough else 0.0
+    return {
+        "total_return": growth - 1,
+        "cagr": max(growth, 0.0) ** (YEAR / span) - 1 if span >= SHORTEST_YEAR else None,
+        "volatility": deviation * annualiser if enough else None,
+        "sharpe": track.mean / deviation * annualiser if deviation >= FLAT_DEVIATION else None,
+        "sortino": track.mean / downside * annualiser if min(deviation, downside) >= FLAT_DEVIATION else None,
+        "max_drawdown": min(track.max_drawdown, 1.0),
+        "turnover": track.turnover * YEAR / span if span else None,
+        "periods": track.count,
+    }
+
+
+def _sleeve(assembly: Assembly, k: int) -> dict[str, Any]:
+    """Money is the sleeve's share of the book. Ratios are its stand-alone record's, which pays no costs."""
+    state, sleeve = assembly.state, assembly.state.sleeves[k]
+    share, pnl = sleeve.share, gross_pnl(sleeve.share)
+    return {
+        "allocation": float(state.allocator.allocation[k]),
+        "capital": share.equity,
+        "pnl": pnl,
+        "carry": share.carry,
+        "costs": share.costs,
+        "net_pnl": pnl + share.carry - share.costs,
+        **_figures(state, sleeve.solo.track, sleeve.record.equity, periods_per_year(assembly)),
+    }

@@ -1,0 +1,262 @@
+"""Builds the loop's state from a blueprint, and binds the plugins to it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import read_only
+from fxsim.engine.base.durations import DAY, MONTH, WEEK
+from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.costs import QuotedSpread
+from fxsim.engine.io.bus import new_logs
+from fxsim.engine.loop import codes, state as loop
+from fxsim.engine.native.arena import packed
+from fxsim.engine.plugins.base import snake_case
+from fxsim.engine.plugins.binding import Binding
+from fxsim.engine.plugins.contexts import Bar, Book, Trade
+from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
+from fxsim.engine.plugins.live_arrays import equity_cell, reads_equity
+from fxsim.engine.plugins.scope import Scope
+from fxsim.engine.setup import initial_state as parts
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.engine.setup.wiring import Wiring, bar_fields
+
+
+def name_of(plugin: Stage) -> str:
+    return plugin.name or plugin._label or snake_case(type(plugin).__name__)
+
+
+def sleeve_names(sleeves: Sequence[Sleeve]) -> list[str]:
+    """Unnamed sleeves of one kind are numbered from the second on."""
+    names, seen = [], Counter[str]()
+    for sleeve in sleeves:
+        seen[name_of(sleeve)] += 1
+        count = seen[name_of(sleeve)]
+        names.append(name_of(sleeve) if sleeve.name or count == 1 else f"{name_of(sleeve)}_{count}")
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise ConfigError(f"Two sleeves are named '{name}'. Give each its own `name`.")
+    return names
+
+
+def allocations_of(sleeves: Sequence[Sleeve]) -> list[float]:
+    """Sleeves without an allocation share equally what the others leave."""
+    given = [sleeve.allocation for sleeve in sleeves if sleeve.allocation is not None]
+    rest, open_ = 1.0 - math.fsum(given), len(sleeves) - len(given)
+    if rest < -1e-9 or (open_ and rest < 1e-9):
+        raise ConfigError(
+            f"The sleeves' allocations add up to {1 - rest:g}{', leaving nothing for the rest' if open_ else ''}. "
+            "They are fractions of the cash, at most 1 in all; leverage comes from a sleeve's weights."
+        )
+    return [rest / open_ if sleeve.allocation is None else sleeve.allocation for sleeve in sleeves]
+
+
+def choose_instruments(blueprint: Blueprint, plugin: Sleeve | Cost, who: str) -> list[int]:
+    if plugin.symbols is None:
+        return [i for i, each in enumerate(blueprint.instruments) if each.tradable]
+    index = {symbol: i for i, symbol in enumerate(blueprint.symbols)}
+    for symbol, count in Counter(plugin.symbols).items():
+        if symbol not in index:
+            raise ConfigError(f"{who}: the data has no symbol '{symbol}'. {suggestion(symbol, index)}")
+        if count > 1 or not blueprint.instruments[index[symbol]].tradable:
+            raise ConfigError(f"{who}: '{symbol}' is {'listed twice' if count > 1 else 'not tradable'}.")
+    return [index[symbol] for symbol in plugin.symbols]
+
+
+class Assembly:
+    def __init__(self, blueprint: Blueprint, plain: bool) -> None:
+        if not blueprint.sleeves or not any(each.tradable for each in blueprint.instruments):
+            raise ConfigError("A run needs at least one sleeve and one tradable instrument.")
+        self.blueprint = blueprint
+        self.sleeve_names = sleeve_names(blueprint.sleeves)
+        self.sleeves: list[Binding] = []
+        costs = list(blueprint.costs)
+        if quoted := [each.symbol for each in blueprint.instruments if each.has_quotes and each.tradable]:
+            costs.insert(0, QuotedSpread(symbols=quoted))
+        self.cost_names = list(dict.fromkeys(map(name_of, costs)))
+        chosen = [
+            choose_instruments(blueprint, sleeve, f"Sleeve '{name}'")
+            for sleeve, name in zip(blueprint.sleeves, self.sleeve_names, strict=True)
+        ]
+        self._base = np.array(allocations_of(blueprint.sleeves))
+        self._scope = self._whole_scope()
+        with packed(len(blueprint.instruments) == len(chosen) == 1):
+            self.state = state = self._empty_state(chosen)
+        self.wiring = Wiring(state.clock, state.market, plain)
+        for k, sleeve in enumerate(blueprint.sleeves):
+            self._bind_sleeve(k, sleeve, chosen[k])
+        state.book._rebind("costs", [self._bind_cost(cost) for cost in costs])
+        state.allocator._rebind("policies", [self._bind_policy(policy) for policy in blueprint.policies])
+
+    def _whole_scope(self) -> Scope:
+        blueprint = self.blueprint
+        bar = min(blueprint.instruments[i].bar for i in blueprint.calendar)
+        symbols = tuple(blueprint.symbols)
+        scope = Scope((), (), bar, blueprint.periods_per_year, blueprint.currency, blueprint.series, symbols)
+        return replace(scope, start=blueprint.start)
+
+    def _empty_state(self, chosen: list[list[int]]) -> loop.State:
+        blueprint, count = self.blueprint, len(chosen)
+        market = parts.new_market(blueprint, set().union(*chosen))
+        offer = loop.Offer(unit=np.zeros(len(market.mark)))
+        sleeves = [self._new_sleeve(market, offer, k, instruments) for k, instruments in enumerate(chosen)]
+        records = [parts.new_view(np.arange(count, dtype=np.uint32)) for _ in range(2)]
+        for view in records:
+            view.fresh[:] = True
+            for name in ("open", "high", "low"):
+                view._rebind(name, view.close)
+        allocator = loop.Allocator(
+            policies=[],
+            base=self._base,
+            allocation=self._base.copy(),
+            band=max((policy.band for policy in blueprint.policies), default=0.0),
+            days=records[0],
+            bars=records[1],
+            watches_bars=any(policy.every == "bar" for policy in blueprint.policies),
+            paused=parts.flags(count),
+            selects=blueprint.charges_by_rule,
+        )
+        return loop.State(
+            clock=self._new_clock(),
+            calendar=loop.Calendar(instrument=np.array(blueprint.calendar, np.uint32)),
+            control=loop.Control(),
+            stages=loop.Stages(),
+            market=market,
+            offer=offer,
+            views=[sleeve.bars for sleeve in sleeves],
+            sleeves=sleeves,
+            book=parts.new_desk(
+                [each.share for each in sleeves], market.bars.instrument, blueprint.cash, True
+            ),
+            allocator=allocator,
+            carry=parts.new_carry(blueprint),
+            risk=parts.new_risk(blueprint),
+            logs=new_logs(),
+            link_orders=loop.Call(plugin=-1),
+            step_equity=blueprint.cash,
+        )
+
+    def _new_clock(self) -> loop.Clock:
+        blueprint, bar = self.blueprint, self._scope.bar
+        longer = codes.EACH_MONTH if bar >= MONTH else codes.EACH_WEEK
+        return loop.Clock(
+            start=blueprint.start,
+            same_close=blueprint.same_close,
+            long_bars=bar >= DAY,
+            marks_empty_days=blueprint.seven_day and bar <= DAY,
+            marks_each=longer if bar >= WEEK and blueprint.source_count > 1 else codes.EACH_DAY,
+        )
+
+    def _new_sleeve(self, market: loop.Market, offer: loop.Offer, k: int, chosen: list[int]) -> loop.Sleeve:
+        plugin, n, instrument = self.blueprint.sleeves[k], len(chosen), np.array(chosen, np.uint32)
+        whole = np.array_equal(instrument, market.bars.instrument)
+        accepted, loose = np.zeros(n), parts.flags(n)
+        capital = self.blueprint.cash * float(self._base[k] or 1.0)  # a policy may yet allocate to it
+        record = parts.new_account(market, instrument, k, capital, accepted, loose)
+        return loop.Sleeve(
+            bars=parts.alias_view(market.bars) if whole else parts.new_view(instrument, narrow=True),
+            call=loop.Call(),
+            schedule=codes.SCHEDULES.index(plugin.rebalance),
+            target=np.zeros(n),
+            accepted=accepted,
+            record=record,
+            solo=parts.new_desk([record], instrument, capital, False),
+            share=parts.new_account(market, instrument, k, 0.0, np.zeros(n), loose),
+            scale=1.0 if self._base[k] else 0.0,
+            offer=offer if whole else loop.Offer(unit=np.zeros(n)),
+            orders=parts.new_orders(n, plugin.max_orders),
+        )
+
+    def _scope_of(self, chosen: Sequence[int]) -> Scope:
+        instruments = tuple(self.blueprint.instruments[i] for i in chosen)
+        names, bar = tuple(each.symbol for each in instruments), min(each.bar for each in instruments)
+        return replace(self._scope, names=names, instruments=instruments, bar=bar)
+
+    def _calendar_fields(self, n: int) -> dict[str, Any]:
+        clock = self.state.clock
+        return {"n": n, "time": clock._cell("now"), "day": clock._cell("day"), "month": clock._cell("month")}
+
+    def _bind_sleeve(self, k: int, original: Sleeve, chosen: list[int]) -> None:
+        state, sleeve, who = self.state, self.state.sleeves[k], f"Sleeve '{self.sleeve_names[k]}'"
+        plugin = original._for_run(self._scope_of(chosen))
+        plugin.symbols, sleeve.reads_equity = list(plugin.scope.names), reads_equity(type(plugin))
+        fields = {
+            **self._calendar_fields(len(chosen)),
+            **bar_fields(sleeve.bars),
+            "target": sleeve.target,
+            "position": read_only(sleeve.record.position),
+            "equity": equity_cell(sleeve),
+            "trading": state.clock._cell("trading"),
+            "_now": state.clock._cell("now"),
+            "_peak": sleeve.solo.track._cell("peak"),
+            "_trading": state.clock._cell("trading"),
+            "_orders": sleeve.orders,
+            "_close": read_only(sleeve.bars.close),
+            "_position": read_only(sleeve.record.position),
+            "_instrument": read_only(sleeve.record.instrument),
+            "_unit": read_only(state.market.unit),
+            "_resting": state._cell("resting", writable=True),
+            **self.wiring.outputs(plugin, who, self.wiring.place(sleeve.bars, plugin.scope)),
+        }
+        self.sleeves.append(self.wiring.bind(plugin, who, Bar.of(fields)))
+        sleeve._rebind("call", self.sleeves[-1].call)
+        sleeve.reads_equity |= "equity" in self.sleeves[-1].names
+
+    def _bind_cost(self, original: Cost) -> loop.Cost:
+        state, book, who = self.state, self.state.book, f"Cost '{name_of(original)}'"
+        n, view = len(book.net), parts.alias_view(state.market.bars)
+        plugin, applies = original._for_run(self._scope_of(range(n))), parts.flags(n)
+        applies[choose_instruments(self.blueprint, plugin, who)] = True
+        name = self.cost_names.index(name_of(plugin))
+        cost = loop.Cost(call=loop.Call(), name=name, applies=applies, narrow=plugin.symbols is not None)
+        fields = {
+            "n": n,
+            "time": state.clock._cell("now"),
+            "quantity": read_only(book.net),
+            "price": read_only(state.market.mark),
+            "spread": read_only(state.market.spread),
+            "notional": read_only(book.notional),
+            **{name: book._cell(name) for name in ("equity", "switched")},
+            **{name: cost._cell(name) for name in ("traded", "flow", "turnover")},
+            "_applies": read_only(applies),
+            "_cost": book.cost,
+            "_total": cost._cell("charge", writable=True),
+            **self.wiring.outputs(plugin, who, self.wiring.place(view, plugin.scope)),
+        }
+        if view.features:
+            state._rebind("views", [*state.views, view])
+        cost._rebind("call", self.wiring.bind(plugin, who, Trade.of(fields)).call)
+        return cost
+
+    def _bind_policy(self, original: Policy) -> loop.Policy:
+        state, allocator, who = self.state, self.state.allocator, f"Policy '{name_of(original)}'"
+        names = tuple(self.sleeve_names)
+        days = self.wiring.place(
+            allocator.days, replace(self._scope, names=names, bar=max(self._scope.bar, DAY))
+        )
+        bars = self.wiring.place(allocator.bars, replace(self._scope, names=names))
+        place = bars if original.every == "bar" else days
+        plugin, allocation = original._for_run(place.scope), self._base.copy()
+        fields = {
+            **self._calendar_fields(len(names)),
+            "equity": state.book._cell("equity"),
+            "peak": state.book.track._cell("peak"),
+            "allocation": allocation,
+            "paused": allocator.paused,
+            "rule": allocator._cell("rule", writable=plugin.selects),
+            **self.wiring.outputs(plugin, who, place, days),
+        }
+        call = self.wiring.bind(plugin, who, Book.of(fields)).call
+        schedule = codes.SCHEDULES.index(plugin.every)
+        return loop.Policy(
+            allocates=plugin.allocates,
+            multiplies=plugin.multiplies,
+            outright=plugin.outright,
+            call=call,
+            schedule=schedule,
+            allocation=allocation,
+            given=self._base.copy(),
+        )

@@ -1,0 +1,1 @@
+"""Rows, symbols and size limits, which every stage of reading uses."""

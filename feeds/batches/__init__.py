@@ -1,0 +1,1 @@
+"""Merging sources and market events into the batches that the loop reads."""

@@ -1,0 +1,50 @@
+"""Everything that happens at an instant other than a price: series rows, rolls, actions and days' ends."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.durations import DAY, LONG_AGO
+from fxsim.engine.io.batch import NOTICES, Columns, no_rows
+from fxsim.engine.loop import codes
+from fxsim.feeds.calendar.book_day import BookDay
+from fxsim.feeds.calendar.markets import MARKETS, SATURDAY, weekdays
+
+
+def notice_rows(kind: int, time: I64, slot: Any, value: Any = 0.0) -> Columns:
+    given = {"time": time, "kind": kind, "slot": slot, "value": value}
+    return {name: np.full(len(time), given[name], dtype) for name, dtype in NOTICES.items()}
+
+
+class Notices:
+    def __init__(self, book_day: BookDay, listed: Sequence[Columns] = (), rolls: bool = False) -> None:
+        self.book_day, self._rolls = book_day, rolls
+        self._listed = _in_order(listed)
+
+    def between(self, after: int, until: int, first_price: int) -> Columns:
+        """Those in (after, until]. A run's first call has `after` LONG_AGO, and its days start at `first_price`."""
+        first, last = self._listed["time"].searchsorted([after, until], "right")
+        parts = [{name: column[first:last] for name, column in self._listed.items()}]
+        if after == LONG_AGO:
+            after = self.book_day.first_instant(self.book_day.day_of(first_price)) - 2
+        days = self.book_day.days(after // DAY - 2, until // DAY + 5)
+        ends = self.book_day.ends(days[:-1])
+        within = (ends > after) & (ends <= until)
+        parts.append(notice_rows(codes.DAY_END, ends[within], days[1:][within]))
+        if self._rolls:
+            days = days[weekdays(days) < SATURDAY]
+            rolls = MARKETS["fx"].closes(days)
+            within = (rolls > after) & (rolls <= until)
+            parts.append(notice_rows(codes.ROLL, rolls[within], weekdays(days[within])))
+        return _in_order(parts)
+
+
+def _in_order(parts: Sequence[Columns]) -> Columns:
+    parts = [part for part in parts if len(part["time"])]
+    if not parts:
+        return no_rows(NOTICES)
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in NOTICES}
+    order = np.lexsort((joined["kind"], joined["time"]))
+    return {name: column[order] for name, column in joined.items()}

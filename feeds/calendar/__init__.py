@@ -1,0 +1,1 @@
+"""Zones, markets' hours, and the instants at which bars and days end."""

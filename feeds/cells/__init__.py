@@ -1,0 +1,1 @@
+"""Reading one heading, number or date."""

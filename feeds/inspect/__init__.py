@@ -1,0 +1,1 @@
+"""Describing and converting a file, for `fxsim data`."""

@@ -1,0 +1,1 @@
+"""From a table's rows to checked bars in time order."""

@@ -1,0 +1,99 @@
+"""Whether a source's bars go on after its market's close, and so when it has seen the whole of a date."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.durations import DAY
+from fxsim.engine.base.errors import ConfigError
+from fxsim.feeds.calendar.zones import split_zone, to_utc
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.timing import Timing, stored_hours
+from fxsim.feeds.readers.tables import BLOCK_ROWS
+
+
+class Hours:
+    """`whole` says that no more rows will come."""
+
+    def __init__(self, catalog: Catalog, timing: Timing, spec: DataSpec, whole: bool) -> None:
+        self._catalog, self._timing, self._whole = catalog, timing, whole
+        self._market, self._stated = timing.clock.market, spec.hours
+        self._stored = stored_hours(catalog, spec, self._market)
+        # The offset of a live source's first rows may not be that of the next season's.
+        offsets = any(name == "UTC" and shift for name, shift in map(split_zone, timing.zones))
+        self._zone_may_change = offsets and not (whole or spec.timezone)
+        self.used = False  # something has depended on `runs_late`
+        self.notes: list[str] = []
+
+    @property
+    def zone(self) -> str:
+        """The one in which to read the times of weights that give none."""
+        zones = self._timing.zones
+        if len(zones) == 1 and not self._zone_may_change:
+            return zones[0]
+        if self._timing.dated:
+            return self._market.zone
+        if zones:
+            raise self._no_zone("times")
+        return "UTC"
+
+    def date_ends(self, closes: I64, days: I64, zones: Collection[str]) -> I64:
+        """The market's `closes` or, if bars go on after those, the last midnight to end each of `days`."""
+        if self._zone_may_change and self._market.round_the_clock and not zones:
+            raise self._no_zone("dates")
+        self.used = True
+        return np.maximum(closes, self._midnights(days, zones)) if self.runs_late else closes
+
+    @cached_property
+    def runs_late(self) -> bool:
+        if self._market.round_the_clock or self._stated == "extended":
+            return True
+        if (late := self._stored.get("late")) is None:
+            late = any(self.any_late(stamps, self._timing.clock.closes) for stamps in self._stamps())
+        if late and self._stated:
+            raise ConfigError(
+                f"{self._catalog.origin.label} has bars after the close of the market {self._market.name}, "
+                "but `hours` is 'regular'. Set it to 'extended', or check `market` and `timezone`."
+            )
+        if late or self._whole or self._stated or self._spans_a_close():
+            return bool(late)
+        self.notes.append(
+            "bars may come after the close, so dated weights wait for midnight. If none do, set hours = "
+            "'regular' to trade as a backtest does."
+        )
+        return True
+
+    def any_late(self, stamps: I64, closes: Callable[[I64], I64] = lambda times: times) -> bool:
+        """Whether the last bar of any date closes after the market. The stamps are in order."""
+        days = np.arange(stamps[0] // DAY - 1, stamps[-1] // DAY + 2)
+        counts = np.searchsorted(stamps, self._midnights(days, ()))
+        return bool((closes(stamps[counts - 1]) > self._market.closes(days))[counts > 0].any())
+
+    def _midnights(self, days: I64, others: Collection[str]) -> I64:
+        zones = [*(self._timing.zones or ["UTC"]), *others]
+        if not self._market.round_the_clock:  # an evening in New York runs into UTC's next day
+            zones.append(self._market.zone)
+        latest: I64 = np.max([to_utc((days + 1) * DAY, zone) for zone in zones], axis=0)
+        return latest
+
+    def _stamps(self) -> Iterator[I64]:
+        for piece in self._catalog.pieces:
+            if piece.part is None:
+                yield from (rows["stamp"] for rows in piece.read(BLOCK_ROWS))
+            else:
+                yield from (parsed.rows["stamp"] for parsed in piece.reader.parse(piece.part, values=False))
+
+    def _spans_a_close(self) -> bool:
+        pieces = self._catalog.pieces
+        close = self._market.days_after(np.array([pieces[0].first]))
+        return bool(max(piece.last for piece in pieces) >= self._midnights(close, ())[0])
+
+    def _no_zone(self, what: str) -> ConfigError:
+        return ConfigError(
+            f"A table of weights has {what} with no zone, and the stamps of {self._catalog.origin.label} "
+            f"({', '.join(self._timing.zones[:4])}) do not show which one is meant. Set the data's `timezone`, "
+            "such as 'America/New_York', or give the weights' stamps their zone."
+        )

@@ -1,0 +1,194 @@
+"""Reads a price source's files far enough to know its symbols, columns and order."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from fxsim.engine.base.arrays import Flags
+from fxsim.engine.base.errors import DataError, suggestion
+from fxsim.feeds.base.rows import Rows
+from fxsim.feeds.base.symbols import refuse_two_spellings
+from fxsim.feeds.cells.column_names import role_of
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices import store
+from fxsim.feeds.prices.store import Piece, Store, has_values
+from fxsim.feeds.readers.files import File, bare_name
+from fxsim.feeds.readers.open_table import Origin
+from fxsim.feeds.readers.roles import Layout, price_layout
+from fxsim.feeds.readers.row_reader import RowReader, refuse_instruments
+from fxsim.feeds.readers.tables import BLOCK_ROWS, Table
+
+UNNAMED = "asset"  # the symbol of a table in memory that gives none
+_DAY = r"(\d\d\.\d\d\.\d{4}|(19|20)\d\d[-.]?\d\d[-.]?\d\d(\d{4})?)"
+_PERIOD = re.compile(
+    rf"[-_ .]?({_DAY}[-_]{_DAY}|(19|20)\d\d([-_]?(0[1-9]|1[0-2])([-_]?[0-3]\d)?|[-_]?[QH][1-4])?)$"
+)
+_PART = re.compile(
+    r"(part|data|chunk)([-_.]?\d.*)?|0+\d*|\d\d?|[0-9a-f]{32}-\d+|[0-9a-f-]{36}.*", re.IGNORECASE
+)
+
+
+class Catalog:
+    def __init__(self, spec: DataSpec) -> None:
+        self.origin, self.store = Origin(spec), Store()
+        self.readers: list[tuple[RowReader, str]] = []
+        self._passed_over: set[str] = set()
+        members = [member for member in self.origin.members if self._may_hold(member, spec)]
+        cells = 0
+        for table in self.origin.tables(members or None):
+            cells += sum(table.parts) * max(1, len(table.names) // 8)
+            self._add(table, spec, in_place=cells > store.SMALL_ROWS)
+        self.store.close()
+        self.pieces = self.store.pieces
+        self.symbols = self._find_symbols(spec)
+        self.layout = self.readers[0][0].layout
+        self.columns = self._shared_columns(spec)
+        if spec.wide is None and self.layout.matrices.keys() == {"close"}:
+            self._refuse_one_instruments_bars()
+
+    def codes(self, piece: Piece) -> list[int]:
+        """Where each of the piece's symbols is in the source's, or -1."""
+        return [self.index.get(symbol, -1) for symbol in piece.symbols]
+
+    @cached_property
+    def traded(self) -> Flags:
+        """Which instruments ever have volume."""
+        found = np.zeros(len(self.symbols) + 1, bool)
+        for piece, rows in self._all_rows(BLOCK_ROWS):
+            codes, positive = np.array(self.codes(piece)), rows["volume"] > 0
+            if positive.ndim == 2:
+                found[codes[positive.any(axis=0)]] = True
+            elif positive.any():
+                found[codes[rows["instrument"][positive]] if "instrument" in rows else codes] = True
+            if found[:-1].all():
+                break
+        return found[:-1]
+
+    def _all_rows(self, height: int) -> Iterator[tuple[Piece, Rows]]:
+        for piece in self.pieces:
+            if "volume" in _columns(piece.reader.layout):
+                yield from ((piece, rows) for rows in piece.read(max(1, height // piece.width)))
+
+    def _may_hold(self, member: File, spec: DataSpec) -> bool:
+        named = [value for key, value in member.partitions if role_of(key) == "symbol"]
+        if spec.symbols and named and named[0] not in spec.symbols:
+            self._passed_over.add(named[0])
+            return False
+        return True
+
+    def _add(self, table: Table, spec: DataSpec, in_place: bool) -> None:
+        layout, name = price_layout(table, spec), spec.symbol or self.name_of(table)
+        wanted = set(spec.symbols) if spec.symbols and not spec.symbol else None
+        if wanted is not None and layout.key is None:
+            self._passed_over.update(layout.symbols or [name])
+            if wanted.isdisjoint(layout.symbols or [name]):
+                return
+            _keep_symbols(layout, wanted)
+        drop_unwanted_adjustment(layout, spec)
+        reader = RowReader(table, layout, spec, wanted)
+        self.readers.append((reader, name))
+        self.store.add(reader, name, in_place)
+
+    def name_of(self, table: Table) -> str:
+        """A file's name; among several, without the part that only tells one period or part from the next."""
+        if table.file is None:
+            return UNNAMED
+        stem = table.file.stem
+        if len(self.origin.members) == 1 and self.origin.label == table.file.path.name:
+            return stem
+        name = stem if re.fullmatch(r"\d{4}", stem) and not self._all_years else _PERIOD.sub("", stem)
+        if name and not (_PART.fullmatch(name) and not re.fullmatch(r"\d{4,6}", name)):
+            return name
+        folders = (bare_name(folder.name) for folder in table.file.path.absolute().parents)
+        return next((name for name in folders if not re.fullmatch(r"\w+=.{2,}|\w+=\d|[\d-]*", name)), stem)
+
+    @cached_property
+    def _all_years(self) -> bool:
+        return all(re.fullmatch(r"(19[5-9]|20[0-3])\d", member.stem) for member in self.origin.members)
+
+    def _find_symbols(self, spec: DataSpec) -> list[str]:
+        present: set[str] = set()
+        for piece in self.pieces:
+            if not (matrices := piece.reader.layout.matrices):
+                present.update(piece.symbols)
+            elif not present.issuperset(piece.symbols):
+                filled = has_values(piece, "close" if "close" in matrices else "bid_close")
+                present.update(
+                    symbol for symbol, any_value in zip(piece.symbols, filled, strict=True) if any_value
+                )
+        label = self.origin.label
+        refuse_instruments(label, len(present))
+        if spec.symbol and len(present) == 1:
+            self.index = {present.pop(): 0}
+            return [spec.symbol]
+        if not (spec.symbol or spec.symbols):
+            refuse_two_spellings(label, present, "list the ones that you want in `symbols`")
+        wanted = [spec.symbol] if spec.symbol else spec.symbols or present
+        for symbol in wanted:
+            if symbol not in present:
+                known = (present | self._passed_over) - {symbol} or self._every_symbol(spec)
+                raise DataError(f"{label} has no prices for '{symbol}'. {suggestion(symbol, known)}")
+        if not wanted:
+            raise DataError(f"{label} has no rows with prices{' that match `where`' if spec.where else ''}.")
+        self.index = {symbol: code for code, symbol in enumerate(sorted(set(wanted)))}
+        return list(self.index)
+
+    def _refuse_one_instruments_bars(self) -> None:
+        """An open, high, low and close under names that are not known would pass for four instruments."""
+        piece = self.pieces[0]
+        if not 4 <= piece.width <= 12 or piece.count < 5 or all(name.isupper() for name in piece.symbols):
+            return
+        values = next(piece.read(1000))["close"]
+        with np.errstate(all="ignore"):
+            near = (np.abs(values[:, :, None] / values[:, None, :] - 1) < 0.1).mean(axis=0) > 0.8
+        for columns in near[near.sum(axis=1) >= 4]:
+            bars = values[:, columns]
+            high, low = bars == bars.max(axis=1, keepdims=True), bars == bars.min(axis=1, keepdims=True)
+            inner = bars[:, ~high.all(axis=0) & ~low.all(axis=0)]
+            crossing = inner.shape[1] >= 2 and 0.2 < (inner[:, 0] > inner[:, 1]).mean() < 0.8
+            if high.all(axis=0).any() and low.all(axis=0).any() and crossing:
+                raise DataError(
+                    f"{self.origin.label} has columns {', '.join(piece.symbols)}, which look like one "
+                    "instrument's open, high, low and close. Name them with `columns` (--columns), or set "
+                    "wide = true (--wide) if each is a symbol."
+                )
+
+    def _every_symbol(self, spec: DataSpec) -> set[str]:
+        readers = (RowReader(reader.table, reader.layout, spec) for reader, _ in self.readers)
+        return {
+            symbol for reader in readers for parsed in reader.parse(values=False) for symbol in parsed.symbols
+        }
+
+    def _shared_columns(self, spec: DataSpec) -> set[str]:
+        """Files may differ in having volume; prices must be of one kind in all."""
+        first = self.readers[0][0]
+        columns = _columns(first.layout) - {"volume", "adj_close"}
+        for reader, _ in self.readers:
+            if odd := (_columns(reader.layout) - {"volume", "adj_close"}) ^ columns:
+                raise DataError(
+                    f"{first.table.label} and {reader.table.label} differ in having "
+                    f"{', '.join(sorted(odd))}. Give them separate [[data]] tables."
+                )
+        if any("adj_close" in _columns(reader.layout) for reader, _ in self.readers):
+            columns.add("adj_close")
+        if any((rows["volume"] > 0).any() for _, rows in self._all_rows(4096)):
+            columns.add("volume")
+        return columns
+
+
+def drop_unwanted_adjustment(layout: Layout, spec: DataSpec) -> None:
+    if spec.adjusted is False and layout.roles.get("close") is not None:
+        layout.values.pop("adj_close", None)
+        layout.matrices.pop("adj_close", None)
+
+
+def _columns(layout: Layout) -> set[str]:
+    return {*layout.values, *layout.matrices}
+
+
+def _keep_symbols(layout: Layout, wanted: set[str]) -> None:
+    kept = [at for at, symbol in enumerate(layout.symbols) if symbol in wanted]
+    layout.symbols = [layout.symbols[at] for at in kept]
+    layout.matrices = {name: [columns[at] for at in kept] for name, columns in layout.matrices.items()}

@@ -1,0 +1,98 @@
+"""Builds longer bars from ticks or bars as they stream."""
+
+from collections import Counter
+
+import numpy as np
+
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.durations import DAY, MONTH, WEEK, format_instant
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.feeds.base.rows import Rows, combine, concat, in_order, size, take
+from fxsim.feeds.calendar.bar_clock import format_bar
+from fxsim.feeds.calendar.markets import Market, first_days, months_of, weekdays
+
+
+class Resampler:
+    """Bars shorter than a day lie on the UTC clock; days, weeks and months are the market's."""
+
+    def __init__(self, length: int, bar: int, market: Market, counts: Counter[str], label: str) -> None:
+        whole = DAY % length == 0 or length == WEEK or (length % MONTH == 0 and 12 * MONTH % length == 0)
+        if not whole:
+            raise ConfigError(
+                f"resample = '{format_bar(length)}' must divide a day, or be 1w, 1mo, 3mo, 6mo or 1y."
+            )
+        if length < bar or (0 < bar < length < DAY and length % bar):
+            raise ConfigError(
+                f"{label} has bars of {format_bar(bar)}, which do not add up to resample = "
+                f"'{format_bar(length)}'."
+            )
+        self._length, self._bar, self._market, self._counts, self._label = length, bar, market, counts, label
+        self._held: Rows | None = None
+
+    def push(self, rows: Rows) -> Rows:
+        """Takes checked rows in time order, and gives the bars that they show to be complete."""
+        bars = self.placed(rows)
+        if self._held is not None:
+            bars = concat([self._held, bars])
+        bars = combine(in_order(bars))
+        cut = int(np.searchsorted(bars["time"], bars["time"][-1])) if size(bars) else 0
+        self._held = take(bars, slice(cut, None))
+        return take(bars, slice(cut))
+
+    def flush(self) -> Rows | None:
+        """The bars still being built."""
+        held, self._held = self._held, None
+        return held
+
+    def spans(self, times: I64) -> tuple[I64, I64]:
+        """The opens and closes of the longer bars that hold rows known at `times`."""
+        inside = self._inside(times)
+        if self._length < DAY:
+            opens = inside // self._length * self._length
+            return opens, opens + self._length
+        first = last = self._market.days_after(inside)
+        if self._length == WEEK:
+            first = first - weekdays(first)
+            last = first + 6
+        elif self._length > WEEK:
+            count = self._length // MONTH
+            months = months_of(first) // count * count
+            first, last = first_days(months), first_days(months + count) - 1
+        if self._length > DAY:
+            first, last = self._market.roll_forward(first), self._market.roll_back(last)
+        return self._market.opens(first), self._market.closes(last)
+
+    def placed(self, rows: Rows) -> Rows:
+        """Each row as a whole bar with the times of the longer one that it falls in."""
+        if self._length >= DAY and self._bar < DAY:
+            rows = self._in_hours(rows)
+        close = rows["close"]
+        bars = {name: column for name, column in rows.items() if name != "stamp"}
+        bars["open_time"], bars["time"] = self.spans(rows["time"])
+        open_ = bars.setdefault("open", close)
+        bars.setdefault("high", np.maximum(open_, close))
+        bars.setdefault("low", np.minimum(open_, close))
+        if "close_spread" in rows:
+            bars.setdefault("open_spread", rows["close_spread"])
+        late = rows["time"] > bars["time"]  # a weekend's, after the week has closed
+        self._counts["after_hours"] += int(late.sum())
+        if (early := rows.get("open_time", rows["time"]) < bars["open_time"]).any() and self._bar != DAY:
+            raise DataError(
+                f"{self._label} has a bar that closes at {format_instant(rows['time'][early.argmax()])} and "
+                f"lies across the start of one of {format_bar(self._length)}. Resample shorter bars, or "
+                "check `timezone`."
+            )
+        return take(bars, ~late) if late.any() else bars
+
+    def _inside(self, times: I64) -> I64:
+        """A bar that closes on the hour is that hour's last, but a tick on the hour is the next one's first."""
+        return times - 1 if self._bar else times
+
+    def _in_hours(self, rows: Rows) -> Rows:
+        market, inside = self._market, self._inside(rows["time"])
+        days = market.days_after(inside)
+        shut = market.roll_back(days) != days
+        if not market.round_the_clock:
+            shut |= rows.get("open_time", inside) < market.opens(days)
+        self._counts["after_hours"] += int(shut.sum())
+        return take(rows, ~shut) if shut.any() else rows

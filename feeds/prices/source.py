@@ -1,0 +1,334 @@
+"""One `[[data]]` table as a stream of checked bars, each with the instant at which it becomes known."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from fxsim.engine.base.arrays import I64, U32
+from fxsim.engine.base.durations import DAY, WEEK, format_instant
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.feeds.base.rows import Rows, between, size, take
+from fxsim.feeds.calendar.bar_clock import parse_bar
+from fxsim.feeds.calendar.markets import FRIDAY, weekdays
+from fxsim.feeds.calendar.zones import to_utc
+from fxsim.feeds.cells.stamps import EARLIEST, LATEST
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices.adjustment import adjusted_and_raw, is_adjusted
+from fxsim.feeds.prices.bar_checks import BadBarError, Checker, blemish_notes
+from fxsim.feeds.prices.hours import Hours
+from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.ordering import merged, whole_steps
+from fxsim.feeds.prices.resample import Resampler
+from fxsim.feeds.prices.store import Piece, depth
+from fxsim.feeds.prices.timing import find_timing
+from fxsim.feeds.readers.tables import BLOCK_ROWS
+from fxsim.feeds.series.weights import Weights
+
+COLUMNS = (
+    "time",
+    "instrument",
+    "close",
+    "open",
+    "open_time",
+    "high",
+    "low",
+    "volume",
+    "close_spread",
+    "open_spread",
+)
+_TYPES = {"time": pa.int64(), "open_time": pa.int64(), "instrument": pa.uint32()}
+
+
+class PriceSource:
+    def __init__(self, spec: DataSpec, *, alone: bool = True, whole: bool = False) -> None:
+        """`whole` says that no rows will come after those that are there now."""
+        self.catalog = catalog = Catalog(spec)
+        self.label, self.files, self.symbols = catalog.origin.label, catalog.origin.files, catalog.symbols
+        self.timing = find_timing(catalog, spec, alone)
+        self.clock, self.market = self.timing.clock, self.timing.clock.market
+        self.market_inferred = self.timing.stated_market is None
+        self.adjusted = any(is_adjusted(reader, self.timing.adjusted) for reader, _ in catalog.readers)
+        self.hours = Hours(catalog, self.timing, spec, whole)
+        self.counts: Counter[str] = Counter()  # of blemishes, in the latest pass
+        self._resample = parse_bar(spec.resample) if parse_bar(spec.resample) != self.clock.bar else None
+        self.bar, self.resampled = self._resample or self.clock.bar, bool(self._resample)
+        self.new_resampler(Counter())  # refuses a length that cannot be built
+        self._is_fixing = self.market.priced is not None and self.clock.dating is not None
+        parts = {name.removeprefix("bid_") for name in catalog.columns}
+        self._has_open = bool(self.clock.bar) and ("open" in parts or self._is_fixing)
+        self.fields = self._find_fields(parts)
+        count = sum(piece.count * piece.width for piece in catalog.pieces)
+        self.rows: int | None = None if self._resample else count
+
+    def batches(
+        self, rows: int = BLOCK_ROWS, start: int | None = None, end: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Bars known in [start, end], by time and then instrument, in batches of about `rows`."""
+        self.counts = Counter()
+        return map(to_batch, self.bars(self.counts, rows, start, end))
+
+    def bars(
+        self,
+        counts: Counter[str],
+        rows: int = BLOCK_ROWS,
+        start: int | None = None,
+        end: int | None = None,
+        *,
+        stamps: bool = False,
+        as_written: bool = False,
+    ) -> Iterator[Rows]:
+        """`stamps` adds each bar's own; `as_written` keeps filler and weekend bars and does not resample."""
+        start, end = (None if time is None else min(max(time, EARLIEST), LATEST) for time in (start, end))
+        resampler = None if as_written else self.new_resampler(counts)
+        empty = start is None and end is None
+        for chunk in self._checked(counts, max(1, rows), start, end, stamps, as_written):
+            bars = between(resampler.push(chunk) if resampler else chunk, start, end)
+            if size(bars):
+                empty = False
+                yield bars
+        if resampler and (last := resampler.flush()) and size(last := between(last, start, end)):
+            yield last
+        elif empty:
+            raise DataError(f"{self.label} has no usable prices. {' '.join(blemish_notes(counts))}")
+
+    def notes(self) -> list[str]:
+        blemishes = blemish_notes(self.counts, "cell" if self.catalog.layout.matrices else "row")
+        return [f"{self.label}: {note}" for note in (*self.timing.notes, *self.hours.notes, *blemishes)]
+
+    def fingerprint(self) -> dict[str, str]:
+        return self.catalog.origin.fingerprint()
+
+    def last_times(self) -> dict[str, int]:
+        return dict(self._last_times)
+
+    def known_at(self, weights: Weights) -> I64:
+        """When this source's bars with each row's stamp close, or the last of its date or period."""
+        stamps, market = weights.stamps, self.market
+        if weights.last_days is not None:
+            closes = market.closes(market.roll_back(weights.last_days))
+            return (
+                self.hours.date_ends(closes, weights.last_days, weights.zones) if self.bar < DAY else closes
+            )
+        if weights.naive and not weights.dated:
+            stamps = to_utc(stamps, self.hours.zone)
+        resampler = self.new_resampler(Counter())
+        if weights.dated and self.timing.dated and self.clock.resampled:  # as in the file's original
+            times = market.closes(stamps // DAY)
+            resampler = Resampler(self.bar, DAY, market, Counter(), self.label)
+        elif weights.dated == self.timing.dated:
+            times = self.clock.closes(stamps)
+        elif not weights.dated:
+            return stamps
+        else:
+            times = market.closes(stamps // DAY)
+            if self.bar < DAY:
+                return self.hours.date_ends(times, stamps // DAY, weights.zones)
+        return np.maximum(resampler.spans(times)[1], times) if resampler else times
+
+    @cached_property
+    def adjusted_and_raw(self) -> tuple[set[str], set[str]]:
+        return adjusted_and_raw(self.catalog, self.timing.adjusted)
+
+    @cached_property
+    def _last_times(self) -> dict[str, int]:
+        """Reads back from the end, further each time, until every symbol has been met."""
+        pieces, last = self.catalog.pieces, np.full(len(self.symbols), EARLIEST - 1)
+        first, end = pieces[0].first, max(piece.last for piece in pieces)
+        span = 16 * max(self.bar, 10**9)
+        while True:
+            start = end - span if end - span > first else None
+            for bars in self.bars(Counter(), start=start):
+                last[bars["instrument"]] = bars["time"]
+            if start is None or (last >= EARLIEST).all():
+                return {
+                    symbol: int(time)
+                    for symbol, time in zip(self.symbols, last, strict=True)
+                    if time >= EARLIEST
+                }
+            span *= 64
+
+    def _find_fields(self, parts: set[str]) -> frozenset[str]:
+        fields = parts & {"volume", "close_spread"} | (parts & {"high", "low"} if self.clock.bar else set())
+        if "ask_close" in parts:
+            fields.add("close_spread")
+        if self._resample:
+            fields |= {"high", "low"}
+        if self._has_open or self._resample:
+            fields |= {"open", "open_time", *(["open_spread"] if "close_spread" in fields else [])}
+        return frozenset(fields)
+
+    def new_resampler(self, counts: Counter[str]) -> Resampler | None:
+        return (
+            Resampler(self._resample, self.clock.bar, self.market, counts, self.label)
+            if self._resample
+            else None
+        )
+
+    def _checked(
+        self,
+        counts: Counter[str],
+        rows: int,
+        start: int | None,
+        end: int | None,
+        stamps: bool,
+        as_written: bool,
+    ) -> Iterator[Rows]:
+        clock, catalog = self.clock, self.catalog
+        checker = Checker(
+            len(self.symbols),
+            counts,
+            ticks=not clock.bar,
+            stamped_at_close=clock.stamp == "close",
+            traded=None if as_written else lambda: catalog.traded,
+        )
+        # Enough beyond the range to finish a resampled bar, and to see that a bar was cut short.
+        if start is not None and self._resample:
+            start -= self._resample + (WEEK if self._resample > DAY else DAY if self._resample == DAY else 0)
+        if end is not None and self._has_open and not clock.dating:
+            end += 2 * clock.bar
+        ends = clock.closes(
+            np.array([(piece.first, piece.last) for piece in catalog.pieces]).ravel()
+        ).reshape(-1, 2)
+        wanted = [
+            (int(first), piece)
+            for (first, last), piece in zip(ends, catalog.pieces, strict=True)
+            if (start is None or last >= start) and (end is None or first <= end)
+        ]
+        height = max(min(rows, 256), rows // max(1, depth([piece for _, piece in wanted]) - 1))
+        streams = ((first, self._stream(piece, height, start, end, stamps)) for first, piece in wanted)
+        for chunk in whole_steps(merged(streams), self.label):
+            try:
+                bars = checker.check(chunk)
+            except BadBarError as error:
+                raise self._located(error) from None
+            yield bars if as_written else self._on_trading_days(bars, counts)
+
+    def _on_trading_days(self, bars: Rows, counts: Counter[str]) -> Rows:
+        if not (self.timing.weekdays_only and size(bars)):
+            return bars
+        times = bars["time"]
+        days = np.arange(times[0] // DAY - 1, times[-1] // DAY + 2)
+        shut = self.market.closes(days[weekdays(days) > FRIDAY])
+        if not (found := int((times.searchsorted(shut, "right") - times.searchsorted(shut)).sum())):
+            return bars
+        counts["weekend"] += found
+        return take(bars, ~np.isin(times, shut))
+
+    def _stream(
+        self, piece: Piece, height: int, start: int | None, end: int | None, stamps: bool
+    ) -> Iterator[Rows]:
+        """One piece's rows, with their times and the source's instruments and columns."""
+        codes, wide = np.array(self.catalog.codes(piece)), bool(piece.reader.layout.matrices)
+        for raw in piece.read(max(1, height // piece.width)):
+            if end is not None and raw["stamp"][0] > end + WEEK:
+                return
+            rows = one_row_a_bar(between(self._timed(raw, stamps), start, end), codes, wide)
+            if size(rows):
+                self._fill(rows)
+                yield rows
+
+    def _timed(self, raw: Rows, stamps: bool) -> Rows:
+        """The source's columns, with when each row opens and becomes known."""
+        clock, stamp = self.clock, raw["stamp"]
+        rows = {name: column for name, column in raw.items() if name in self._raw_columns}
+        rows["time"] = clock.each(clock.closes, stamp)
+        if self._has_open:
+            rows["open_time"] = clock.each(clock.opens, stamp)
+        if stamps or clock.bar > DAY:
+            rows["stamp"] = stamp
+        return rows
+
+    @cached_property
+    def _raw_columns(self) -> set[str]:
+        """Ticks have no open, high or low."""
+        names = self.catalog.columns | {"instrument"}
+        return (
+            names
+            if self.clock.bar
+            else {name for name in names if not name.endswith(("open", "high", "low"))}
+        )
+
+    def _fill(self, rows: Rows) -> None:
+        """Columns that some of the source's files lack, and the open of a fixing."""
+        close = rows.get("close", rows.get("bid_close"))
+        if "volume" in self.fields and "volume" not in rows:
+            rows["volume"] = np.full(size(rows), np.nan)
+        if close is not None and "adj_close" in self.catalog.columns:
+            rows.setdefault("adj_close", close)
+        if self._is_fixing and "bid_open" not in rows:
+            rows.setdefault(
+                "open", rows["close"] if "close" in rows else (rows["bid_close"] + rows["ask_close"]) / 2
+            )
+
+    def _located(self, error: BadBarError) -> DataError:
+        """Finds a bad bar's rows by reading the files again, which spares clean data the bookkeeping."""
+        places = []
+        holders = {
+            piece.reader for piece in self.catalog.pieces if error.instrument in self.catalog.codes(piece)
+        }
+        for reader, name in self.catalog.readers:
+            for parsed in reader.parse(values=False) if reader in holders else ():
+                ours = np.array(
+                    [
+                        self.catalog.index.get(symbol) == error.instrument
+                        for symbol in parsed.symbols or [name]
+                    ]
+                )
+                hits = self.clock.closes(parsed.rows["stamp"]) == error.time
+                hits &= ours[parsed.rows["instrument"]] if "instrument" in parsed.rows else ours.any()
+                places += [reader.table.place(parsed.line(row)) for row in np.flatnonzero(hits)[:3]]
+            if len(places) > 2:
+                break
+        bar = f"{self.symbols[error.instrument]}, known at {format_instant(error.time)}"
+        return DataError(
+            f"{' and '.join(places[:3]) or self.label} ({bar}): {error}. Correct or remove the row."
+        )
+
+
+def open_prices(spec: DataSpec, *, alone: bool = True) -> PriceSource:
+    """`alone=False` says that the book has other sources, so that the market and zone may not be assumed."""
+    if spec.symbol and spec.symbols and spec.symbols != [spec.symbol]:
+        raise ConfigError(
+            "Give `symbol` to name one instrument or `symbols` to choose among several, not both."
+        )
+    return PriceSource(spec, alone=alone, whole=True)
+
+
+def to_batch(bars: Rows) -> pa.RecordBatch:
+    """Without copying, and without `pa.array`, which would import pandas."""
+    names = [name for name in COLUMNS if name in bars]
+    buffers = ([None, pa.py_buffer(np.ascontiguousarray(bars[name]))] for name in names)
+    arrays = [
+        pa.Array.from_buffers(_TYPES.get(name, pa.float64()), size(bars), buffer)
+        for name, buffer in zip(names, buffers, strict=True)
+    ]
+    return pa.RecordBatch.from_arrays(arrays, names)
+
+
+@lru_cache(maxsize=2)
+def _tiled(codes: bytes, count: int) -> U32:
+    """Every full batch of a wide table has the same instruments."""
+    return np.frombuffer(codes * count, np.uint32)
+
+
+def one_row_a_bar(rows: Rows, codes: I64, wide: bool) -> Rows:
+    """With the source's instrument numbers. Symbols with a code of -1 are left out."""
+    count, wanted = len(rows["time"]), codes >= 0
+    if wide:
+        columns = slice(None) if wanted.all() else wanted
+        width = int(wanted.sum())
+        rows = {
+            name: column[:, columns].ravel() if column.ndim == 2 else np.repeat(column, width)
+            for name, column in rows.items()
+        }
+        rows["instrument"] = _tiled(codes[columns].astype(np.uint32).tobytes(), count)
+    elif "instrument" not in rows:
+        rows["instrument"] = np.full(count, codes[0], np.uint32)
+    elif (codes != np.arange(len(codes))).any():
+        if not wanted.all():
+            rows = take(rows, wanted[rows["instrument"]])
+        rows["instrument"] = codes.astype(np.uint32)[rows["instrument"]]
+    return rows

@@ -1,0 +1,1 @@
+"""Opening files and frames as tables, and finding the role of each column."""

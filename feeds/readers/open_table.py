@@ -1,0 +1,100 @@
+"""Opens whatever a config's `path` names as tables."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.config.specs import FileSpec
+from fxsim.feeds.readers.columnar import IpcStream, IpcTable, ParquetTable
+from fxsim.feeds.readers.files import ZIP, File, file_hash, find_files
+from fxsim.feeds.readers.frames import open_frame
+from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
+from fxsim.feeds.readers.tables import Block, NoRowsError, Table, kind_of_cell
+from fxsim.feeds.readers.text import TextTable
+
+
+class Partition(Table):
+    """A file's table, with the columns that the names of its folders give."""
+
+    def __init__(self, table: Table, constants: dict[str, str]) -> None:
+        vars(self).update({name: getattr(table, name) for name in Table.__annotations__})
+        self._table, self._values = table, dict(enumerate(constants.values(), len(table.names)))
+        self.names = [*table.names, *constants]
+        self.kinds = [
+            *table.kinds,
+            *("stamp" if kind_of_cell(x) == "stamp" else "text" for x in constants.values()),
+        ]
+
+    def blocks(
+        self, numeric: Sequence[int], other: Sequence[int], part: int | None = None
+    ) -> Iterator[Block]:
+        stored = [at for at in other if at not in self._values]
+        for block in self._table.blocks(numeric, stored or [0], part):
+
+            def column(at: int, block: Block = block) -> pl.Series:
+                return (
+                    pl.repeat(self._values[at], block.height, eager=True)
+                    if at in self._values
+                    else block.column(at)
+                )
+
+            yield replace(block, column=column)
+
+
+class Origin:
+    """The files, or the table in memory, that one `path` stands for."""
+
+    def __init__(self, spec: FileSpec) -> None:
+        self._spec = spec
+        on_disk = isinstance(spec.path, str | os.PathLike)
+        self.members = find_files(spec.path) if on_disk else []
+        self._frame = None if on_disk else open_frame(spec.path)
+        self.label = Path(spec.path).name if on_disk else "table"
+        self.files = list(dict.fromkeys(member.path for member in self.members))
+
+    def tables(self, members: Sequence[File] | None = None) -> Iterator[Table]:
+        if self._frame:
+            yield self._frame
+            return
+        found = False
+        for member in self.members if members is None else members:
+            try:
+                table = open_file(member, self._spec)
+            except NoRowsError:
+                if len(self.members) == 1:
+                    raise
+            else:
+                found = True
+                yield table
+        if not found:
+            raise DataError(f"No file in {self.label} has any rows.")
+
+    def fingerprint(self) -> dict[str, str]:
+        if self._frame:
+            return {self.label: self._frame.fingerprint()}
+        root = Path(os.path.commonpath([file.parent for file in self.files]))
+        return {file.relative_to(root).as_posix(): file_hash(file) for file in self.files}
+
+
+def open_file(file: File, spec: FileSpec) -> Table:
+    magic = file.magic()
+    if magic.startswith(b"PAR1"):
+        table: Table = ParquetTable(file)
+    elif magic.startswith(b"ARROW1"):
+        table = IpcTable(file)
+    elif magic.startswith(b"\xff\xff\xff\xff"):
+        table = IpcStream(file)
+    elif not file.member and magic.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
+        from fxsim.feeds.readers.workbook import Workbook
+
+        table = Workbook(file, spec)
+    elif is_json_lines(file):
+        table = JsonLines(file, spec)
+    else:
+        table = TextTable(file, spec)
+    constants = {key: value for key, value in file.partitions if key not in table.names}
+    return Partition(table, constants) if constants else table

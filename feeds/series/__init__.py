@@ -1,0 +1,1 @@
+"""Series and tables of weights: values that are not bars."""

@@ -1,0 +1,154 @@
+"""Series that are not traded, such as rates, funding and earnings."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fxsim.engine.base.arrays import F64, I64, U32
+from fxsim.engine.base.durations import DAY, MONTH, parse_duration
+from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.words import count_of, listed
+from fxsim.feeds.base.rows import Rows, changes, is_sorted, size, take
+from fxsim.feeds.calendar.markets import MARKETS
+from fxsim.feeds.calendar.periods import by_key, period_months
+from fxsim.feeds.calendar.zones import NEW_YORK, dates_of, to_utc
+from fxsim.feeds.config.specs import SeriesSpec
+from fxsim.feeds.readers.open_table import Origin
+from fxsim.feeds.readers.row_reader import NO_ZONE
+from fxsim.feeds.series.values import Values, WhichColumnError, days_after
+
+_BEFORE_THE_OPEN = r"(?i)^\s*(pre|bmo|before|time-pre)"
+
+
+@dataclass(frozen=True)
+class Series:
+    """Rows by time and then key. `time` is when each became known; `day` is its own date, if it has one."""
+
+    name: str
+    keys: list[str]
+    time: I64
+    key: U32
+    value: F64
+    day: I64 | None
+    stamp: I64
+    column: str  # the name of the column of values, unless there is one a key
+    unit: str | None  # of the values as they were written, if that is known
+    returns: bool  # its vendor gives each period's return, not a rate a year
+    columns: dict[str, str]  # the headings of the time and the key
+    numeric: list[str]  # the headings of all that could be the values
+    rows_read: int
+    _origin: Origin = field(repr=False)
+    _notes: list[str] = field(repr=False)
+
+    @property
+    def files(self) -> list[Path]:
+        return self._origin.files
+
+    def notes(self) -> list[str]:
+        return [f"{self.name}: {note}" for note in self._notes]
+
+    def fingerprint(self) -> dict[str, str]:
+        return self._origin.fingerprint()
+
+
+def read_series(spec: SeriesSpec) -> Series:
+    found = Values(spec)
+    layout, label = found.reader.layout, found.origin.label
+    every = found.long()
+    column = layout.names[layout.values["value"]] if layout.values else ""
+    if not size(every):
+        raise DataError(f"{label} has no values{f' in {column!r}' if column else ''}: every cell is empty.")
+    if spec.column is None and not every["value"].any():
+        others = tuple(
+            layout.names[at] for at in layout.numeric(found.reader.table) if layout.names[at] != column
+        )
+        if column and others:
+            raise WhichColumnError(
+                f"{label} has only zeros in '{column}'. Name the values with `column`.", others
+            )
+    # A quote or a book changes many times within one stamp.
+    repeats = spec.repeats or ("last" if not found.dated and "ask" in layout.roles else "error")
+    rows = found.once_each(
+        every,
+        repeats,
+        "Tell the rows apart with `by` or `where`, or set `repeats` to 'sum' (for payments, such as two "
+        "dividends) or 'last'.",
+    )
+    notes = []
+    read = sum(len(parsed.rows["stamp"]) for _, parsed in found.blocks)
+    if layout.values and read > size(every):
+        notes.append(f"{count_of(read - size(every), 'row')} without a value: left out.")
+    if size(rows) < size(every):
+        rule = "the values are added" if repeats == "sum" else "the last is kept"
+        notes.append(f"{count_of(size(every) - size(rows), 'row')} repeating a stamp: {rule}.")
+    if found.facts.get("dated"):  # converted, with when each row became known beside its own date
+        rows["day"] = found.cells(rows, "date", lambda dates: dates.cast(pl.Int64))
+    if found.dated:
+        rows["day"] = dates_of(rows["stamp"])
+        rows["time"] = _dated_times(found, rows, spec, notes)
+    else:
+        rows["time"] = rows["stamp"]
+        if found.reader.zone_assumed:
+            notes.append(NO_ZONE)
+    if not is_sorted(rows["time"]):
+        rows = take(rows, np.lexsort((rows["key"], rows["time"])))
+    time = rows["time"] + (parse_duration(spec.lag) if spec.lag else 0)
+    if spec.unit == "percent" and found.facts.get("unit"):
+        raise DataError(f"{label} was converted to fractions, so it is not in percent. Leave out `unit`.")
+    headings = {"time": layout.time, "time_of_day": layout.clock, "key": layout.key}
+    value = rows["value"] / 100 if spec.unit == "percent" else rows["value"]
+    return Series(
+        spec.name,
+        found.keys,
+        time,
+        rows["key"],
+        value,
+        rows.get("day"),
+        rows["stamp"],
+        found.facts.get("column", column),
+        spec.unit or found.facts.get("unit"),
+        found.facts.get("returns", layout.format.returns),
+        {role: layout.names[at] for role, at in headings.items() if at is not None},
+        [layout.names[at] for at in layout.numeric(found.reader.table)],
+        read,
+        found.origin,
+        notes,
+    )
+
+
+def _dated_times(found: Values, rows: Rows, spec: SeriesSpec, notes: list[str]) -> I64:
+    """The end, in New York, of each row's day, or of its month, quarter or year."""
+    days, keys = rows["day"], rows["key"]
+    stated = parse_duration(spec.period) // MONTH if spec.period else found.reader.months
+    months = np.full(len(days), stated)
+    if not (stated or spec.period or spec.release):
+        months = period_months(days, keys if len(found.keys) > 1 else None)
+    times = to_utc(days_after(days, months) * DAY, spec.timezone or NEW_YORK)
+    if not stated and months.any():
+        waiting = [found.keys[key] for key in np.unique(keys[months > 0])] if found.keys else []
+        notes.append(
+            f"rows{f' of {listed(waiting)}' if len(waiting) < len(found.keys) else ''} are dated as their "
+            "period begins, so each is known only at its end. If the dates are those of release, set "
+            "period = '1d'."
+        )
+    if months.any():
+        times = _in_turn(times, keys)
+    if spec.release:
+        before = found.cells(rows, spec.release, _is_before_the_open)
+        times = np.where(before, MARKETS["us_equity"].opens(days), times)
+    return times
+
+
+def _in_turn(times: I64, keys: U32) -> I64:
+    """A row dated within a period comes just after that period's own row, which would otherwise replace it."""
+    order = by_key(keys)
+    for rows in np.split(order, np.flatnonzero(changes(keys[order]))[1:]):
+        turns = np.arange(len(rows))
+        times[rows] = np.maximum.accumulate(times[rows] - turns) + turns
+    return times
+
+
+def _is_before_the_open(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.contains(_BEFORE_THE_OPEN).fill_null(False)

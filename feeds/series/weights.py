@@ -1,0 +1,78 @@
+"""Tables of weights."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.durations import DAY
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.calendar.zones import dates_of, distinct_zones
+from fxsim.feeds.config.specs import SeriesSpec
+from fxsim.feeds.readers.open_table import Origin
+from fxsim.feeds.series.values import Values, days_after
+
+# A reader's last sentence, when it names a setting.
+_ADVICE = re.compile(r"[.:] [^.:]*(\(--|`timezone`|columns = ).*")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A row a stamp, in order. `dated` stamps are midnights in UTC; `naive` ones gave no zone."""
+
+    stamps: I64
+    dated: bool
+    naive: bool
+    last_days: I64 | None  # of the weeks, months, quarters or years that the stamps name, if they do
+    zones: tuple[str, ...]  # the zones or offsets that the stamps give
+    symbols: list[str]
+    values: F64
+    _origin: Origin = field(repr=False)
+
+    @property
+    def files(self) -> list[Path]:
+        return self._origin.files
+
+    def fingerprint(self) -> dict[str, str]:
+        return self._origin.fingerprint()
+
+
+def read_weights(table: Any) -> Weights:
+    """From a file or frame with a column a symbol, or with columns for time, symbol and weight."""
+    found = _values(table)
+    stamps, values = (found.blocks[0][1].rows[name] for name in ("stamp", "value"))
+    if (
+        len(found.blocks) == 1
+        and values.ndim == 2
+        and (stamps[1:] > stamps[:-1]).all()
+        and not np.isinf(values).any()
+    ):
+        values = np.ascontiguousarray(values)
+    else:
+        rows = found.once_each(found.long(), "error", "Remove one of them.")
+        stamps = np.unique(np.concatenate([parsed.rows["stamp"] for _, parsed in found.blocks]))
+        values = np.full((len(stamps), len(found.keys)), np.nan)
+        values[np.searchsorted(stamps, rows["stamp"]), rows["key"]] = rows["value"]
+    zones = distinct_zones(zone for reader, _ in found.blocks for zone in reader.zones)
+    stamps = dates_of(stamps) * DAY if found.dated else stamps
+    last_days = stamps // DAY if found.reader.period_ends else None
+    if months := found.reader.months:
+        last_days = days_after(stamps // DAY, months) - 1
+    return Weights(
+        stamps, found.dated, found.reader.zone_assumed, last_days, zones, found.keys, values, found.origin
+    )
+
+
+def _values(table: Any) -> Values:
+    try:
+        return Values(SeriesSpec(name="weights", path=table), always_keyed=True)
+    except DataError as error:
+        if not (advice := _ADVICE.search(str(error))):
+            raise
+        raise DataError(
+            f"{str(error)[: advice.start()]}. A table of weights takes no settings: save it as UTF-8, with one "
+            "column of dates written as 2024-01-31 and numbers written as 0.25, or pass a frame from Python."
+        ) from None

@@ -1,0 +1,208 @@
+"""Running one backtest, from a config or from Python objects."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fxsim.backtesting.driving import Progress, drive
+from fxsim.config.config import Account, Config, Limits, RunSpec
+from fxsim.config.plugin_loader import BASES
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
+from fxsim.engine.io.events import Event
+from fxsim.engine.plugins.base import parameters
+from fxsim.engine.plugins.kinds import Stage
+from fxsim.engine.plugins.scope import Table
+from fxsim.engine.setup.assembly import name_of
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.planning.inputs import by_label
+from fxsim.planning.plan import Plan
+from fxsim.results import folder as folders
+from fxsim.results.market_digest import Sketch
+from fxsim.results.result import TABLES, Recording, Result
+
+Subscribers = Mapping[type[Event], Callable[[Any], object]]
+Given = str | Path | Config | Mapping[str, Any]  # a config's path, the config, or its tables
+Listed = Stage | type[Stage] | str | Mapping[str, Any]
+
+_COST_EXAMPLE = "Costs are given as in costs=[fxsim.Fee(bps=1), fxsim.Spread(bps=2)]."
+_TABLE_OF_KEY = {
+    key: table
+    for table, model in (("data", DataSpec), ("account", Account), ("run", RunSpec), ("limits", Limits))
+    for key in model.model_fields
+    if key != "path"
+}
+
+
+def backtest(
+    data: Any,
+    sleeves: Listed | Sequence[Listed],
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    subscribe: Subscribers | None = None,
+    **settings: Any,
+) -> Result:
+    """Run sleeves on prices. The arguments other than `out`, `overwrite` and `subscribe` are `configure`'s."""
+    return run(configure(data, sleeves, **settings), out=out, overwrite=overwrite, subscribe=subscribe)
+
+
+def configure(
+    data: Any,
+    sleeves: Listed | Sequence[Listed],
+    *,
+    policies: Listed | Sequence[Listed] = (),
+    costs: Listed | Sequence[Listed] = (),
+    series: Mapping[str, Any] | None = None,
+    instruments: Mapping[str, Mapping[str, Any]] | None = None,
+    **settings: Any,
+) -> Config:
+    """A config from Python objects.
+
+    `data` is a path or a table, a dict of them by symbol, or a list of them or of `[[data]]` dicts. `series`
+    maps each name to a path, a table or a `[[series]]` dict. Any key of `[[data]]`, `[account]`, `[run]` or
+    `[limits]` may be given as a setting, such as `market="fx"`, `cash=1e5` or `fill="same_close"`.
+    """
+    tables: dict[str, Any] = {"data": {}, "account": {}, "run": {}, "limits": {}}
+    for key, value in settings.items():
+        if key not in _TABLE_OF_KEY:
+            known = [*_TABLE_OF_KEY, "policies", "costs", "series", "instruments"]
+            is_cost = key.startswith(("fee", "commission", "spread", "slippage", "cost_"))
+            raise ConfigError(
+                f"'{key}' is not a setting. {_COST_EXAMPLE if is_cost else suggestion(key, known)}"
+            )
+        tables[_TABLE_OF_KEY[key]][key] = value
+    if isinstance(data, Mapping) and "path" not in data:
+        data = [{"symbol": _symbol(key), **_source(each)} for key, each in data.items()]
+    tables["data"] = [tables["data"] | _source(each) for each in _as_list(data)]
+    if series is not None and not isinstance(series, Mapping):
+        raise ConfigError("`series` is a dict from each name to its path or table.")
+    tables["series"] = [{"name": name, **_source(each)} for name, each in (series or {}).items()]
+    tables["instruments"] = instruments or {}
+    for kind, given in (("sleeves", sleeves), ("policies", policies), ("costs", costs)):
+        tables[kind] = [_plugin_table(each) for each in _as_list(given)]
+    return Config.from_tables(tables, Path.cwd())
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def _symbol(key: Any) -> Any:
+    """polars' `partition_by` and pandas' `groupby` give their keys as tuples."""
+    return key[0] if isinstance(key, tuple) and len(key) == 1 else key
+
+
+def _source(given: Any) -> dict[str, Any]:
+    return dict(given) if isinstance(given, Mapping) else {"path": given}
+
+
+def _plugin_table(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return given
+    if not isinstance(given, str | Stage) and not (isinstance(given, type) and issubclass(given, Stage)):
+        raise ConfigError(f"A {type(given).__name__} is not a sleeve, policy or cost. {_COST_EXAMPLE}")
+    return {"use": given() if isinstance(given, type) else given}
+
+
+def as_config(config: Given, changes: Mapping[str, Any] | None = None) -> Config:
+    if isinstance(config, Mapping):
+        config = Config.from_tables(dict(config), Path.cwd())
+    if isinstance(config, Config):
+        return config.with_values(changes) if changes else config
+    return Config.load(config, changes)
+
+
+def run(
+    config: Given,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    subscribe: Subscribers | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Run a config, with `changes` by dotted key. With `out`, results stream to that folder, not to memory."""
+    if out is not None:
+        out = Path(out).expanduser()
+        folders.earlier_results(out, overwrite)
+    plan = Plan(as_config(config, changes))
+    simulation = plan.simulation()
+    for kind, handler in (subscribe or {}).items():
+        simulation.bus.subscribe(kind, handler)
+    if out is None:
+        recording = Recording(simulation.bus)
+        result = Result(drive(plan, simulation, progress), recording.table)
+        ending = simulation.state.clock.last_step, simulation.state.market.bars.close.copy()
+        result.look_back = partial(_look_back, plan.config, *ending)
+        return result
+    sketch = Sketch(plan)
+    with folders.staged(out, overwrite) as stage:
+        with folders.table_writers(stage, simulation.bus) as writers:
+            for name, kind in TABLES.items():
+                simulation.bus.subscribe_batches(kind, writers[name].add)
+            summary = drive(plan, simulation, progress, watch=sketch.watching)
+        sketch.write(stage, simulation.state.clock.last_step)
+        folders.write_json(stage / "summary.json", summary)
+        folders.write_json(stage / "config.json", resolved_config(plan))
+        folders.write_manifest(stage, "backtest", **provenance(plan))
+    return folders.load(out)
+
+
+def _look_back(config: Config, until: int, last_closes: F64) -> Any:
+    """Reading the data again spares every run that is never plotted both the time and the memory."""
+    try:
+        plan = Plan(config)
+        sketch = Sketch(plan)
+        sketch.read(plan.batches(), until)
+    except (FxsimError, OSError):
+        return None
+    if not sketch.ends_at(last_closes):
+        return None
+    return provenance(plan), json.loads(folders.to_json(resolved_config(plan))), sketch.tables(until)
+
+
+def resolved_config(plan: Plan) -> dict[str, Any]:
+    """The config with absolute paths, and with the defaults of the account, the run and every plugin."""
+    config = plan.config
+    tables = config.tables()
+    for entry in (*tables["data"], *tables.get("series", ())):
+        entry["path"] = config.locate(entry["path"])
+    tables["account"] = config.account.model_dump(exclude_none=True) | {"currency": plan.blueprint.currency}
+    tables["run"] = config.run.model_dump(exclude_none=True)
+    for kind in BASES:
+        tables[kind] = []
+        for spec, plugin in zip(getattr(config, kind), getattr(plan.blueprint, kind), strict=True):
+            values = {name: getattr(plugin, name) for name in parameters(type(plugin))}
+            values = {
+                name: spec.values.get(name, each) if isinstance(each, Table) else each
+                for name, each in values.items()
+            }
+            use = spec.use if isinstance(spec.use, str) else type(plugin).__qualname__
+            tables[kind].append(
+                {
+                    "use": use,
+                    **{name: folders.finite(each) for name, each in values.items() if each is not None},
+                }
+            )
+            tables[kind][-1].setdefault("name", name_of(plugin))
+    return tables
+
+
+def command_line() -> list[str] | None:
+    return ["fxsim", *sys.argv[1:]] if Path(sys.argv[0]).stem == "fxsim" else None
+
+
+def provenance(plan: Plan) -> dict[str, Any]:
+    """What a reader needs to repeat the run, for the manifest."""
+    return {
+        "command": command_line(),
+        "data_hashes": plan.fingerprints(),
+        "plugin_hashes": by_label(
+            (path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in plan.catalog.files
+        ),
+    }

@@ -1,0 +1,114 @@
+"""Feeding a simulation all of a plan's data."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from fxsim.engine.base.durations import format_instant
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.running.simulation import Simulation
+from fxsim.planning.plan import BATCH_ROWS, Plan
+
+Progress = Callable[[int, int | None], object]  # bars done, and about how many there are
+
+BEAT = 0.05  # seconds between reports of progress
+READ_AHEAD = 3  # batches
+
+
+def drive(
+    plan: Plan,
+    simulation: Simulation,
+    progress: Progress | None = None,
+    rows: int = BATCH_ROWS,
+    watch: Callable[[Iterable[Batch]], Iterable[Batch]] = iter,
+) -> dict[str, Any]:
+    """Run to the end, and return the summary. The batches pass through `watch`."""
+    sizes = [source.rows for source in plan.inputs.sources]
+    total = None if None in sizes else sum(size or 0 for size in sizes)
+    simulation.bus.expect(total or rows)
+
+    def report(done: int) -> None:
+        if progress:
+            progress(done + simulation.rows.row, total)
+
+    # Users' Python stays on the caller's thread, where debuggers and database connections expect it.
+    is_native = not (simulation.needs_python or simulation.bus.delivers_objects)
+    if (
+        is_native
+        and (total is None or total > rows)
+        and threading.current_thread() is threading.main_thread()
+    ):
+        _read_while_running(simulation, watch(plan.batches(rows)), report)
+    else:
+        _read_then_run(simulation, watch(plan.batches(rows)), report)
+    clock = simulation.state.clock
+    if not clock.trading:
+        last = (
+            f"The last closes at {format_instant(clock.last_step)}."
+            if clock.steps
+            else "The data begins later."
+        )
+        raise ConfigError(f"The sleeves have no bars between the run's start and its end. {last}")
+    simulation.finish()
+    return plan.summary(simulation)
+
+
+def _read_then_run(simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None]) -> None:
+    done, steps = 0, 1024
+    for batch in batches:
+        simulation.feed(batch)
+        while True:
+            began = time.monotonic()
+            if simulation.step(steps, deliver=False) < steps:
+                break
+            steps = steps * 4 if time.monotonic() - began < BEAT / 4 else max(steps // 2, 16)
+            report(done)
+        done += len(batch)
+        if simulation.ruined:
+            return
+
+
+def _read_while_running(
+    simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None]
+) -> None:
+    """The loop lets go of the GIL, so the next batches are read and checked while it runs."""
+    queue: deque[tuple[Future[None], int]] = deque()
+    done = 0
+
+    def wait_until(left: int) -> None:
+        nonlocal done
+        while len(queue) > left:
+            report(done)
+            wait([queue[-left - 1][0]], BEAT)
+            while queue and queue[0][0].done():
+                running, rows = queue.popleft()
+                running.result()
+                done += rows
+
+    def run(batch: Batch) -> None:
+        if not simulation.state.clock.fault:  # or each batch in the queue would look into it again
+            simulation.run(batch, deliver=False)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            for batch in batches:
+                queue.append((pool.submit(run, simulation.prepare(batch)), len(batch)))
+                # In bursts, since each waking takes the GIL from the loop's thread.
+                if len(queue) > READ_AHEAD:
+                    wait_until(1)
+                if simulation.ruined:
+                    break
+            wait_until(0)
+        except DataError:
+            wait_until(0)
+            if not simulation.ruined:  # or else the run ended before the rows that were read ahead
+                raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            while any(running.running() for running, _ in queue):
+                simulation.interrupt()
+                time.sleep(0.001)

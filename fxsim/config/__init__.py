@@ -1,0 +1,1 @@
+"""A config's tables and keys, and the plugins that they name."""

@@ -1,0 +1,1 @@
+"""Copies of the data that are cut, or changed, after an instant."""

@@ -1,0 +1,74 @@
+"""What a session asks of its bars, whether they are replayed or live."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fxsim.backtesting.backtest import provenance
+from fxsim.engine.io.batch import Batch, Columns
+from fxsim.engine.running.simulation import Simulation
+from fxsim.feeds.live.events import FeedEvent
+from fxsim.papertrade.store.journal import Receipt
+from fxsim.planning.plan import Plan
+
+NAP = 0.02  # the longest sleep, so that keys and signals are heard
+
+
+def parts_of(batch: Batch) -> dict[str, Columns]:
+    return {"closes": batch.closes, "opens": batch.opens, "notices": batch.notices}
+
+
+@dataclass
+class Unsaved:
+    """What the next commit must hold for the feed."""
+
+    state: dict[str, bytes] = field(default_factory=dict)
+    bars: tuple[int, bytes] | None = None
+    receipts: list[Receipt] = field(default_factory=list)
+    events: list[FeedEvent] = field(default_factory=list)
+
+
+class Feed(ABC):
+    plan: Plan  # a live feed replaces it when a plugin's table grows
+
+    @abstractmethod
+    def check_past(self, until: int) -> None:
+        """Refuse data that is not what the session went through."""
+
+    @abstractmethod
+    def batches(self, simulation: Simulation) -> Iterator[Batch | None]:
+        """From where the simulation is, perhaps overlapping. None says that nothing has come yet.
+
+        A batch may be the same object as the one before, with other rows in its columns.
+        """
+
+    @abstractmethod
+    def history(self) -> Iterator[Batch]:
+        """From the first."""
+
+    @abstractmethod
+    def unsaved(self, batch: Batch | None, until: int) -> Unsaved:
+        """The simulation has gone through `batch` up to `until`."""
+
+    @abstractmethod
+    def summary(self, simulation: Simulation, ended: bool) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def departures(self) -> list[str]:
+        """Each reason why the results may not be a backtest's."""
+
+    @abstractmethod
+    def remainder(self) -> Iterable[Batch]:
+        """Once the batches have ended: bars that would be the last steps, if no more were ever to come."""
+
+    def noted(self) -> dict[str, bytes]:
+        """What a checkpoint keeps for the feed, since no step depends on it."""
+        return {}
+
+    def provenance(self) -> dict[str, Any]:
+        return provenance(self.plan)
+
+    def sources(self) -> dict[str, dict[str, Any]]:
+        """How each live source is doing."""
+        return {}

@@ -1,0 +1,299 @@
+"""Bars from growing files and standard input. They cannot be read again, so the journal keeps them."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+
+from fxsim.config.config import Config
+from fxsim.engine.base.durations import LONG_AGO, NEVER, SECOND, format_instant, to_datetime
+from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
+from fxsim.engine.base.words import count_of
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.running.simulation import Simulation
+from fxsim.feeds.batches.merge import Merger
+from fxsim.feeds.live.buffer import Lane
+from fxsim.feeds.live.events import FeedEvent, LateRow, MalformedRow, SkippedFeed
+from fxsim.feeds.live.pipe import Pipe
+from fxsim.feeds.live.step_gate import Gate, Patience
+from fxsim.feeds.live.tail import Tail
+from fxsim.papertrade.feeds.archive import SourceArchive, journalled
+from fxsim.papertrade.feeds.batch_buffer import Carrier
+from fxsim.papertrade.feeds.feed import NAP, Feed, Unsaved
+from fxsim.papertrade.feeds.growing_series import LiveNotices, SideFiles
+from fxsim.papertrade.feeds.growing_weights import LiveTables
+from fxsim.papertrade.feeds.series_slots import Slots, try_out
+from fxsim.papertrade.feeds.streams import is_piped, open_files, open_pipe
+from fxsim.papertrade.resume.identity import START_AFRESH
+from fxsim.papertrade.store.journal import Journal
+from fxsim.papertrade.store.packing import pack, unpack
+from fxsim.planning.inputs import Inputs
+from fxsim.planning.plan import Plan
+
+GLANCE = 0.002  # seconds between looks at followed files, which take a twentieth of the time at most
+
+_DEPARTURES = {
+    LateRow.log: "{rows} came late",
+    MalformedRow.log: "{rows} could not be used",
+    SkippedFeed.log: "steps went on without a silent symbol {times}",
+}
+
+
+class OpenPlan(Plan):
+    """More data may always come, so only `run.end` ends it."""
+
+    def end(self) -> tuple[int, None]:
+        return NEVER if self.config.run.end is None else self.last_instant(self.config.run.end), None
+
+
+class LiveFeed(Feed):
+    def __init__(
+        self,
+        config: Config,
+        journal: Journal,
+        copies: Path,
+        follow: bool,
+        stdin: IO[bytes] | None,
+        patience: Patience,
+    ) -> None:
+        if sum(map(is_piped, config.data)) > 1:
+            raise ConfigError("Only one [[data]] can have the path '-', which is standard input.")
+        self._journal, self._next, self._carrier = journal, Unsaved(), Carrier()
+        self._is_busy_waiting = patience.busy_wait
+        saved = journal.get_json("live") or {}
+        self._tally = {source: Counter[str](counts) for source, counts in saved.get("tally", {}).items()}
+        self._pipe: Pipe | None = None
+        self._archives: list[SourceArchive] = []
+        lanes = [self._open(config, k, copies, follow, stdin, saved) for k in range(len(config.data))]
+        self._gate = Gate(lanes, patience, self._report, self._merger)
+        self._tails = [lane.stream for lane in lanes if isinstance(lane.stream, Tail)]
+        self._labels = _told_apart([lane.source.label for lane in lanes])
+        self._gate.released = saved.get("released", LONG_AGO)
+        arrays = unpack(journal.get("lanes") or b"{}\n")
+        for k, facts in enumerate(saved.get("lanes", ())):
+            lanes[k].load(facts, arrays[f"lane {k}"], arrays[f"held {k}"])
+        for lane, noted in zip(lanes, journal.get_json("reviews") or (), strict=False):
+            lane.review.load(noted)
+        self._open_plan(OpenPlan(config, Inputs(config, [lane.source for lane in lanes])))
+        self._notices, self._side_files = LiveNotices(saved.get("notices")), SideFiles(self.plan)
+        self._late_notices, self._series_changed = self._notices.read(self.plan.notices, self._gate.released)
+        self._end, self._is_new, self._has_news = self.plan.end()[0], not saved, False
+
+    def _open_plan(self, plan: Plan) -> None:
+        """Steps are repeated with the tables that they had. Changes since are taken up after that."""
+        self._slots, packed = Slots(plan, self._journal), self._journal.get("tables")
+        plan = self._slots.pinned(plan)
+        self._tables = LiveTables.load(packed) if packed else LiveTables.first(plan)
+        self._changed_meanwhile = plan if packed and self._tables.differ_from(plan) else None
+        self.plan = self._tables.put_into(plan)
+        self._next.state |= self._slots.unsaved | ({} if packed else {"tables": self._tables.save()})
+
+    def _open(
+        self,
+        config: Config,
+        k: int,
+        copies: Path,
+        follow: bool,
+        stdin: IO[bytes] | None,
+        saved: dict[str, Any],
+    ) -> Lane:
+        spec, alone = config.data[k], len(config.data) == 1
+        self._archives.append(archive := SourceArchive(self._journal, k, lambda: self.plan.inputs.lanes[k]))
+        if is_piped(spec):
+            source, self._pipe, settled = open_pipe(spec, alone, stdin, self._journal)
+            self._next.state |= settled
+            return Lane(source, self._pipe, self._report, archive, history=False)
+        spec = spec.model_copy(update={"path": config.locate(spec.path)})
+        cursors = saved["lanes"][k]["stream"] if saved else None
+        source, tail = open_files(spec, alone, copies / str(k + 1), follow, cursors)
+        return Lane(source, tail, self._report, archive, history=True)
+
+    def check_past(self, until: int) -> None:
+        for tail in self._tails:
+            tail.check_past()
+        if self._series_changed:
+            raise DataError(
+                f"Past data changed: a [[series]] no longer has the rows that it gave. {START_AFRESH}"
+            )
+        self._report_late_notices("[[series]]", self._late_notices)
+
+    def batches(self, simulation: Simulation) -> Iterator[Batch | None]:
+        yield from journalled(self._journal, simulation.state.clock.closed)
+        if self._changed_meanwhile:
+            self._take_up(self._changed_meanwhile, ", ".join(self._side_files.tables) or "table")
+        gate, due = self._gate, 0.0
+        while True:
+            if (came := gate.read()) and not self._has_news:
+                # The rest of a step's bars is often close behind, and a commit would hold it up.
+                self._has_news, due = True, time.monotonic() + NAP
+            if self._side_files:
+                self._read_side_files()
+            if (batch := self._release()) is not None:
+                yield batch
+            elif self._has_ended():
+                return
+            elif came and time.monotonic() < due and not self._next.events:
+                continue
+            elif not gate.watch():
+                if self._next.events or time.monotonic() >= due:
+                    yield None
+                    due = time.monotonic() + NAP
+                if not came:
+                    self._nap()
+
+    def _release(self) -> Batch | None:
+        if (batch := self._gate.release(min(self._gate.horizon(), self._last_instant()))) is None:
+            return None
+        batch, packed = self._carrier.load(batch)
+        self._next.bars, self._has_news = (self._gate.released, packed), True
+        return batch
+
+    def _last_instant(self) -> int:
+        """The session goes no further than standard input did, so that it can be resumed."""
+        if self._pipe and self._pipe.ended:
+            lane = next(lane for lane in self._gate.lanes if lane.stream is self._pipe)
+            return min(self._end, int(lane.held["time"][-1]) if lane.held else lane.latest)
+        return self._end
+
+    def _has_ended(self) -> bool:
+        last = self._last_instant()
+        return all(
+            (lane.stream.is_essential and lane.stream.ended) or lane.frontier() >= last
+            for lane in self._gate.lanes
+        )
+
+    def remainder(self) -> Iterable[Batch]:
+        for lane in self._gate.lanes:
+            lane.expect_no_more()
+        return filter(None, [self._release()])
+
+    def _nap(self) -> None:
+        """Until something may have come, or for `NAP`."""
+        followed = [tail for tail in self._tails if not tail.ended]
+        until = time.monotonic() + NAP
+        while (began := time.monotonic()) < until and not any(map(Tail.has_changed, followed)):
+            seconds = min(max(20 * (time.monotonic() - began), GLANCE), NAP) if followed else NAP
+            if self._is_busy_waiting:
+                seconds = 0.0
+            if not self._pipe or self._pipe.ended:
+                time.sleep(seconds)
+            elif self._pipe.wait(seconds):
+                return
+
+    def _merger(self) -> Merger:
+        return Merger(self.plan.inputs.lanes, self.plan.inputs.fields, self._notices)
+
+    def _read_side_files(self) -> None:
+        for name in self._side_files.stuck():
+            self._report(MalformedRow, name, 1, "Its last line has no line break, so its changes wait.")
+        if not (names := ", ".join(self._side_files.changed())):
+            return
+        config, sources = self.plan.config, self.plan.inputs.sources
+        try:
+            plan = self._slots.pinned(OpenPlan(config, Inputs(config, sources), self.plan.catalog))
+        except FxsimError as error:
+            self._report(MalformedRow, names, 1, str(error))
+            return
+        late, differs = self._notices.read(plan.notices, self._gate.released)
+        self._report_late_notices(names, late)
+        if differs:
+            self._report(LateRow, names, 1, "Rows whose time has passed were added or changed.")
+        self._take_up(plan, names)
+
+    def _take_up(self, plan: Plan, names: str) -> None:
+        if self._tables.differ_from(plan):
+            tables, late = self._tables.updated(plan, self._gate.released)
+            try:
+                try_out(tables.put_into(plan).blueprint)
+            except FxsimError as error:
+                self._report(MalformedRow, names, 1, f"{error} Until then the earlier rows stay in use.")
+            else:
+                self._tables, self._next.state["tables"] = tables, tables.save()
+                if late:
+                    detail = (
+                        "Rows whose time has passed were added, changed or removed. They apply from now on."
+                    )
+                    self._report(LateRow, names, late, detail)
+        self.plan, self._has_news = self._tables.put_into(plan), True
+
+    def _report_late_notices(self, source: str, count: int) -> None:
+        if count:
+            self._report(LateRow, source, count, "Rows came after their time, and apply from now on.")
+
+    def _report(self, kind: type[FeedEvent], source: str, count: int, detail: str) -> None:
+        when = self._gate.released if self._gate.released > LONG_AGO else time.time_ns()
+        self._next.events.append(kind(to_datetime(when), source, count, detail))
+        self._tally.setdefault(source, Counter())[kind.log] += count
+
+    def history(self) -> Iterator[Batch]:
+        yield from journalled(self._journal, LONG_AGO)
+        if self._next.bars:
+            yield Batch(**unpack(self._next.bars[1]))
+
+    def unsaved(self, batch: Batch | None, until: int) -> Unsaved:
+        unsaved, self._next = self._next, Unsaved()
+        if self._has_news or self._is_new or unsaved.events:
+            self._has_news = self._is_new = False
+            facts, arrays = [], {}
+            for k, lane in enumerate(self._gate.lanes):
+                each, arrays[f"lane {k}"] = lane.save()
+                arrays[f"held {k}"] = lane.held
+                facts.append(each)
+            for archive in self._archives:
+                unsaved.receipts += archive.unsaved
+                archive.unsaved = []
+            state = {"released": self._gate.released, "lanes": facts, "tally": self._tally}
+            unsaved.state["live"] = orjson.dumps(state | {"notices": self._notices.save()})
+            unsaved.state["lanes"] = pack(arrays)
+        return unsaved
+
+    def noted(self) -> dict[str, bytes]:
+        return {"reviews": orjson.dumps([lane.review.save() for lane in self._gate.lanes])}
+
+    def sources(self) -> dict[str, dict[str, Any]]:
+        return {
+            label: {
+                "latest": lane.latest if lane.latest > LONG_AGO else None,
+                "heard_at": lane.heard_at or None,
+                "lag": lane.heard_at - lane.latest / SECOND if lane.heard_at else None,
+                "stale": lane.heard.tolist().count(math.inf),
+                "held": len(lane.held.get("time", ())),
+            }
+            for label, lane in zip(self._labels, self._gate.lanes, strict=True)
+        }
+
+    def _absence(self, lane: Lane) -> str | None:
+        """Bars that never came, and that no event has told of."""
+        label, released = lane.source.label, self._gate.released
+        if lane.stream is self._pipe:
+            unseen = lane.last == LONG_AGO
+            return f"{label}: no bar of {lane.source.names(unseen)} ever came." if unseen.any() else None
+        if lane.stream.ended and lane.schedule.next_bar(lane.latest)[1] < released:
+            return (
+                f"{label}: it is not followed, and steps went on after its last bar, "
+                f"at {format_instant(lane.latest)}."
+            )
+        return None
+
+    def summary(self, simulation: Simulation, ended: bool) -> dict[str, Any]:
+        return self.plan.summary(simulation) | {"paper": {"feed_events": self._tally}}
+
+    def departures(self) -> list[str]:
+        departures = [
+            f"{source}: {sentence.format(rows=count_of(counts[kind], 'row'), times=count_of(counts[kind], 'time'))}."
+            for source, counts in self._tally.items()
+            for kind, sentence in _DEPARTURES.items()
+            if counts[kind]
+        ]
+        departures += filter(None, map(self._absence, self._gate.lanes))
+        for lane in self._gate.lanes:
+            departures += (f"{lane.source.label}: {each}" for each in lane.review.departures())
+        return [*departures, *self._slots.departures(self.plan)]
+
+
+def _told_apart(labels: list[str]) -> list[str]:
+    return [f"{label} ({k + 1})" if label in labels[:k] else label for k, label in enumerate(labels)]

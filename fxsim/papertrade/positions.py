@@ -1,0 +1,122 @@
+"""The book as it stands, in plain values: what it holds, and what it wants to trade next."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.loop import codes
+from fxsim.engine.loop.days import gross_pnl
+from fxsim.engine.loop.ledger import capital_of, desk_cash
+from fxsim.engine.loop.quantities import DUST, whole_lots
+from fxsim.engine.loop.sizing import weight_in_record
+from fxsim.engine.loop.state import Sleeve
+from fxsim.engine.plugins.binding import Binding
+from fxsim.engine.running.simulation import Simulation
+
+
+class BookView:
+    def __init__(self, simulation: Simulation) -> None:
+        self._state, assembly = simulation.state, simulation.assembly
+        self._symbols, self._names = simulation.blueprint.symbols, assembly.sleeve_names
+        self._currency, self._cash = simulation.blueprint.currency, simulation.blueprint.cash
+        self._lanes = [sleeve.share.instrument.tolist() for sleeve in self._state.sleeves]
+        self._learners = [each for each in assembly.wiring.bindings if hasattr(each.plugin, "uncertainty")]
+
+    def now(self) -> dict[str, Any]:
+        state, symbols = self._state, self._symbols
+        clock, track, equity = state.clock, state.book.track, state.step_equity
+        marks, units = state.market.mark.tolist(), state.market.unit.tolist()
+        held, wanted = [0.0] * len(symbols), [0.0] * len(symbols)
+        for k, (sleeve, lanes) in enumerate(zip(state.sleeves, self._lanes, strict=True)):
+            for i, quantity in zip(lanes, sleeve.share.position.tolist(), strict=True):
+                held[i] += quantity
+            for j, quantity in self._wishes(k, sleeve, units):
+                wanted[lanes[j]] += quantity
+        return {
+            "time": clock.last_step if clock.steps else None,
+            "steps": clock.steps,
+            "trading": clock.trading,
+            "currency": self._currency,
+            "initial_cash": self._cash,
+            "equity": equity,
+            "cash": float(desk_cash(state.book, state.market)),
+            "drawdown": max(1 - equity / track.peak, 0.0),
+            "max_drawdown": track.max_drawdown,
+            "fills": state.fills,
+            "halted": codes.LIMITS[state.risk.halted_by] if state.risk.halted_by >= 0 else None,
+            "positions": {
+                symbols[i]: {"quantity": quantity, "price": marks[i], "value": quantity * units[i]}
+                for i, quantity in enumerate(held)
+                if quantity
+            },
+            "wanted": {
+                symbols[i]: {"quantity": quantity, "price": marks[i], "value": quantity * units[i]}
+                for i, quantity in enumerate(wanted)
+                if abs(quantity * units[i]) > DUST * equity
+            },
+            "orders": list(self._resting()) if state.resting else [],
+            "sleeves": {
+                name: {
+                    "allocation": allocation,
+                    "capital": sleeve.share.equity,
+                    "net_pnl": gross_pnl(sleeve.share) + sleeve.share.carry - sleeve.share.costs,
+                }
+                for name, sleeve, allocation in zip(
+                    self._names, state.sleeves, state.allocator.allocation.tolist(), strict=True
+                )
+            },
+            "uncertainty": {each.who: _uncertainty(each) for each in self._learners},
+        }
+
+    def _wishes(self, k: int, sleeve: Sleeve, units: list[float]) -> Iterator[tuple[int, float]]:
+        """The sleeve's trades at the next price, were that the latest. The fill itself sizes them afresh."""
+        state, share = self._state, sleeve.share
+        due, owed = share.due.tolist(), share.owed.tolist()
+        if not (any(due) or any(owed)):
+            return
+        rebalances, capital = not (state.allocator.paused[k] or share.frozen), capital_of(share)
+        weights, positions, lots = share.weight.tolist(), share.position.tolist(), state.market.lot.tolist()
+        for j, i in enumerate(self._lanes[k]):
+            if due[j] and sleeve.share.follows[j]:
+                weights[j], owed[j] = weight_in_record(state, sleeve, j), 0.0
+            if due[j] and rebalances and units[i] > 0:
+                yield j, whole_lots(capital * weights[j] / units[i], lots[i]) - positions[j] + owed[j]
+            elif owed[j]:
+                yield j, owed[j]
+
+    def _resting(self) -> Iterator[dict[str, Any]]:
+        """Open orders and protection, in the book's units."""
+        for name, sleeve, lanes in zip(self._names, self._state.sleeves, self._lanes, strict=True):
+            orders = sleeve.orders
+            for order in orders.table[: orders.count]:
+                yield {
+                    "sleeve": name,
+                    "symbol": self._symbols[lanes[order["j"]]],
+                    "kind": codes.ORDER_KINDS[order["kind"]],
+                    "quantity": float(order["quantity"]) * sleeve.scale,
+                    **_levels(order, ("limit", "stop")),
+                }
+            for j in np.flatnonzero(orders.wished["live"] | orders.brackets["live"]):
+                bracket = (orders.wished if orders.wished["live"][j] else orders.brackets)[j]
+                if bracket["live"] == 1:
+                    yield {
+                        "sleeve": name,
+                        "symbol": self._symbols[lanes[j]],
+                        "kind": "protection",
+                        "quantity": 0.0 - float(sleeve.share.position[j]),
+                        **_levels(bracket, ("stop_loss", "take_profit", "trail")),
+                    }
+
+
+def _levels(order: np.void, names: tuple[str, ...]) -> dict[str, float]:
+    return {name: float(order[name]) for name in names if not math.isnan(order[name])}
+
+
+def _uncertainty(binding: Binding) -> float | None:
+    """The mean, where a plugin has one for each instrument."""
+    with binding.in_python() as plugin:
+        values = np.asarray(plugin.uncertainty, float).ravel()
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else None

@@ -1,0 +1,76 @@
+"""The files of an ordinary run, written from a journal: when its session stops, or for a look meanwhile."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, takewhile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.durations import LONG_AGO, format_instant
+from fxsim.engine.base.errors import DataError
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.io.bus import Bus, new_logs
+from fxsim.papertrade.feeds.archive import journalled
+from fxsim.papertrade.store.journal import Journal
+from fxsim.papertrade.store.outcome import Outcome
+from fxsim.papertrade.store.packing import unpack
+from fxsim.results import folder as folders, market_digest as sketch
+from fxsim.results.result import TABLES
+
+FILES = ("summary.json", *sketch.FILES, *(f"{name}.parquet" for name in TABLES))
+
+
+def write_results(target: Path, journal: Journal, outcome: Outcome, bars: Iterable[Batch] | None) -> None:
+    _write_tables(target, journal, outcome)
+    if bars is not None:
+        plan: Any = SimpleNamespace(blueprint=outcome, traded=outcome.traded)  # all that a sketch asks of one
+        market = sketch.Sketch(plan)
+        market.read(bars, outcome.last_step)
+        market.write(target, outcome.last_step)
+    folders.write_json(target / "summary.json", outcome.summary)
+
+
+def _write_tables(target: Path, journal: Journal, outcome: Outcome) -> None:
+    sleeves = journal.get_json("events")["sleeve_day"]["sleeve"][1]
+    bus = Bus(new_logs(), outcome.symbols, sleeves, (), 0)
+    tables = {kind.log: (name, kind, bus.describe(kind).values()) for name, kind in TABLES.items()}
+    commits = takewhile(lambda numbered: numbered[0] <= outcome.commit, journal.commits())
+    with folders.table_writers(target, bus) as writers:
+        for events in chain((unpack(each.events) for _, each in commits if each.events), [outcome.events]):
+            for log in events.keys() & tables.keys():
+                (name, kind, sources), columns = tables[log], events[log]
+                for source, texts in sources:  # a field that an earlier release lacked is empty
+                    if source not in columns:
+                        columns[source] = np.full(
+                            len(columns["time"]), np.nan if texts is None else np.uint32(0)
+                        )
+                writers[name].add(bus.batch(kind, columns))
+
+
+@contextmanager
+def results_so_far(folder: Path) -> Iterator[Path]:
+    """A temporary run folder for a session that is running or was killed. Its own folder is only read."""
+    with tempfile.TemporaryDirectory(prefix="fxsim-") as scratch:
+        target = Path(scratch) / folder.resolve().name
+        target.mkdir()
+        with closing(Journal(folder)) as journal:
+            if (outcome := Outcome.read(journal)) is None:
+                raise DataError(f"The session in {folder} has no results yet. Let it run for ten seconds.")
+            outcome.summary["assumptions"].append(_how_far(journal, outcome))
+            is_live = journal.get("live") is not None  # the journal has no copy of replayed bars
+            write_results(target, journal, outcome, journalled(journal, LONG_AGO) if is_live else None)
+        for name in (folders.MANIFEST, "config.json"):
+            shutil.copy(folder / name, target)
+        yield target
+
+
+def _how_far(journal: Journal, outcome: Outcome) -> str:
+    note, latest = "The paper session was running, or had been killed.", journal.get_json("status")["instant"]
+    if latest <= outcome.last_step or outcome.last_step == LONG_AGO:
+        return note
+    return f"{note} These results are as of its last checkpoint; it had reached {format_instant(latest)}."

@@ -1,0 +1,1 @@
+"""Checks that a session will come back as it was."""

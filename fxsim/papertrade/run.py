@@ -1,0 +1,135 @@
+"""`fxsim.paper`: begin or resume a session, run it, and leave a run folder."""
+
+import gc
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from fxsim.backtesting.backtest import Subscribers, as_config
+from fxsim.config.config import Config
+from fxsim.engine.base.errors import ConfigError
+from fxsim.feeds.live.step_gate import Patience
+from fxsim.papertrade import folder as home
+from fxsim.papertrade.feeds.feed import Feed
+from fxsim.papertrade.feeds.live import LiveFeed
+from fxsim.papertrade.feeds.replay import ReplayFeed
+from fxsim.papertrade.feeds.streams import is_piped
+from fxsim.papertrade.pace import Controls, parse_speed
+from fxsim.papertrade.resume.identity import config_identity, refuse_changes
+from fxsim.papertrade.session import Session
+from fxsim.papertrade.store.event_tables import EventLines
+from fxsim.papertrade.store.journal import Journal
+from fxsim.planning.plan import Plan
+from fxsim.results import folder as folders
+from fxsim.results.result import Result
+
+
+def paper(
+    config: str | Path | Config,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path,
+    speed: float | str = "max",
+    follow: bool = False,
+    stdin: IO[bytes] | None = None,
+    stale_after: float = Patience.stale_after,
+    wait: float = Patience.wait,
+    busy_wait: bool = False,
+    events: str | Path | IO[bytes] | None = None,
+    subscribe: Subscribers | None = None,
+    controls: Controls | None = None,
+    overwrite: bool = False,
+    watch: Callable[[], AbstractContextManager[object]] | None = None,
+) -> Result:
+    """Paper-trade a config in the folder `out`, or resume the session that is there.
+
+    `stdin` stands in for standard input. Subscribers and `events` hear of an event once it is committed.
+    `watch` gives a context that is open while steps are taken. Ctrl-C stops the session and writes its results;
+    it is then raised, unless `controls` were given.
+    """
+    config, folder = as_config(config, changes), Path(out).expanduser()
+    patience, own = Patience(stale_after, wait, busy_wait), controls or Controls()
+    own.speed = parse_speed(speed)
+    is_live = follow or any(map(is_piped, config.data))
+    plan = None if is_live else Plan(config)
+    with home.claimed(folder, overwrite) as journal, ExitStack() as stack:
+        began = journal.get_json("session")
+        if began:
+            _refuse_other_mode(began["follow"], follow)
+            refuse_changes(began["identity"], config_identity(config))
+        feed: Feed = (
+            ReplayFeed(plan, journal)
+            if plan
+            else LiveFeed(config, journal, folder / home.HISTORY, follow, stdin, patience)
+        )
+        session = Session(feed, journal, own, subscribe or {})
+        session.resume() if began else session.begin({"follow": follow})
+        home.discard_replaced(folder)
+        session.on_first_step = lambda: home.withdraw_results(folder)
+        if not (folder / "summary.json").exists():
+            home.describe(folder, feed)
+        if events is not None:
+            _copy_events(session, journal, events, stack)
+        if watch:
+            stack.enter_context(watch())
+        with _stopped_by_signals(own) as heard, _old_objects_uncollected():
+            ended = session.run()
+        stack.close()
+        home.write_results(folder, journal, feed, session.final_outcome(ended))
+    if heard and controls is None:
+        signal.raise_signal(heard[0])
+    return folders.load(folder)
+
+
+def _refuse_other_mode(then: bool, now: bool) -> None:
+    if then != now:
+        raise ConfigError(
+            f"This session began {'with' if then else 'without'} --follow, and must go on that way."
+        )
+
+
+def _copy_events(
+    session: Session, journal: Journal, target: str | Path | IO[bytes], stack: ExitStack
+) -> None:
+    lines = EventLines(journal, Path(target).expanduser() if isinstance(target, str | Path) else target)
+    session.lines = stack.enter_context(closing(lines))
+    lines.catch_up()
+
+
+@contextmanager
+def _old_objects_uncollected() -> Iterator[None]:
+    """A full collection that went through all that is imported would hold up a step for a tenth of a second."""
+    was_frozen = gc.get_freeze_count()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
+
+
+@contextmanager
+def _stopped_by_signals(controls: Controls) -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM stops the session after its step. A second has its usual effect."""
+    heard: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+    def put_back() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def stop(number: int, frame: object) -> None:
+        heard.append(number)
+        controls.stop = True
+        put_back()
+
+    for number in usual:
+        signal.signal(number, stop)
+    try:
+        yield heard
+    finally:
+        put_back()

@@ -1,0 +1,260 @@
+"""One process's part of a paper session: step, commit, and only then tell anybody."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+
+from fxsim.backtesting.backtest import Subscribers
+from fxsim.engine.base.durations import format_instant
+from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.io.bus import Written
+from fxsim.engine.io.events import LOOP_EVENTS
+from fxsim.engine.running.simulation import Simulation
+from fxsim.feeds.live.events import as_record
+from fxsim.papertrade.feeds.feed import Feed
+from fxsim.papertrade.pace import Controls, Pacer
+from fxsim.papertrade.positions import BookView
+from fxsim.papertrade.resume.guard import Guard
+from fxsim.papertrade.resume.identity import identity, refuse_changes
+from fxsim.papertrade.status import iso_time
+from fxsim.papertrade.store.checkpoints import Checkpoints, Memory, origin
+from fxsim.papertrade.store.event_tables import EventLines, joined
+from fxsim.papertrade.store.journal import Commit, Journal
+from fxsim.papertrade.store.outcome import Outcome
+from fxsim.papertrade.store.packing import pack
+from fxsim.papertrade.store.randomness import load_generators, save_generators
+
+BEAT = 0.05  # seconds of work in one commit, when steps are not held back
+FIRST_STEPS, MOST_STEPS = 64, 1 << 17
+GUARD_SHARE = 0.02  # of the time, at most, goes on looking for unsaved attributes
+
+log = logging.getLogger("fxsim")
+
+
+class Session:
+    def __init__(self, feed: Feed, journal: Journal, controls: Controls, subscribers: Subscribers) -> None:
+        self.feed, self._journal, self._controls, self._subscribers = feed, journal, controls, subscribers
+        self._checkpoints, self._pacer = Checkpoints(journal), Pacer(feed.plan, controls)
+        self._written: list[Written] = []
+        self._most_steps, self._guard_due = FIRST_STEPS, 0.0
+        self._batches: Iterator[Batch | None] = iter(())
+        self.lines: EventLines | None = None
+        self.on_first_step: Callable[[], object] | None = None
+        self._build()
+
+    def _build(self) -> None:
+        self._plan = self.feed.plan
+        self.simulation = Simulation(self._plan.blueprint, history=self.feed.history)
+        self._view, self._guard = BookView(self.simulation), Guard(self.simulation)
+        self._memory = Memory(self.simulation)
+        self._fed: Batch | None = None
+        for kind, handler in self._subscribers.items():
+            self.simulation.bus.subscribe(kind, handler)
+        self.simulation.bus.divert(self._written.append)
+
+    def begin(self, facts: dict[str, Any]) -> None:
+        state = {"session": orjson.dumps({"identity": identity(self._plan, self.simulation), **facts})}
+        closed = self.simulation.state.clock.closed
+        state |= self.feed.unsaved(None, closed).state
+        state |= origin() | self._checkpoints.take(self._memory)
+        self._journal.write(state | self._description() | {"status": orjson.dumps(self._status(closed))})
+        self._batches = self.feed.batches(self.simulation)
+
+    def resume(self) -> None:
+        """Restore the checkpoint, and repeat in silence the steps that were committed after it."""
+        journal, simulation = self._journal, self.simulation
+        status = journal.get_json("status")
+        refuse_changes(journal.get_json("session")["identity"], identity(self._plan, self.simulation))
+        end = self._plan.config.run.end
+        if end is not None and self._plan.last_instant(end) < status["instant"]:
+            raise ConfigError(
+                f"This session has reached {format_instant(status['instant'])}, so it cannot end at {end}. "
+                "Give a later end, or none."
+            )
+        self.feed.check_past(status["instant"])
+        if not self._checkpoints.restore(self._memory):
+            log.info("fxsim or a table has changed, so the session's bars are gone through again.")
+        self._guard = Guard(simulation)
+        self._batches = self.feed.batches(simulation)
+        self._batches = chain(self._repeat(self._batches, status["steps"]), self._batches)
+        self._refuse_drift(status)
+        self._checkpoint(self._description())
+        if status["steps"]:
+            log.info("Resuming after %s.", format_instant(status["instant"]))
+
+    def _repeat(self, batches: Iterator[Batch | None], steps: int) -> list[Batch]:
+        """In silence, up to that many steps. Returns any batch that is left part way."""
+        simulation = self.simulation
+        while simulation.state.clock.steps < steps and (batch := next(batches, None)):
+            simulation.feed(batch)
+            simulation.step(steps - simulation.state.clock.steps)
+            self._written.clear()
+            if simulation.rows.row < len(batch):
+                return [batch]
+        return []
+
+    def _refuse_drift(self, then: dict[str, Any]) -> None:
+        now = orjson.loads(orjson.dumps(self._view.now()))
+        now["time"], then["time"] = iso_time(now["time"]), iso_time(then["time"])
+        for key in ("time", "fills", "equity", "positions", "wanted"):
+            if now[key] != then[key]:
+                raise ConfigError(
+                    f"This session cannot be resumed: going through its bars again gives {key} of {now[key]}, "
+                    f"where the journal has {then[key]}. A plugin reads something other than its bars, such as "
+                    "the time or a file, or this release of fxsim trades differently. The journal is unchanged."
+                )
+
+    def _description(self) -> dict[str, bytes]:
+        """A later release adds to what the journal says of its events, and takes nothing away."""
+        described = self._journal.get_json("events") or {}
+        for kind in LOOP_EVENTS:
+            described[kind.log] = described.get(kind.log, {}) | self.simulation.bus.describe(kind)
+        return {"events": orjson.dumps(described)}
+
+    def run(self) -> bool:
+        """Returns whether the data ended, rather than the session being stopped."""
+        while not (self._controls.stop or self.simulation.ruined):
+            batch = next(self._batches, False)
+            if self.feed.plan is not self._plan:
+                self._rebuild()
+            if batch is False:
+                break
+            if isinstance(batch, Batch):
+                self._go_through(batch)
+            else:
+                self._commit(None)
+                self._rest()
+        self._commit(None)
+        self._checkpoint()
+        return not self._controls.stop
+
+    def _rebuild(self) -> None:
+        self._guard.check()
+        snapshot, generators = self._memory.take(), save_generators()
+        steps = self.simulation.state.clock.steps
+        self._build()
+        if self._memory.fits(snapshot):
+            self.simulation.restore(snapshot)
+        else:
+            self._checkpoints.rewind_generators()
+            self._repeat(self.feed.history(), steps)
+            self._refuse_drift(self._journal.get_json("status"))
+        load_generators(generators)
+        self._guard = Guard(self.simulation)
+        self._checkpoint()
+
+    def _go_through(self, batch: Batch) -> None:
+        simulation, rows = self.simulation, len(batch)
+        if batch is self._fed:  # refilled, so the loop already has its columns
+            simulation.feed_again()
+        else:
+            simulation.feed(batch)
+            self._fed = batch
+        self._pacer.begin(batch, simulation.state.clock.last_step)
+        if self._controls.paused or self._controls.speed < np.inf:
+            self._commit(None)  # rows that wait for the clock must not be lost
+        while (row := simulation.rows.row) < rows and not (self._controls.stop or simulation.ruined):
+            if count := self._pacer.allowed(row, self._most_steps):
+                began = time.monotonic()
+                steps = simulation.step(count)
+                took = max(time.monotonic() - began, 1e-9)
+                self._commit(batch, began)
+                if steps == self._most_steps:
+                    self._most_steps = min(max(int(steps * min(BEAT / took, 16)), 1), MOST_STEPS)
+            else:
+                self._rest()
+
+    def _rest(self) -> None:
+        if self._checkpoints.is_old():
+            self._checkpoint()
+
+    def _commit(self, batch: Batch | None, began: float | None = None) -> None:
+        """Without a batch no step was taken, but the feed may have news."""
+        simulation, began = self.simulation, began or time.monotonic()
+        closed, written = simulation.state.clock.closed, self._written[:]
+        self._written.clear()
+        unsaved, stepped = self.feed.unsaved(batch, closed), batch is not None
+        if not (stepped or unsaved.state):
+            return
+        if stepped and self.on_first_step:
+            self.on_first_step()
+            self.on_first_step = None
+        status, events, commit = self._status(closed), joined(written), None
+        if stepped or unsaved.events:
+            commit = Commit(
+                closed,
+                status["equity"] if status["trading"] else None,
+                len(events["fill"]["time"]) if "fill" in events else 0,
+                orjson.dumps(list(map(as_record, unsaved.events))) if unsaved.events else None,
+                pack(events) if events else None,
+            )
+        unsaved.state["status"] = orjson.dumps(status)
+        worked = time.monotonic() - began  # a resumed session repeats the steps, and not the disk's sync
+        self._journal.write(unsaved.state, commit, unsaved.bars, unsaved.receipts)
+        for event in unsaved.events:
+            simulation.bus.publish(event)
+        for part in written:
+            simulation.bus.deliver(part)
+        self._after_commit(worked)
+
+    def _after_commit(self, worked: float) -> None:
+        if self.lines:
+            self.lines.catch_up()
+        now = time.monotonic()
+        if self._checkpoints.count(worked):
+            self._checkpoint()
+        elif now >= self._guard_due:
+            self._guard.check()
+            self._guard_due = now + (time.monotonic() - now) / GUARD_SHARE
+
+    def _status(self, instant: int) -> dict[str, Any]:
+        status = self._view.now()
+        status["instant"], status["committed_at"] = instant, time.time()
+        status["behind"], status["sources"] = float(self._pacer.behind), self.feed.sources()
+        return status
+
+    def _checkpoint(self, more: dict[str, bytes] | None = None) -> None:
+        self._guard.check()
+        state = self._checkpoints.take(
+            self._memory, lambda: self._outcome(False).packed() | self.feed.noted()
+        )
+        self._journal.write(state | (more or {}) | (self.lines.place() if self.lines else {}))
+        self._journal.tidy()
+
+    def final_outcome(self, ended: bool) -> Outcome:
+        """No commit may follow. Part of a step counts as in a backtest, but its other bars may yet be sent."""
+        notes = [] if ended else ["The paper session was stopped here, and can be resumed."]
+        steps = self.simulation.state.clock.steps
+        for batch in self.feed.remainder() if ended else ():
+            if not self.simulation.ruined:
+                self.simulation.run(batch)
+        if self.simulation.state.clock.steps > steps:
+            notes.append(
+                f"The input ended before the step at {format_instant(self.simulation.state.clock.closed)} was "
+                "known to be whole. These results include it, and a resumed session takes it afresh."
+            )
+        outcome = self._outcome(ended)
+        outcome.summary["assumptions"] += notes
+        return outcome
+
+    def _outcome(self, ended: bool) -> Outcome:
+        clock, blueprint = self.simulation.state.clock, self._plan.blueprint
+        summary = self.feed.summary(self.simulation, ended)
+        if not clock.trading:
+            summary["assumptions"].append(
+                "No bar has closed since the run's start, so trading has not begun."
+            )
+        departures = self.feed.departures()
+        summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
+        summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
+        self.simulation.preview_finish()
+        events = joined(self._written)
+        self._written.clear()
+        market = list(blueprint.symbols), self._plan.traded, blueprint.start
+        return Outcome(self._journal.last_id(), clock.last_step, summary, *market, events)

@@ -1,0 +1,1 @@
+"""Running many variants of one config, on threads, processes or a cluster."""

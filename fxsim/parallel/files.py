@@ -1,0 +1,106 @@
+"""The files that a config names, and hashes that tell whether anything has changed."""
+
+import glob
+import hashlib
+import inspect
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from fxsim.config.config import Config
+from fxsim.config.plugin_loader import BASES, BUILT_IN, installed, split_file_use
+from fxsim.engine.base.ownership import is_users
+from fxsim.engine.plugins.base import Plugin, table_parameters
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.feeds.readers.files import file_hash
+from fxsim.identity.code_hashes import code_hashes
+from fxsim.identity.value_hashes import PLAIN, object_hash, set_by_hand
+from fxsim.parallel.run_cache import Bench
+from fxsim.results.folder import finite, to_json
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value, with the last part of its key."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from leaves(item, str(name).rpartition(".")[2])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item, key)
+    else:
+        yield key, value
+        if isinstance(value, Plugin):
+            yield from leaves({name: each for name, each in vars(value).items() if name != "scope"})
+
+
+def files_at(config: Config, key: str, value: Any) -> list[Path]:
+    """What a value names on disk. Only a `path` may be a glob or a folder."""
+    if not isinstance(value, str | Path) or key in ("name", "symbol", "symbols") or "\0" in str(value):
+        return []
+    in_file = split_file_use(str(value))
+    path = config.locate(in_file[0] if in_file else value)
+    found = [str(path)]
+    if key == "path":
+        found += glob.glob(str(path), recursive=True) + glob.glob(
+            f"{glob.escape(str(path))}/**", recursive=True
+        )
+    return sorted({Path(each) for each in found if os.path.isfile(each)})
+
+
+def named_files(config: Config, tables: Any) -> set[Path]:
+    texts = {(key, value) for key, value in leaves(tables) if isinstance(value, str | Path)}
+    return {path for key, value in texts for path in files_at(config, key, value)}
+
+
+def digest(value: Any) -> str:
+    """Of anything that `to_json` takes, whatever the order of its keys, other than instruments' patterns."""
+    plain = json.loads(to_json(finite(value)), object_hook=_with_patterns_in_order)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def _with_patterns_in_order(table: dict[str, Any]) -> dict[str, Any]:
+    patterns = table.get("instruments")
+    return (
+        table | {"instruments": list(patterns.items())} if isinstance(patterns, dict) and patterns else table
+    )
+
+
+def content_hashes(
+    bench: Bench, changes: Mapping[str, Any], axes: Any, *others: Blueprint
+) -> dict[str, dict[str, str]]:
+    """Of the data read with `changes` or by `others`, of other files that the config or `axes` name, and of plugins."""
+    config, plan = bench.config, bench.plan(changes)
+    tables = {name: each for name, each in config.tables().items() if name not in ("data", "series")}
+    files = named_files(config, [tables, axes]) | set(bench.catalog.files)
+    hashes = {_label(config, path): file_hash(path) for path in sorted(files)}
+    plugins = {name: each for name, each in hashes.items() if name.endswith(".py")}
+    data = plan.fingerprints(*others) | {name: each for name, each in hashes.items() if name not in plugins}
+    texts = {value for _, value in leaves([tables, axes]) if isinstance(value, str)}
+    code: list[Any] = [
+        bench.catalog.find(kind, use, config.folder)
+        for kind in BASES
+        for use in sorted(texts & (installed(kind).keys() - BUILT_IN[kind].keys()))
+    ]
+    plugins |= {Path(file).name: file_hash(Path(file)) for file in map(inspect.getfile, code)}
+    # The config's own tables of weights are among the fingerprints.
+    stages = (type(each) for kind in BASES for each in getattr(plan.blueprint, kind))
+    read = {name for each in stages for name in table_parameters(each)}
+    values = [*(each for each in leaves(tables) if each[0] not in read), *leaves(axes)]
+    for number, (key, value) in enumerate(values):
+        if isinstance(value, Plugin):
+            code.append(type(value))
+            if attributes := set_by_hand(value):
+                plugins[f"{key} ({number})"] = digest(repr(attributes))
+        elif isinstance(value, FunctionType):
+            code.append(value)
+        elif not isinstance(value, PLAIN | Iterator | range):
+            code += [type(value)] if is_users(type(value).__module__) else []
+            data[f"{key} ({number})"] = object_hash(value) or type(value).__name__
+    return {"data_hashes": data, "plugin_hashes": plugins | code_hashes(code)}
+
+
+def _label(config: Config, path: Path) -> str:
+    return str(path.relative_to(config.folder)) if path.is_relative_to(config.folder) else str(path)

@@ -1,0 +1,164 @@
+"""What the runs of one config share within a process: its data, batches and users' plugin classes."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from fxsim.config.config import Config, as_tables
+from fxsim.config.keys import _parts, position
+from fxsim.config.plugin_loader import BASES, Catalog
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
+from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.planning.inputs import Inputs
+from fxsim.planning.plan import Plan
+
+Changes = Mapping[str, Any]
+History = Callable[[], Iterable[Batch]]
+Kept = TypeVar("Kept")
+
+MOST_ROWS_KEPT = 20_000_000  # longer data is read again for each run
+BATCH_ROWS = 1 << 18  # each batch costs every run a little
+KEPT = 2  # sets of data in memory at once, where a search changes them
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A run that is ready to build."""
+
+    blueprint: Blueprint
+    history: History
+    summary: Callable[[Simulation], dict[str, Any]]  # with what was assumed about the data
+
+    def but(self, **fields: Any) -> "Setup":
+        if not fields:
+            return self
+        return replace(self, blueprint=replace(self.blueprint, **fields))
+
+    def simulation(self) -> Simulation:
+        return Simulation(self.blueprint, history=self.history)
+
+
+class Shelf:
+    """The data that was read last. Several benches may share it, as a study's arms do."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._inputs: dict[object, Inputs] = {}
+        self._histories: dict[object, History] = {}
+
+    def inputs(self, config: Config) -> Inputs:
+        key = frozen([config.folder, as_tables(config.data), as_tables(config.series)])
+        return self._kept(self._inputs, key, partial(Inputs, config))
+
+    def history(self, plan: Plan) -> History:
+        # Sleeves reach the batches only by their symbols, which set the book's day and the run's end.
+        symbols = frozenset(tuple(sleeve.symbols or ()) for sleeve in plan.blueprint.sleeves)
+        key = plan.inputs, frozen(as_tables(plan.config.instruments)), symbols, plan.config.run.end
+        return self._kept(self._histories, key, partial(_history, plan))
+
+    def _kept(self, cache: dict[object, Kept], key: object, make: Callable[[], Kept]) -> Kept:
+        with self.lock:
+            if key not in cache:
+                if len(cache) >= KEPT:
+                    del cache[next(iter(cache))]
+                cache[key] = make()
+            return cache[key]
+
+
+class Bench:
+    """It pickles as its config alone. `relocate` points paths at a worker's copies of the files."""
+
+    def __init__(
+        self, config: Config, shelf: Shelf | None = None, relocate: Callable[[Any], Any] = lambda value: value
+    ) -> None:
+        self.config, self.shelf, self._relocate = config, shelf or Shelf(), relocate
+        self.catalog, self.local = Catalog(), threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bench, (self.config,)
+
+    def configured(self, changes: Changes) -> Config:
+        return self.config.with_values(self._relocate(changes)) if changes else self.config
+
+    def plan(self, changes: Changes) -> Plan:
+        config = self.configured(changes)
+        with self.shelf.lock:
+            return Plan(config, self.shelf.inputs(config), self.catalog)
+
+    def setup(self, changes: Changes) -> Setup:
+        planned: _Planned | None = getattr(self.local, "planned", None)
+        if planned and planned.fits(changes):
+            return planned.varied(self._relocate(changes))
+        plan = self.plan(changes)
+        setup = Setup(plan.blueprint, self.shelf.history(plan), plan.summary)
+        self.local.planned = _Planned(plan, setup, changes)
+        return setup
+
+
+class _Planned:
+    """A set-up that serves again for other values of the parameters that no plan reads."""
+
+    def __init__(self, plan: Plan, setup: Setup, changes: Changes) -> None:
+        self._setup, self._keys, tables = setup, set(changes), plan.config.tables()
+        self._free: dict[tuple[str, int], dict[str, str]] = {}  # each plugin's parameters, by their keys
+        self._fixed = dict(changes)
+        # A change of an entry's `use` or `name` would also change what the other keys point at.
+        renames = any(key.count(".") < 1 or key.endswith((".use", ".name")) for key in changes)
+        for key, (kind, entry, name) in parameters_among(() if renames else changes).items():
+            k = position(tables[kind], entry, key)
+            plugin = getattr(plan.blueprint, kind)[k]
+            read = {*plugin._reserved, *plugin._paths, *table_parameters(type(plugin))}
+            is_plain = type(plugin).__init__ is Plugin.__init__ and "options" not in tables[kind][k]
+            if is_plain and name in parameters(type(plugin)).keys() - read:
+                self._free.setdefault((kind, k), {})[key] = name
+                del self._fixed[key]
+
+    def fits(self, changes: Changes) -> bool:
+        return changes.keys() == self._keys and all(
+            frozen(value) == frozen(changes[key]) for key, value in self._fixed.items()
+        )
+
+    def varied(self, changes: Changes) -> Setup:
+        plugins = {kind: list(getattr(self._setup.blueprint, kind)) for kind, _ in self._free}
+        for (kind, k), names in self._free.items():
+            plugins[kind][k] = plugins[kind][k]._with({name: changes[key] for key, name in names.items()})
+        return self._setup.but(**plugins)
+
+
+class Parameter(NamedTuple):
+    kind: str
+    entry: str  # the plugin's name or position
+    name: str
+
+
+def parameters_among(keys: Iterable[str]) -> dict[str, Parameter]:
+    """The dotted keys that are within one plugin's table."""
+    return {
+        key: Parameter(parts[0], parts[1], ".".join(parts[2:]))
+        for key in keys
+        if len(parts := _parts(key)) > 2 and parts[0] in BASES
+    }
+
+
+def frozen(value: Any) -> object:
+    """A key that is equal for equal tables. Frames and models count by identity, so must be kept alive."""
+    if isinstance(value, Mapping):
+        return frozen(list(value.items()))
+    if isinstance(value, list | tuple):
+        return tuple(map(frozen, value))
+    return (type(value), value) if isinstance(value, int | float | str | Path | date) else id(value)
+
+
+def _history(plan: Plan) -> History:
+    batches, rows = [], 0
+    for batch in plan.batches(BATCH_ROWS):
+        batches.append(batch)
+        if (rows := rows + len(batch)) > MOST_ROWS_KEPT:
+            return plan.batches
+    return lambda: batches

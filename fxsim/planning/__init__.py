@@ -1,0 +1,1 @@
+"""From a config to a blueprint and the batches that feed it."""

@@ -1,0 +1,174 @@
+"""A config's data and series, opened once and shared by all the runs that use them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fxsim.config.config import Config
+from fxsim.engine.base.durations import WEEK
+from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.plugins.scope import SeriesSlots, Table
+from fxsim.feeds.calendar.markets import MONDAY
+from fxsim.feeds.prices.index import UNNAMED
+from fxsim.feeds.prices.source import PriceSource, open_prices
+from fxsim.feeds.prices.weight_labels import left_label_note, name_own_bars
+from fxsim.feeds.series.series import Series, read_series
+from fxsim.feeds.series.weights import read_weights
+
+# What one column of weights is called when it is not named for its instrument. A Series keeps its prices' name.
+NAMELESS = {"0", "adj close", "close", "position", "signal", "target", "value", "weight", "weights"}
+
+
+def by_label(hashes: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Different files with one name are numbered."""
+    found: dict[str, str] = {}
+    for name, digest in hashes:
+        found[name if found.get(name, digest) == digest else f"{name} ({len(found)})"] = digest
+    return found
+
+
+def _refuse_doubt(source: PriceSource) -> None:
+    """A wrong guess at the span of its bars would show other data early or late."""
+    if source.timing.doubt:
+        raise ConfigError(f"{source.label} {source.timing.doubt}")
+
+
+def _is_pandas_mondays(source: PriceSource) -> bool:
+    """Such tables move together, whichever end of the week their dates mark."""
+    return bool(source.timing.doubt) and source.clock.bar == WEEK and source.clock.weekday == MONDAY
+
+
+class Inputs:
+    """`sources` stands in for the config's own, as a live feed does."""
+
+    def __init__(self, config: Config, sources: list[PriceSource] | None = None) -> None:
+        self.specs = [spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.data]
+        self.sources = sources or [open_prices(spec, alone=len(self.specs) == 1) for spec in self.specs]
+        if config.series or (len(self.sources) > 1 and not all(map(_is_pandas_mondays, self.sources))):
+            for source in self.sources:
+                _refuse_doubt(source)
+        self.source_of: dict[str, int] = {}
+        for k, source in enumerate(self.sources):
+            for symbol in source.symbols:
+                if self.source_of.setdefault(symbol, k) != k:
+                    raise ConfigError(
+                        f"{symbol} is in both {self.sources[self.source_of[symbol]].label} and {source.label}. "
+                        "Name each with `symbol`, or choose with `symbols`."
+                    )
+        self.symbols = sorted(self.source_of)  # so that the order of files and columns never matters
+        self.index = {symbol: i for i, symbol in enumerate(self.symbols)}
+        self.lanes = [
+            np.array([self.index[each] for each in source.symbols], np.uint32) for source in self.sources
+        ]
+        self.fields = frozenset[str]().union(*(source.fields for source in self.sources))
+        for name in (
+            name for name, count in Counter(spec.name for spec in config.series).items() if count > 1
+        ):
+            raise ConfigError(f"Two [[series]] are named '{name}'.")
+        self.series_specs = {
+            spec.name: spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.series
+        }
+        self.series = {name: read_series(spec) for name, spec in self.series_specs.items()}
+        self._other_columns: dict[tuple[str, str], Series] = {}
+        self.slots: dict[str, SeriesSlots] = {}
+        for name, series in self.series.items():
+            self.slots[name] = SeriesSlots(sum(each.size for each in self.slots.values()), tuple(series.keys))
+        self._tables: dict[object, tuple[Any, Any, Table]] = {}
+
+    @cached_property
+    def last_times(self) -> dict[str, int]:
+        return {symbol: time for source in self.sources for symbol, time in source.last_times().items()}
+
+    @property
+    def _read(self) -> list[PriceSource | Series]:
+        return [*self.sources, *self.series.values()]
+
+    def find_series(self, name: str, key: str) -> Series:
+        if name not in self.series:
+            raise ConfigError(
+                f"{key}: there is no [[series]] named '{name}'. {suggestion(name, self.series)}"
+            )
+        return self.series[name]
+
+    def column_of(self, name: str, column: str) -> Series:
+        """The series with its values taken from that column."""
+        if (name, column) not in self._other_columns:
+            spec = self.series_specs[name].model_copy(update={"column": column})
+            self._other_columns[name, column] = read_series(spec)
+        return self._other_columns[name, column]
+
+    def interest_rates(self, name: str, key: str) -> SeriesSlots:
+        """A wrong guess at the unit would be off a hundredfold, so there is no default."""
+        series = self.find_series(name, key)
+        if series.returns:
+            raise ConfigError(
+                f"{key}: '{name}' is in Ken French's format, whose RF is the return of one month or day, not a "
+                "rate a year. Use a yearly rate, such as FRED's DTB3, or a table of only the dates and RF times "
+                "12 (252 if daily)."
+            )
+        if series.unit is None:
+            raise ConfigError(
+                f'{key}: give the series \'{name}\' its `unit`, "percent" or "fraction" a year.'
+            )
+        if np.median(np.abs(series.value)) > 0.5:
+            raise ConfigError(
+                f"{key}: most rates in '{name}' are over 50% a year. Is its `unit` \"percent\"?"
+            )
+        return self.slots[name]
+
+    def table(self, given: Any) -> Table:
+        """A row is known at the latest close among its instruments' bars of that stamp."""
+        if isinstance(given, Table):
+            return given
+        key = given if isinstance(given, Path) else id(given)
+        if key not in self._tables:
+            weights = read_weights(given)
+            symbols = self._owners(weights.symbols)
+            sources = self._sources_of(symbols)
+            for source in sources:
+                if source.timing.doubt and not name_own_bars(weights, source):
+                    _refuse_doubt(source)
+            times = [source.known_at(weights) for source in sources]
+            self._tables[key] = given, weights, Table(np.max(times, axis=0), symbols, weights.values)
+        return self._tables[key][2]
+
+    def table_notes(self, tables: Iterable[Table]) -> list[str]:
+        """What was assumed about the stamps of these tables."""
+        return [
+            note
+            for weights, table in self._read_as(tables)
+            for source in self._sources_of(table.symbols)
+            if (note := left_label_note(weights, source))
+        ]
+
+    def _read_as(self, tables: Iterable[Table]) -> list[tuple[Any, Table]]:
+        """Those of the tables that were read here, each after the weights that it was made from."""
+        used = set(map(id, tables))
+        return [(weights, table) for _, weights, table in self._tables.values() if id(table) in used]
+
+    def _sources_of(self, symbols: Iterable[str]) -> list[PriceSource]:
+        return [self.sources[k] for k in sorted({self.source_of[symbol] for symbol in symbols})]
+
+    def _owners(self, columns: list[str]) -> list[str]:
+        """A lone column is a lone instrument's, unless the two are named as if for different ones."""
+        tradable = [symbol for symbol in self.symbols if self.specs[self.source_of[symbol]].tradable]
+        if len(columns) == len(tradable) == 1 and (tradable == [UNNAMED] or columns[0].lower() in NAMELESS):
+            return tradable
+        for name in (name for name in columns if name not in self.index):
+            raise ConfigError(
+                f"A table of weights has the column '{name}', which is not a symbol in the data. "
+                f"Name each column after its instrument. {suggestion(name, self.symbols)}"
+            )
+        return columns
+
+    def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
+        """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
+        read = [*self._read, *(weights for weights, _ in self._read_as(tables))]
+        return by_label(item for each in read for item in each.fingerprint().items())
+
+    def notes(self) -> list[str]:
+        return [note for each in self._read for note in each.notes()]

@@ -1,0 +1,285 @@
+"""From a config to a blueprint and the batches that feed it."""
+
+import datetime
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from fxsim.config.config import Config, PluginSpec
+from fxsim.config.keys import default_name
+from fxsim.config.plugin_loader import BASES, Catalog, split_file_use
+from fxsim.engine.base.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
+from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.base.words import listed
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.loop import codes
+from fxsim.engine.loop.state import Clock
+from fxsim.engine.plugins.base import table_parameters
+from fxsim.engine.plugins.failures import raised
+from fxsim.engine.plugins.scope import Table
+from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.setup.assembly import choose_instruments, sleeve_names
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.feeds.base.symbols import is_fx
+from fxsim.feeds.batches.market_events import Notices
+from fxsim.feeds.batches.merge import Merger, merge
+from fxsim.feeds.calendar.book_day import BookDay
+from fxsim.planning.inputs import Inputs
+from fxsim.planning.instruments import describe, settings_by_symbol, settle_currencies
+from fxsim.planning.payments import KINDS, payment_notices, series_notices
+from fxsim.planning.remaking import with_changes
+
+BATCH_ROWS = 1 << 16
+
+# By a series' use: how long it may be silent before the summary says so, and what follows.
+_AFTER_A_SERIES = {
+    "funding": (2 * DAY, "no funding is paid"),
+    "swap_rates": (100 * DAY, "its last rates stay in force"),
+    "cash_rate": (100 * DAY, "its last rates stay in force"),
+    "plugin": (100 * DAY, "plugins get no new values from it"),
+}
+_EPOCH = datetime.date(1970, 1, 1)
+
+
+def _tables_of(plugins: Iterable[Any]) -> list[Table]:
+    given = (getattr(plugin, name) for plugin in plugins for name in table_parameters(type(plugin)))
+    return [table for table in given if table is not None]
+
+
+class Plan:
+    """Runs of configs with the same `[[data]]` and `[[series]]` may share `inputs` and a `catalog`."""
+
+    def __init__(self, config: Config, inputs: Inputs | None = None, catalog: Catalog | None = None) -> None:
+        self.config, self.catalog = config, catalog or Catalog()
+        plugins: dict[str, Any] = {
+            kind: [self._plugin(kind, spec) for spec in getattr(config, kind)] for kind in BASES
+        }
+        self.inputs = inputs = inputs or Inputs(config)
+        plugins = {
+            kind: [self._with_paths(self._with_tables(plugin)) for plugin in each]
+            for kind, each in plugins.items()
+        }
+        self._settings = settings_by_symbol(config, inputs.symbols)
+        draft = Blueprint(
+            instruments=describe(config, inputs, self._settings), series=inputs.slots, **plugins
+        )
+        self._chosen = {
+            name: choose_instruments(draft, sleeve, f"Sleeve '{name}'")
+            for name, sleeve in zip(sleeve_names(draft.sleeves), draft.sleeves, strict=True)
+        }
+        self.traded = sorted(set[int]().union(*self._chosen.values()))
+        if not self.traded:
+            raise ConfigError("No [[data]] is tradable.")
+        instruments, currency, self._notes = settle_currencies(
+            list(draft.instruments), self.traded, config.account.currency
+        )
+        self._traded_sources = {inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
+        self.book_day = BookDay(source.market for source in self._traded_sources)
+        payments, notes = payment_notices(inputs, self._settings)
+        rolls = any(each.swap for each in instruments)
+        self.notices = Notices(self.book_day, [*series_notices(inputs), *payments], rolls)
+        self._notes += notes + inputs.table_notes(_tables_of(chain(*plugins.values())))
+        self._weights_begin = min(
+            min((int(table.times[0]) for table in _tables_of([sleeve]) if len(table.times)), default=LONG_AGO)
+            for sleeve in draft.sleeves
+        )
+        self._delistings = [each for each in payments if codes.DELISTING in each["kind"]]
+        self.blueprint = replace(
+            draft,
+            instruments=instruments,
+            currency=currency,
+            has_payments=rolls or bool(payments),
+            has_splits=any(codes.SPLIT in each["kind"] for each in payments),
+            **self._run_settings(currency),
+        )
+
+    def _plugin(self, kind: str, spec: PluginSpec) -> Any:
+        if not isinstance(spec.use, str):
+            if not isinstance(spec.use, BASES[kind]):
+                raise ConfigError(
+                    f"{type(spec.use).__name__} is not a fxsim.{BASES[kind].__name__}, so it cannot be in {kind}."
+                )
+            return with_changes(spec.use, spec.values)
+        found = self.catalog.find(kind, spec.use, self.config.folder)
+        try:
+            plugin = found(**spec.values)
+        except FxsimError:
+            raise
+        except Exception as error:
+            raise raised(found.__name__, "as it was made", error) from error
+        if plugin.name is None and not split_file_use(spec.use):
+            plugin._label = default_name(spec.use)
+        return plugin
+
+    def _with_tables(self, plugin: Any) -> Any:
+        given = {name: getattr(plugin, name) for name in table_parameters(type(plugin))}
+        return plugin._with(
+            {
+                name: self.inputs.table(self.config.locate(each))
+                for name, each in given.items()
+                if each is not None
+            }
+        )
+
+    def _with_paths(self, plugin: Any) -> Any:
+        located = {name: self.config.locate(getattr(plugin, name)) for name in plugin._paths}
+        for path in located.values():
+            if isinstance(path, Path) and path.is_file() and path not in self.catalog.files:
+                self.catalog.files.append(path)
+        return plugin._with(located)
+
+    def _run_settings(self, currency: str) -> dict[str, Any]:
+        account, run, limits = self.config.account, self.config.run, self.config.limits
+        if run.volume_share and "volume" not in self.inputs.fields:
+            raise ConfigError("run.volume_share needs volumes, and the data has none.")
+        start = LONG_AGO if run.start is None else self.first_instant(run.start)
+        if run.end is not None and self.last_instant(run.end) < start:
+            raise ConfigError(f"The run's end, {run.end}, is before its start, {run.start}.")
+        cash_slot = -1
+        if isinstance(account.cash_rate, str):
+            rates = self.inputs.interest_rates(account.cash_rate, "account.cash_rate")
+            if (cash_slot := rates.slot(currency)) < 0:
+                raise ConfigError(
+                    f"account.cash_rate: '{account.cash_rate}' has several rates, and none is the account's currency."
+                )
+        return {
+            "cash": account.cash,
+            "cash_rate": 0.0 if isinstance(account.cash_rate, str) else account.cash_rate,
+            "cash_slot": cash_slot,
+            "debit_spread": account.debit_spread,
+            "close_out": account.close_out,
+            "seven_day": self.book_day.seven_day,
+            "calendar": self.traded,
+            "source_count": len(self._traded_sources),
+            "same_close": run.fill == "same_close",
+            "start": start,
+            "periods_per_year": run.periods_per_year or self._periods_per_year(),
+            "counts_periods": run.periods_per_year is None,
+            "volume_share": run.volume_share or math.inf,
+            "max_drawdown": limits.max_drawdown or math.inf,
+            "max_exposure": limits.max_exposure or math.inf,
+        }
+
+    def _periods_per_year(self) -> float:
+        bar = max(min(source.bar for source in self._traded_sources), DAY)
+        if bar >= 4 * WEEK and bar % WEEK:
+            return round(YEAR / bar) or YEAR / bar
+        days = 365 if self.book_day.seven_day else 252
+        periods = 52 * WEEK / bar if bar % WEEK == 0 and bar != MONTH else days * DAY / bar
+        return int(periods) if periods.is_integer() else periods
+
+    def first_instant(self, moment: datetime.date) -> int:
+        if isinstance(moment, datetime.datetime):
+            return to_instant(moment)
+        return self.book_day.first_instant((moment - _EPOCH).days)
+
+    def last_instant(self, moment: datetime.date) -> int:
+        if isinstance(moment, datetime.datetime):
+            return to_instant(moment)
+        return self.book_day.last_instant((moment - _EPOCH).days)
+
+    def end(self) -> tuple[int, str | None]:
+        """The run's last instant, and the sleeve whose data sets it, if one does."""
+        count = len(self.inputs.symbols)
+        if self.config.run.end is not None:  # data that nobody trades does not prolong the run
+            latest = self._data_end(self.traded) if len(self.traded) < count else NEVER
+            return min(self.last_instant(self.config.run.end), latest), None
+        if all(len(chosen) == count for chosen in self._chosen.values()):
+            return NEVER, None
+        ends = {name: self._data_end(chosen) for name, chosen in self._chosen.items()}
+        name = min(ends, key=ends.__getitem__)
+        return ends[name], name if ends[name] < max(self.inputs.last_times.values()) else None
+
+    def _data_end(self, chosen: Collection[int]) -> int:
+        last, instruments = self.inputs.last_times, self.blueprint.instruments
+        end = max(last.get(instruments[i].symbol, LONG_AGO + WEEK) for i in chosen)
+        if min(instruments[i].bar for i in chosen) >= DAY:  # other markets may close later that day
+            return self.book_day.last_instant(self.book_day.day_of(end))
+        return end
+
+    def fingerprints(self, *others: Blueprint) -> dict[str, str]:
+        """Of all that was read for this run, and for `others` on the same inputs."""
+        plugins = [x for each in (self.blueprint, *others) for kind in BASES for x in getattr(each, kind)]
+        return self.inputs.fingerprints(_tables_of(plugins))
+
+    def merger(self) -> Merger:
+        return Merger(self.inputs.lanes, self.inputs.fields, self.notices)
+
+    def batches(self, rows: int = BATCH_ROWS, since: int | None = None) -> Iterator[Batch]:
+        """`since` leaves out earlier bars, for a simulation that has been through them."""
+        end, sources = self.end()[0], self.inputs.sources
+        rows = max(rows // len(sources), min(rows, 4096))
+        # A bar that closes after the end may still open before it.
+        readers = [
+            each.batches(rows, since, None if end == NEVER else end + 2 * max(each.bar, DAY))
+            for each in sources
+        ]
+        return merge(self.merger(), readers, rows, end)
+
+    def simulation(self, plain: bool = False) -> Simulation:
+        return Simulation(self.blueprint, plain=plain, history=self.batches)
+
+    def summary(self, simulation: Simulation) -> dict[str, Any]:
+        """The engine's summary, with what was assumed about the data."""
+        summary = simulation.summary()
+        notes = [*summary["assumptions"], *self._notes, *self._unmodelled(simulation)]
+        notes += [
+            *self._late_weights(simulation.state.clock),
+            *self._ended_series(simulation.state.clock.last_step),
+            *self._late_delistings(summary["positions"], simulation.state.clock.last_step),
+        ]
+        notes += self.inputs.notes()
+        if (sleeve := self.end()[1]) and not simulation.ruined:
+            notes.append(
+                f"The run ends at {format_instant(simulation.state.clock.last_step)}, "
+                f"where sleeve '{sleeve}' has no data left."
+            )
+        return summary | {"assumptions": list(dict.fromkeys(notes))}
+
+    def _unmodelled(self, simulation: Simulation) -> Iterator[str]:
+        traded = [self.blueprint.instruments[i] for i in self.traded]
+        if pairs := [
+            each.symbol for each in traded if each.base and each.swap is None and is_fx(each.symbol)
+        ]:
+            yield f"{listed(pairs)}: no swap is paid or earned."
+        if (
+            not simulation.blueprint.same_close
+            and not any(each.has_opens for each in traded)
+            and traded[0].bar
+        ):
+            yield "The data has no opens, so orders fill at the next close."
+
+    def _late_weights(self, clock: Clock) -> Iterator[str]:
+        """Idle days lower the Sharpe ratio by the root of their share."""
+        first, end = clock.first_step if clock.trading else clock.last_step, clock.last_step
+        if self._weights_begin - first > max(2 * MONTH, (end - first) // 10):
+            yield (
+                f"The weights begin at {format_instant(self._weights_begin)}, long after the prices, and the days "
+                "before count in the Sharpe ratio and yearly figures. Set `start` to leave them out."
+            )
+
+    def _late_delistings(self, held: Collection[str], end: int) -> Iterator[str]:
+        """Vendors date a delisting some days after the last trade, which may be the run's last bar."""
+        for rows in self._delistings:
+            soon = (rows["time"] > end) & (rows["time"] - end < MONTH)
+            for time, i, payout in zip(
+                *(rows[name][soon].tolist() for name in ("time", "slot", "value")), strict=True
+            ):
+                if (symbol := self.inputs.symbols[i]) in held:
+                    yield (
+                        f"{symbol} is delisted at {format_instant(time)}, just after the run's end, and pays "
+                        f"{payout:g}. The results value it at its last price."
+                    )
+
+    def _ended_series(self, end: int) -> Iterator[str]:
+        """Splits, dividends and delistings are left out: they may well have stopped long ago."""
+        use = {
+            getattr(spec, key): key for spec in self._settings.values() for key in (*KINDS, "swap_rates")
+        } | {self.config.account.cash_rate: "cash_rate"}
+        for name, series in sorted(self.inputs.series.items()):
+            patience, after = _AFTER_A_SERIES.get(use.get(name, "plugin"), (NEVER, ""))
+            if end - int(series.time[-1]) > patience:
+                yield f"The series '{name}' ends at {format_instant(int(series.time[-1]))}, after which {after}."

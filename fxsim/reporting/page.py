@@ -1,0 +1,84 @@
+"""What a report says, before it is HTML. All text here is plain, except inside a chart's `figure`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fxsim.reporting.text import label
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    figure: dict[str, Any]  # plotly's data and layout
+    note: str = ""
+    wide: bool = True
+    export: "Table | None" = None  # its numbers, offered as CSV
+
+    def alone(self) -> dict[str, Any]:
+        """The figure with its title, for use outside the page."""
+        layout = self.figure["layout"]
+        title = {"text": label(self.title), "x": 0.01, "y": 0.98, "yanchor": "top"}
+        roomier = {"height": layout["height"] + 100, "margin": layout["margin"] | {"t": 90}}
+        return {"data": self.figure["data"], "layout": layout | roomier | {"title": title}}
+
+
+class Column(NamedTuple):
+    """`show` formats a number for the page. The CSV has the value itself, under `key`."""
+
+    key: str
+    heading: str
+    show: Callable[[Any], str] | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    note: str = ""
+    wide: bool = True
+    shown: int = 40  # rows on the page; the CSV has the rest
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Chart | Table]
+    folded: bool = False
+
+
+@dataclass
+class Origin:
+    """Where results came from, as far as that is known."""
+
+    name: str = ""
+    manifest: dict[str, Any] = field(default_factory=dict)
+    config: Any = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str
+    span: str
+    verdict: str
+    headline: str
+    remarks: Sequence[str]
+    facts: Sequence[tuple[str, str]]
+    sections: Sequence[Section]
+    assumptions: Sequence[str]
+    origin: Origin
+
+    def charts(self) -> dict[str, Chart]:
+        blocks = (block for section in self.sections for block in section.blocks)
+        return {block.name: block for block in blocks if isinstance(block, Chart)}
+
+
+def section(title: str, blocks: Iterable[Chart | Table | None], folded: bool = False) -> Section:
+    """None stands for a block that has nothing to show."""
+    return Section(title, [block for block in blocks if block], folded)

@@ -1,0 +1,119 @@
+"""Where a run's capital was, and where its profit came from and went."""
+
+import numpy as np
+import polars as pl
+
+from fxsim.engine.base.arrays import F64
+from fxsim.reporting import plotting as draw
+from fxsim.reporting.page import Chart, Column, Row, Table
+from fxsim.reporting.performance import instants
+from fxsim.reporting.text import label, money, number, percent, sleeve_rows
+
+MOST_SLEEVES = 9  # drawn apart; the rest are summed
+MOST_DAYS = 1200  # in the chart of allocations
+
+
+class Sleeves:
+    """The `sleeves` table has a row for each sleeve, in the summary's order, on each of the book's days."""
+
+    def __init__(self, summary: Row, days: pl.DataFrame, table: pl.DataFrame) -> None:
+        self._figures, self._currency = summary["sleeves"], summary["currency"]
+        self._days, self._table = days, table
+
+    def _by_day(self, column: str) -> F64:
+        return self._table[column].to_numpy().reshape(len(self._days), len(self._figures))
+
+    def _largest(self, values: F64) -> dict[str, F64]:
+        """The same sleeves in each chart, so that they keep their colours."""
+        names = list(self._figures)
+        order = np.argsort([-abs(each["pnl"]) for each in self._figures.values()], kind="stable")
+        apart = len(names) if len(names) <= MOST_SLEEVES + 1 else MOST_SLEEVES
+        found = {names[k]: values[:, k] for k in sorted(order[:apart])}
+        rest = order[apart:]
+        return found | ({f"{len(rest)} other sleeves": values[:, rest].sum(axis=1)} if len(rest) else {})
+
+    def blend(self) -> F64:
+        """The mean of the stand-alone records' daily returns. A ruined record adds nothing more."""
+        records = self._by_day("record")
+        growth = np.array([1 + each["total_return"] for each in self._figures.values()])
+        first = np.divide(records[-1], growth, out=records[0].copy(), where=growth != 0)
+        before = np.vstack([first, records[:-1]])
+        ratios = np.divide(records, before, out=np.ones_like(records), where=before > 0)
+        return np.asarray(np.maximum(ratios, 0).mean(axis=1) - 1)
+
+    def allocation_chart(self) -> Chart | None:
+        """None if one sleeve has the whole book throughout."""
+        equity = self._days["equity"].to_numpy()[:, None]
+        shares = self._by_day("capital") / np.where(equity > 0, equity, np.inf)
+        if shares.shape[1] == 1 and np.allclose(shares[equity > 0], 1):
+            return None
+        kept = np.unique(np.linspace(0, len(shares) - 1, MOST_DAYS).round().astype(int))
+        time = draw.stamps(instants(self._days)[kept])
+        areas = [
+            draw.line(name, time, each[kept].round(5), draw.colour(k), 0.5, stackgroup="book")
+            for k, (name, each) in enumerate(self._largest(shares).items())
+        ]
+        note = "Each sleeve's capital as a share of equity, invested or not. What is short of 100% is unallocated."
+        note += f" {len(kept):,} evenly spaced days are shown." if len(kept) < len(shares) else ""
+        figure = draw.timeline(areas, draw.shares(rangemode="tozero"), 240, showlegend=True)
+        return Chart("allocations", "Allocations", figure, note)
+
+    def pnl_chart(self) -> Chart:
+        lines = [
+            draw.over_time(name, instants(self._days), each.round(2), draw.colour(k), 400)
+            for k, (name, each) in enumerate(self._largest(self._by_day("pnl")).items())
+        ]
+        figure = draw.timeline(lines, draw.axis(self._currency, hoverformat=draw.MONEY), 300, showlegend=True)
+        return Chart("pnl", "P&L by sleeve", figure, "Cumulative, before costs and carry.", wide=False)
+
+
+def sleeve_table(summary: Row) -> Table:
+    columns = [
+        Column("sleeve", "Sleeve"),
+        Column("allocation", "Last allocation", percent),
+        Column("pnl", "Gross P&L", money),
+        Column("carry", "Carry", money),
+        Column("costs", "Costs", money),
+        Column("net_pnl", "Net P&L", money),
+        Column("total_return", "Return*", percent),
+        Column("sharpe", "Sharpe*", number),
+        Column("max_drawdown", "Drawdown*", percent),
+    ]
+    note = "* Of the sleeve's stand-alone record, before costs."
+    return Table("sleeves", "Sleeves", columns, sleeve_rows(summary), note)
+
+
+def gross_to_net_chart(summary: Row) -> Chart:
+    steps = [
+        ("Gross P&L", summary["gross_pnl"]),
+        *summary["carry"].items(),
+        *((name, -amount) for name, amount in summary["costs"].items()),
+        ("Net P&L", summary["net_pnl"]),
+    ]
+    names, amounts = zip(*steps, strict=True)
+    bars = {
+        "type": "waterfall",
+        "x": list(range(len(steps))),  # a cost may share its name with a kind of carry
+        "y": draw.numbers(amounts),
+        "measure": ["absolute", *["relative"] * (len(steps) - 2), "absolute"],
+        "text": list(map(money, amounts)),
+        "textposition": "outside",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+        "connector": {"line": {"color": draw.GREY, "width": 1}},
+        "increasing": {"marker": {"color": draw.GREEN}},
+        "decreasing": {"marker": {"color": draw.RED}},
+        "totals": {"marker": {"color": draw.BLUE}},
+    }
+    items = draw.axis(tickvals=bars["x"], ticktext=list(map(label, names)), showgrid=False, zeroline=False)
+    rows = [{"item": name, "amount": amount} for name, amount in steps]
+    export = Table("gross_to_net", "Gross to net", [Column("item", "Item"), Column("amount", "Amount")], rows)
+    figure = draw.figure([bars], items, draw.axis(summary["currency"]), 300)
+    return Chart(
+        export.name,
+        export.title,
+        figure,
+        "From price changes alone, through carry and each cost.",
+        wide=False,
+        export=export,
+    )

@@ -1,0 +1,165 @@
+"""The report of a sweep, and the parts that describe any search."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, islice
+
+import numpy as np
+import polars as pl
+
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.words import count_of
+from fxsim.reporting import performance, plotting as draw
+from fxsim.reporting.page import Chart, Column, Origin, Page, Row, Section, Table, section
+from fxsim.reporting.performance import Track
+from fxsim.reporting.text import label, money, number, percent, setting, short_keys, span_of, whole
+from fxsim.research.search import LOWER_IS_BETTER
+from fxsim.research.sweep import Sweep
+
+MOST_MAPS, MOST_PLACES = 6, 60  # places along a map's side; further values share them
+MOST_EXPORTED = 2000
+CONFIDENT = 0.95
+OVERFITTED = "Do not trust that choice: the best on half of the days is mostly below the median on the rest."
+
+FIGURES = {
+    column.key: column
+    for column in (
+        Column("sharpe", "Sharpe", number),
+        Column("total_return", "Total return", percent),
+        Column("max_drawdown", "Max drawdown", percent),
+        Column("turnover", "Turnover", number),
+        Column("costs", "Costs", money),
+        Column("cagr", "CAGR", percent),
+        Column("volatility", "Volatility", percent),
+    )
+}
+
+
+def sweep_page(sweep: Sweep, origin: Origin) -> Page:
+    summary, best, days = sweep.summary, sweep.summary["best_summary"], pl.DataFrame(sweep.tables["days"])
+    trials = pl.DataFrame(sweep.tables["trials"])
+    tracks = [Track.of_days("Best trial, net of costs", days, days["book_return"].to_numpy(), best)]
+    record = [
+        performance.equity_chart(tracks, best["currency"], "Chosen with hindsight, so it flatters the idea."),
+        performance.drawdown_chart(
+            tracks, f"Of daily marks. Over every step it is {percent(best['max_drawdown'])}."
+        ),
+        *performance.rolling_charts(tracks, best["periods_per_year"]),
+        performance.monthly_chart(tracks[0]),
+    ]
+    sections = [
+        search_section("The grid", summary, trials, summary["rank_by"]),
+        section("The best trial", record),
+    ]
+    chosen = ", ".join(f"{key} = {setting(value)}" for key, value in summary["best"].items())
+    is_overfitted = (summary["overfitting_probability"] or 0) > 0.5
+    remarks = [
+        f"Best by {summary['rank_by']}: {chosen}.",
+        *([OVERFITTED] if is_overfitted else []),
+        *(f"Trial {each['trial']} failed: {each['error']}" for each in summary["errors"][:1]),
+        "These figures are in sample. `fxsim validate --grid` tests the search out of sample.",
+    ]
+    facts = [("Best trial's Sharpe", number(best["sharpe"])), *search_facts(summary)]
+    head = "Sweep", span_of(best), "IN SAMPLE", _headline(summary), remarks
+    return Page(*head, facts, sections, best["assumptions"], origin)
+
+
+def _headline(summary: Row) -> str:
+    sharpe, confidence = summary["best_summary"]["sharpe"], summary["deflated_sharpe"]
+    best = f"The best of {count_of(summary['trials'], 'trial')}"
+    if sharpe is None or confidence is None:
+        return f"{best} has no Sharpe ratio to judge."
+    luck = "is unlikely to be luck alone" if confidence >= CONFIDENT else "is too little to rule out luck"
+    return f"{best} has a Sharpe ratio of {number(sharpe)}, which {luck}."
+
+
+def search_facts(search: Row) -> list[tuple[str, str]]:
+    failed = f" ({search['failed']:,} failed)" if search["failed"] else ""
+    return [
+        ("Best Sharpe to expect from luck", number(search["luckiest_sharpe"])),
+        (f"Deflated Sharpe (confidence; {CONFIDENT} convinces)", number(search["deflated_sharpe"])),
+        ("Probability of overfitting", number(search["overfitting_probability"])),
+        ("Trials", f"{search['trials']:,}{failed}"),
+    ]
+
+
+def search_section(title: str, search: Row, trials: pl.DataFrame, rank_by: str) -> Section:
+    """`trials` is ranked, the best first."""
+    keys = list(search["best"])
+    ranking = FIGURES.get(rank_by) or Column(rank_by, rank_by.replace("_", " ").capitalize(), number)
+    maps = list(_maps(trials, keys, ranking))
+    spread = _spread(trials, search, wide=len(maps) % 2 == 0)
+    return section(title, [*maps, spread, _trial_table(trials, keys, ranking)])
+
+
+def _maps(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Iterator[Chart]:
+    varied = [key for key in keys if trials[key].n_unique() > 1] or keys[:1]
+    pairs: list[Sequence[str]] = list(islice(combinations(varied, 2), MOST_MAPS)) or [varied]
+    headings = short_keys(keys)
+    for k, pair in enumerate(pairs):
+        name = f"heat_map_{k + 1}" if k else "heat_map"
+        yield _heat_map(name, trials, {key: headings[key] for key in pair}, ranking)
+
+
+def _places(values: pl.Series) -> tuple[I64, list[str]]:
+    """Each trial's place along an axis, and the places' labels."""
+    distinct = values.unique().sort().to_list()
+    size = -(-len(distinct) // MOST_PLACES)
+    groups = (distinct[first : first + size] for first in range(0, len(distinct), size))
+    labels = [" to ".join(dict.fromkeys(map(setting, (group[0], group[-1])))) for group in groups]
+    return (values.rank("dense").to_numpy().astype(np.int64) - 1) // size, list(map(label, labels))
+
+
+def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], ranking: Column) -> Chart:
+    keys = list(headings)
+    across, columns = _places(trials[keys[0]])
+    up, rows = _places(trials[keys[1]]) if len(keys) > 1 else (np.zeros_like(across), [" "])
+    filled, best = np.unique(up * len(columns) + across, return_index=True)
+    values = np.full((len(rows), len(columns)), np.nan)
+    values.flat[filled] = trials[ranking.key].cast(pl.Float64).to_numpy()[best]
+    shown = draw.PERCENT if ranking.show is percent else ",.2f"
+    both_signs = (values < 0).any() and (values > 0).any()
+    shades = [[0, "#dd7565"], [1, "#f7f7f7"]] if (values < 0).any() else [[0, "#f7f7f7"], [1, "#5b9bd5"]]
+    cells = {
+        "type": "heatmap",
+        "x": columns,
+        "y": rows,
+        "z": list(map(draw.numbers, values.round(6))),
+        "hovertemplate": f"%{{x}}, %{{y}}: %{{z:{shown}}}<extra></extra>",
+        "hoverongaps": False,
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": shown},
+        "reversescale": ranking.key in LOWER_IS_BETTER,
+        **({"colorscale": draw.LOSS_TO_GAIN, "zmid": 0} if both_signs else {"colorscale": shades}),
+    }
+    if max(values.shape) <= 12:
+        text = [["" if each is None else format(each, shown) for each in draw.numbers(row)] for row in values]
+        cells |= {"text": text, "texttemplate": "%{text}", "textfont": {"size": 11, "color": draw.INK}}
+    axes = draw.categories(keys[0]), draw.categories(keys[1] if len(keys) > 1 else "")
+    outline = {"x0": across[0] - 0.5, "x1": across[0] + 0.5, "y0": up[0] - 0.5, "y1": up[0] + 0.5}
+    box = {
+        "type": "rect",
+        "line": {"color": draw.INK, "width": 2},
+        **{k: float(v) for k, v in outline.items()},
+    }
+    note = "The best trial is boxed. A broad plateau is more believable than a lone peak."
+    note += " Each cell shows the best of its trials." if len(filled) < len(trials) else ""
+    title = f"{ranking.heading} by {' and '.join(headings.values())}"
+    return Chart(name, title, draw.figure([cells], *axes, 360, shapes=[box]), note, wide=False)
+
+
+def _spread(trials: pl.DataFrame, search: Row, wide: bool) -> Chart | None:
+    if not len(sharpes := trials["sharpe"].drop_nulls().to_numpy()):
+        return None
+    bars, luck = draw.histogram("Trials", sharpes), search["luckiest_sharpe"]
+    mark = draw.upright(f"Best to expect from luck: {number(luck)}", luck, max(bars["y"]), draw.RED, "dash")
+    figure = draw.figure([bars, mark], draw.axis("Sharpe ratio"), draw.axis("Trials"), 360, bargap=0.05)
+    note = "The dashed line is where the best would fall on average if no trial had any skill."
+    return Chart("trials", "All trials", figure, note, wide)
+
+
+def _trial_table(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Table:
+    figures = dict.fromkeys([ranking, *islice(FIGURES.values(), 5)])
+    columns = [Column("rank", "Rank", whole), *(Column(key, key, setting) for key in keys), *figures]
+    note = ""
+    if len(trials) > MOST_EXPORTED:
+        note = f"These are the best of {len(trials):,} trials; trials.parquet has them all."
+    return Table("trials", "Best trials", columns, trials.head(MOST_EXPORTED).to_dicts(), note, shown=10)

@@ -1,0 +1,206 @@
+"""The report of a walk-forward validation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fxsim.engine.base.words import count_of
+from fxsim.reporting import performance, plotting as draw
+from fxsim.reporting.page import Chart, Column, Origin, Page, Row, Section, Table, section
+from fxsim.reporting.performance import Track
+from fxsim.reporting.sweep import search_facts, search_section
+from fxsim.reporting.text import chance, money, number, percent, setting, short_keys, signed, whole
+from fxsim.reporting.training import learning_charts
+from fxsim.reporting.verdicts import evidence, misses
+from fxsim.research.resumable import WORK
+from fxsim.research.validation import Validation
+from fxsim.strategies.learning.models.model import Model
+
+
+def validation_page(validation: Validation, origin: Origin) -> Page:
+    summary, tracks = validation.summary, tracks_of(validation)
+    deepest = (
+        f"Of daily marks. The bar judges the book's over every step: {percent(summary['max_drawdown'])}."
+    )
+    record = [
+        equity_chart(validation),
+        performance.drawdown_chart(tracks, deepest),
+        *performance.rolling_charts(tracks, summary["periods_per_year"]),
+        performance.monthly_chart(tracks[0]),
+    ]
+    sections = [
+        section("Against the baseline", [_conditions(summary), *record[:2], _side_by_side(summary)]),
+        section("How sure it is", [*evidence_charts(validation), _fold_table(summary), _seed_table(summary)]),
+        section("Over time", record[2:]),
+        *_fitting(validation),
+    ]
+    span = (
+        f"{summary['folds'][0]['test_start']} to {summary['folds'][-1]['test_end']}, in {summary['currency']}"
+    )
+    head = "Validation", span, summary["verdict"], _headline(summary), list(_remarks(summary))
+    return Page(*head, evidence(summary), sections, summary["assumptions"], origin)
+
+
+def tracks_of(validation: Validation) -> list[Track]:
+    days = pl.DataFrame(validation.tables["days"])
+    return [
+        Track.of_days(name.capitalize(), days, days[f"{name}_return"].to_numpy(), validation.summary)
+        for name in ("book", "baseline")
+    ]
+
+
+def equity_chart(validation: Validation) -> Chart:
+    note = "Both are net of the same costs. The verdict is on Sharpe ratios, so the higher line need not win."
+    chart = performance.equity_chart(tracks_of(validation), validation.summary["currency"], note)
+    return replace(chart, title="Equity against the baseline")
+
+
+def evidence_charts(validation: Validation) -> list[Chart]:
+    return [_bootstrap_chart(validation), _fold_chart(validation.summary)]
+
+
+def _headline(summary: Row) -> str:
+    if not summary["failed"]:
+        return f"The book's Sharpe ratio beats the baseline's by {number(summary['uplift'])}, and the bar is met."
+    return f"T{', and '.join(misses(summary))[1:]}."
+
+
+def _remarks(summary: Row) -> Iterator[str]:
+    if (arms := summary.get("study_arms") or 1) > 1:
+        yield (
+            f"This is one of a study's {arms} arms, judged as if alone. The study's own verdict allows for "
+            "having tried them all, and may reject an arm that passes here."
+        )
+    if summary["inconclusive"]:
+        yield f"Inconclusive: the interval still allows an uplift above {summary['bar']['min_uplift']:g}."
+    yield f"The baseline is {summary['baseline']['description']}."
+    windows = summary["windows"]
+    if summary["fitted"]:
+        kind = "expanding from" if windows["expanding"] else "rolling over"
+        yield f"The {summary['fitted']} was fitted every {windows['test']}, {kind} {windows['train']}."
+    else:
+        yield "Nothing was fitted, so this is out of sample only if the parameters were chosen without this data."
+
+
+def _conditions(summary: Row) -> Table:
+    bar, limit = summary["bar"], 100 * summary["bar"]["drawdown_limit"]
+    rows = [
+        {
+            "condition": name,
+            "found": found,
+            "needed": needed,
+            "result": "Missed" if key in summary["failed"] else "Met",
+        }
+        for key, name, found, needed in (
+            ("uplift", "Sharpe uplift", number(summary["uplift"], 3), f"above {bar['min_uplift']:g}"),
+            ("p_value", "p-value, one-sided", chance(summary["p_value"]), f"below {bar['max_p_value']:g}"),
+            ("max_drawdown", "Max drawdown", percent(summary["max_drawdown"]), f"below {limit:g}%"),
+        )
+    ]
+    columns = [Column(key, key.capitalize()) for key in rows[0]]
+    return Table("bar", "The bar", columns, rows, "A PASS needs all three.")
+
+
+def _side_by_side(summary: Row) -> Table:
+    columns = [
+        Column("name", ""),
+        Column("gross_sharpe", "Gross Sharpe", number),
+        Column("sharpe", "Net Sharpe", number),
+        Column("gross_return", "Gross return", percent),
+        Column("total_return", "Net return", percent),
+        Column("costs", f"Costs, {summary['currency']}", money),
+        Column("volatility", "Volatility", percent),
+        Column("max_drawdown", "Max drawdown", percent),
+        Column("turnover", "Turnover", number),
+        Column("switches", "Switches", whole),
+    ]
+    rows = [
+        summary[name] | {"name": name.capitalize(), "costs": sum(summary[name]["costs"].values())}
+        for name in ("book", "baseline")
+    ]
+    return Table("gross_to_net", "Gross to net", columns, rows)
+
+
+def _bootstrap_chart(validation: Validation) -> Chart:
+    summary, draws = validation.summary, pl.DataFrame(validation.tables["draws"])["uplift"].to_numpy()
+    bars, margin = draw.histogram("Resamples", draws), summary["bar"]["min_uplift"]
+    marks = [
+        draw.upright(f"Found: {signed(summary['uplift'])}", summary["uplift"], max(bars["y"]), draw.INK),
+        draw.upright(f"Needed: {signed(margin)}", margin, max(bars["y"]), draw.RED, "dash"),
+    ]
+    low, high = summary["interval"]
+    band = {"type": "rect", "x0": low, "x1": high, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+    band |= {"fillcolor": "rgba(31,102,179,0.07)", "line": {"width": 0}}
+    axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Resamples")
+    note = (
+        f"{len(draws):,} paired resamples of {summary['periods']:,} returns, in blocks averaging "
+        f"{summary['block_length']:.1f}. The 90% interval is shaded."
+    )
+    figure = draw.figure([bars, *marks], *axes, bargap=0.05, shapes=[band])
+    return Chart("bootstrap", "Bootstrap distribution", figure, note, wide=False)
+
+
+def _fold_chart(summary: Row) -> Chart:
+    folds = [fold for fold in summary["folds"] if fold["uplift"] is not None]
+    uplifts = np.array([fold["uplift"] for fold in folds])
+    starts, ends = (
+        np.array([fold[key] for fold in folds], "datetime64[ms]") for key in ("test_start", "test_end")
+    )
+    bars = {
+        "type": "bar",
+        "x": [fold["test_start"] for fold in folds],
+        "offset": 0,
+        "width": draw.numbers(0.92 * (ends - starts + np.timedelta64(1, "D")).astype(float)),
+        "y": draw.numbers(uplifts),
+        "customdata": [fold["test_end"] for fold in folds],
+        "marker": {"color": np.where(uplifts > 0, draw.BLUE, draw.RED).tolist()},
+        "hovertemplate": "%{x|%Y-%m-%d} to %{customdata}: %{y:+.2f}<extra></extra>",
+    }
+    figure = draw.figure([bars], draw.axis("Test window", type="date"), draw.axis("Sharpe uplift"))
+    note = f"The book was ahead in {(uplifts > 0).sum()} of {count_of(len(folds), 'window')}. Each alone is noisy."
+    return Chart("folds", "Uplift by fold", figure, note, wide=False)
+
+
+def _fold_table(summary: Row) -> Table:
+    keys = list(summary["folds"][0].get("chosen", ()))
+    dates = ["train_start", "train_end"] * bool(summary["fitted"]) + ["test_start", "test_end"]
+    columns = [
+        Column("fold", "Fold"),
+        *(Column(key, key.replace("_", " ").capitalize()) for key in dates),
+        *(Column(key, heading, setting) for key, heading in short_keys(keys).items()),
+        *([Column("train_sharpe", "In training", number)] if keys else []),
+        Column("sharpe", "Sharpe", number),
+        Column("baseline_sharpe", "Baseline", number),
+        Column("uplift", "Uplift", signed),
+        Column("total_return", "Return", percent),
+    ]
+    return Table("folds", "Folds", columns, [fold | fold.get("chosen", {}) for fold in summary["folds"]])
+
+
+def _seed_table(summary: Row) -> Table | None:
+    columns = [
+        Column("seed", "Seed"),
+        Column("sharpe", "Sharpe", number),
+        Column("uplift", "Uplift", signed),
+        Column("max_drawdown", "Max drawdown", percent),
+        Column("turnover", "Turnover", number),
+        Column("switches", "Switches", whole),
+    ]
+    note = "The verdict is on the seeds' average book, never on the best seed."
+    return Table("seeds", "Seeds", columns, summary["seeds"]["each"], note) if summary["seeds"] else None
+
+
+def _fitting(validation: Validation) -> Iterator[Section]:
+    if search := validation.summary["search"]:
+        trials = pl.DataFrame(validation.tables["trials"])
+        found = search_section("The search, in sample over the whole span", search, trials, "sharpe")
+        rows = [{"figure": name, "value": value} for name, value in search_facts(search)]
+        luck = Table("search", "Luck", [Column("figure", "Figure"), Column("value", "Value", str)], rows)
+        yield replace(found, blocks=[*found.blocks, luck])
+    if validation.folder:
+        paths = sorted((validation.folder / WORK / "models").glob("*.safetensors"))
+        yield section(
+            "Learning, in the training windows", learning_charts([Model.load(each).log for each in paths])
+        )

@@ -1,0 +1,36 @@
+"""A validation's verdict in words, for the page and the terminal alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fxsim.reporting.text import chance, number, percent, signed
+
+HIGHEST_COST = 1000  # basis points; the break-even estimate is linear, and means little above this
+
+
+def misses(summary: Mapping[str, Any]) -> list[str]:
+    """A clause for each condition that failed."""
+    bar = summary["bar"]
+    clauses = {
+        "uplift": f"the Sharpe uplift of {summary['uplift']:+.3f} is not above {bar['min_uplift']:g}",
+        "p_value": f"the p-value of {chance(summary['p_value'])} is not below {bar['max_p_value']:g}",
+        "max_drawdown": f"the drawdown of {percent(summary['max_drawdown'])} is not below "
+        f"{100 * bar['drawdown_limit']:g}%",
+    }
+    if summary["sharpe"] is None:
+        clauses["uplift"] = "the book only ever held cash"
+    return [clauses[name] for name in summary["failed"]]
+
+
+def evidence(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    cost = summary["break_even_bps"]
+    break_even = f"{cost:,.1f} bp" if cost and cost <= HIGHEST_COST else f"over {HIGHEST_COST:,} bp"
+    return [
+        ("Sharpe uplift", signed(summary["uplift"])),
+        ("90% interval", " to ".join(map(signed, summary["interval"]))),
+        ("p-value", chance(summary["p_value"])),
+        ("Smallest detectable uplift", number(summary["detectable"])),
+        ("Median window's uplift", signed(summary["median_uplift"])),
+        ("Uplift before costs", signed(summary["gross_uplift"])),
+        ("Break-even cost", break_even if summary["gross_uplift"] > 0 else "none"),
+    ]

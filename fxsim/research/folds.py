@@ -1,0 +1,71 @@
+"""Cutting a span into training and test windows, in whole days of the book."""
+
+import datetime
+from itertools import count
+from typing import NamedTuple
+
+from dateutil.relativedelta import relativedelta
+
+from fxsim.config.validate_table import ValidateSpec, months_and_days
+from fxsim.engine.base.errors import DataError
+from fxsim.feeds.calendar.book_day import BookDay
+
+EPOCH = datetime.date(1970, 1, 1)
+SHORTEST_LAST = 0.25  # of a test window; a shorter remainder joins the window before
+
+
+class TooLittleData(DataError):
+    """A study reports such an arm as untested, and goes on."""
+
+
+class Window(NamedTuple):
+    """Its first and last instants."""
+
+    start: int
+    end: int
+
+
+class Fold(NamedTuple):
+    train: Window | None
+    test: Window
+
+
+def date_of(book_day: BookDay, instant: int) -> datetime.date:
+    return EPOCH + datetime.timedelta(book_day.day_of(instant))
+
+
+def make_folds(spec: ValidateSpec, book_day: BookDay, span: Window, fits: bool) -> list[Fold]:
+    """Where nothing `fits`, the test windows cover the whole span."""
+    first, last = date_of(book_day, span.start), date_of(book_day, span.end)
+    train, gap, test = (_length(text) for text in (spec.train, spec.gap, spec.test))
+    lead = train + gap if fits else relativedelta()
+
+    def instant(after: relativedelta) -> int:
+        date = min(first + after, last + datetime.timedelta(1))
+        return min(max(book_day.first_instant((date - EPOCH).days), span.start), span.end + 1)
+
+    folds: list[Fold] = []
+    for k in count():
+        begins, ends = first + (lead + test * k), first + (lead + test * (k + 1))
+        if begins > last or (folds and (last - begins).days + 1 < SHORTEST_LAST * (ends - begins).days):
+            break
+        window = Window(instant(lead + test * k), instant(lead + test * (k + 1)) - 1)
+        taught = Window(span.start if spec.expanding else instant(test * k), instant(train + test * k) - 1)
+        if window.start <= window.end:  # a short window may fall on a weekend
+            folds.append(Fold(taught if fits else None, window))
+    if not folds or span.start > span.end:
+        raise TooLittleData(
+            f"The span after warm-up and `start` is {first} to {last}, which leaves nothing to test"
+            + (f" after training for {spec.train}. Shorten validate.train, or add data." if fits else ".")
+        )
+    if len(folds) < spec.min_folds:
+        raise TooLittleData(
+            f"min_folds asks for {spec.min_folds} test windows, and {first} to {last} has room for "
+            f"{len(folds)} of {spec.test}."
+        )
+    return [*folds[:-1], folds[-1]._replace(test=Window(folds[-1].test.start, span.end))]
+
+
+def _length(span: str) -> relativedelta:
+    months, days = months_and_days(span)
+    return relativedelta(months=months, days=days)

@@ -1,0 +1,176 @@
+"""From stitched books to the verdict and its evidence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, stdev
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fxsim.config.validate_table import BAR_KEYS, ValidateSpec
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.io.bus import TIME
+from fxsim.feeds.calendar.book_day import BookDay
+from fxsim.research.folds import Fold, TooLittleData, date_of
+from fxsim.research.stitching import Stitched
+from fxsim.verdict.comparison import Comparison, annual_sharpe, compare, compounded_drawdown
+from fxsim.verdict.inputs import FEWEST_PERIODS
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The days under test."""
+
+    time: I64
+    cash: F64
+    periods_per_year: float
+
+    @classmethod
+    def of(cls, runs: Sequence[Stitched]) -> Self:
+        longest = max(runs, key=lambda run: (not run.summary["ruined"], len(run.time)))
+        if len(longest.time) < FEWEST_PERIODS:
+            cause = " before the book and its baseline were ruined" if longest.summary["ruined"] else ""
+            raise TooLittleData(
+                f"A verdict needs at least {FEWEST_PERIODS} returns, and the test windows have "
+                f"{len(longest.time)}{cause}. Add data, or shorten the training window or the warm-up."
+            )
+        for run in runs:  # the last mark of a ruined book is at its ruin
+            marks = run.time[:-1] if run.summary["ruined"] else run.time
+            assert np.array_equal(marks, longest.time[: len(marks)]), "the books must have the same days"
+        return cls(longest.time, longest.cash_returns, longest.summary["periods_per_year"])
+
+    def fit(self, returns: F64, own_cash: F64) -> F64:
+        """A ruined book loses no more than everything, and then adds nothing to cash.
+
+        Interest compounds at each trade, so runs' cash returns differ in the ninth place. Set against another
+        run's, a book that holds only cash would get a huge Sharpe ratio from that.
+        """
+        restated = np.where(returns > -1.0, returns + (self.cash[: len(returns)] - own_cash), -1.0)
+        return np.concatenate([restated, self.cash[len(returns) :]])
+
+    def sharpe(self, returns: F64, days: slice = slice(None)) -> float | None:
+        return annual_sharpe(returns[days] - self.cash[days], self.periods_per_year)
+
+    def uplift(self, returns: F64, baseline: F64, days: slice = slice(None)) -> float:
+        return (self.sharpe(returns, days) or 0.0) - (self.sharpe(baseline, days) or 0.0)
+
+
+class Book:
+    """The average of some runs: each has an equal share of the capital every day."""
+
+    def __init__(self, runs: Sequence[Stitched], calendar: Calendar) -> None:
+        self.runs, self.calendar = runs, calendar
+        self.each = [calendar.fit(run.returns, run.cash_returns) for run in runs]
+        self.returns: F64 = np.mean(self.each, axis=0)
+        self.gross_returns: F64 = np.mean(
+            [calendar.fit(run.gross_returns, run.cash_returns) for run in runs], axis=0
+        )
+        self.equity = runs[0].summary["initial_cash"] * np.cumprod(1 + self.returns)
+
+    def max_drawdown(self) -> float:
+        if len(self.runs) == 1 or any(run.summary["ruined"] for run in self.runs):
+            return float(max(run.summary["max_drawdown"] for run in self.runs))
+        steps = np.mean([run.step_returns for run in self.runs if run.step_returns is not None], axis=0)
+        return max(compounded_drawdown(steps), compounded_drawdown(self.returns))
+
+    def figures(self) -> dict[str, Any]:
+        calendar, summaries = self.calendar, [run.summary for run in self.runs]
+        excess = self.returns - calendar.cash
+        return {
+            "sharpe": calendar.sharpe(self.returns),
+            "gross_sharpe": calendar.sharpe(self.gross_returns),
+            "total_return": float(np.prod(1 + self.returns) - 1),
+            "gross_return": float(np.prod(1 + self.gross_returns) - 1),
+            "volatility": float(excess.std(ddof=1) * calendar.periods_per_year**0.5),
+            "max_drawdown": self.max_drawdown(),
+            **{key: fmean(each[key] or 0 for each in summaries) for key in ("turnover", "switches", "fills")},
+            "costs": {
+                name: fmean(each["costs"][name] for each in summaries) for name in summaries[0]["costs"]
+            },
+            "ruined": any(each["ruined"] for each in summaries),
+        }
+
+
+def judge(book: Book, baseline: Book, spec: ValidateSpec) -> Comparison:
+    calendar = book.calendar
+    return compare(
+        book.returns - calendar.cash,
+        baseline.returns - calendar.cash,
+        calendar.periods_per_year,
+        spec.resamples,
+        spec.seed,
+        max_drawdown=book.max_drawdown(),
+        **{key: getattr(spec, key) for key in BAR_KEYS},
+    )
+
+
+def break_even_bps(book: Mapping[str, Any], baseline: Mapping[str, Any]) -> float | None:
+    """The cost on traded notional, paid by both, that would cancel the gross uplift.
+
+    None if there is no gross uplift, or if costs would take more from the baseline's Sharpe ratio.
+    """
+    uplift = (book["gross_sharpe"] or 0.0) - (baseline["gross_sharpe"] or 0.0)
+    ours, theirs = (
+        each["turnover"] / each["volatility"] if each["sharpe"] else 0 for each in (book, baseline)
+    )
+    return float(1e4 * uplift / (ours - theirs)) if uplift > 0 and ours > theirs else None
+
+
+def fold_rows(folds: Sequence[Fold], book_day: BookDay, book: Book, baseline: Book) -> list[dict[str, Any]]:
+    calendar, rows = book.calendar, []
+    edges = [
+        0,
+        *calendar.time.searchsorted([fold.test.end for fold in folds[:-1]], "right"),
+        len(calendar.time),
+    ]
+    for number, fold in enumerate(folds):
+        days = slice(edges[number], edges[number + 1])
+        periods = len(calendar.time[days])
+        rows.append(
+            {
+                "fold": number + 1,
+                "train_start": fold.train and date_of(book_day, fold.train.start),
+                "train_end": fold.train and date_of(book_day, fold.train.end),
+                "test_start": date_of(book_day, fold.test.start),
+                "test_end": date_of(book_day, fold.test.end),
+                "periods": periods,
+                "sharpe": calendar.sharpe(book.returns, days),
+                "baseline_sharpe": calendar.sharpe(baseline.returns, days),
+                "uplift": calendar.uplift(book.returns, baseline.returns, days) if periods > 1 else None,
+                "total_return": float(np.prod(1 + book.returns[days]) - 1),
+                "baseline_return": float(np.prod(1 + baseline.returns[days]) - 1),
+            }
+        )
+    return rows
+
+
+def median_uplift(rows: Sequence[Mapping[str, Any]]) -> float | None:
+    uplifts: list[float] = [row["uplift"] for row in rows if row["uplift"] is not None]
+    return median(uplifts) if uplifts else None
+
+
+def seed_figures(seeds: Sequence[int], book: Book, baseline: Book) -> dict[str, Any]:
+    each = [
+        {
+            "seed": seed,
+            "sharpe": book.calendar.sharpe(returns),
+            "uplift": book.calendar.uplift(returns, baseline.returns),
+            **{key: run.summary[key] for key in ("max_drawdown", "turnover", "switches")},
+        }
+        for seed, run, returns in zip(seeds, book.runs, book.each, strict=True)
+    ]
+    uplifts = [row["uplift"] for row in each]
+    spread = stdev(uplifts) if len(uplifts) > 1 else None
+    return {"lowest": min(uplifts), "highest": max(uplifts), "deviation": spread, "each": each}
+
+
+def day_table(book: Book, baseline: Book, seeds: Sequence[int]) -> pa.Table:
+    columns = {"time": pa.array(book.calendar.time, TIME), "cash_return": book.calendar.cash}
+    for name, each in (("book", book), ("baseline", baseline)):
+        columns |= {
+            f"{name}_equity": each.equity,
+            f"{name}_return": each.returns,
+            f"{name}_gross_return": each.gross_returns,
+        }
+    return pa.table(columns | {f"seed_{seed}_return": book.each[k] for k, seed in enumerate(seeds)})

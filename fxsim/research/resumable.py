@@ -1,0 +1,181 @@
+"""Result folders that fill up as the work goes, and that the same command resumes."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+
+from fxsim.engine.base.errors import ConfigError
+from fxsim.feeds.readers.files import file_hash
+from fxsim.parallel.files import digest
+from fxsim.results import folder as folders
+from fxsim.results.result import Plotted
+
+WORK = "work"  # the subfolder of journals and models
+_SUCCESSOR = ".replacing-"
+_DIFFERENCES = {
+    "config_hash": "the config has changed",
+    "grid_hash": "the grid has changed",
+    "study_hash": "the study has changed",
+    "fxsim": "fxsim's version has changed",
+}
+
+
+class Journal:
+    """Finished trials, a line each. A line that a kill cut short is dropped."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read(self) -> Iterator[Any]:
+        with self.path.open("a+b") as file:
+            file.seek(0)
+            whole = 0
+            for line in file:
+                try:
+                    entry = json.loads(line if line.endswith(b"\n") else b"")
+                except ValueError:
+                    break
+                whole += len(line)
+                yield entry
+            file.truncate(whole)
+
+    def append(self, entries: Iterable[Any]) -> None:
+        with self.path.open("ab") as file:
+            file.write("".join(json.dumps(entry) + "\n" for entry in entries).encode())
+
+
+class Record:
+    """`identity` is all that the results depend on. A folder of another identity is refused.
+
+    Work that is to replace earlier results goes on in a hidden subfolder until it is finished.
+    """
+
+    def __init__(self, folder: str | Path, kind: str, identity: Mapping[str, Any], overwrite: bool) -> None:
+        self.folder, self._kind, self._identity = Path(folder).expanduser(), kind, dict(identity)
+        self._place, self.complete = self.folder, False
+        if not (self.folder / folders.MANIFEST).is_file():
+            self._begin()
+            return
+        # Its name ties it to this work, and to the results that the user gave up for it.
+        name = digest([file_hash(self.folder / folders.MANIFEST), kind, self._identity])[:12]
+        successor = self.folder / f"{_SUCCESSOR}{name}"
+        if overwrite:
+            folders.check_replaceable(self.folder, True, [WORK])  # now, and not only after the work
+            shutil.rmtree(successor, ignore_errors=True)
+            self._place = successor
+            self._begin()
+        elif (successor / folders.MANIFEST).is_file() and not self._difference(successor):
+            self._place = successor
+        elif reason := self._difference(self.folder):
+            raise ConfigError(
+                f"The {self._kind} cannot resume in {self.folder}: {reason}. "
+                "Give another folder, or pass --overwrite (overwrite=True)."
+            )
+        else:
+            self.complete = bool(folders.read_manifest(self.folder).get("complete"))
+        self.work.mkdir(exist_ok=True)
+
+    @property
+    def work(self) -> Path:
+        return self._place / WORK
+
+    def _begin(self) -> None:
+        with folders.staged(self._place, False) as stage:
+            (stage / WORK).mkdir()
+            self._write_manifest(stage, False)
+
+    def _difference(self, place: Path) -> str | None:
+        """Only the first is given, since a changed config also changes what it reads."""
+        from importlib.metadata import version
+
+        manifest = folders.read_manifest(place)
+        if manifest.get("kind") != self._kind:
+            return f"it holds a {manifest.get('kind')}"
+        for key, now in {"fxsim": version("fxsim-engine"), **self._identity}.items():
+            if key in _DIFFERENCES and manifest.get(key) != now:
+                return _DIFFERENCES[key]
+            if key.endswith("_hashes") and (then := manifest.get(key, {})) != now:
+                names = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
+                what = "the data" if key == "data_hashes" else "a plugin"
+                return f"{what} has changed ({', '.join(names[:5])})"
+        return None
+
+    def journal(self, name: str) -> Journal:
+        return Journal(self.work / f"{name}.jsonl")
+
+    def finish(self, findings: "Findings", config: Any) -> None:
+        """Files that others have put in the folder stay out of the manifest, so no overwrite removes them."""
+        import pyarrow.parquet as pq
+
+        stage = self.work / "finished"
+        shutil.rmtree(stage, ignore_errors=True)
+        (stage / WORK).mkdir(parents=True)
+        folders.write_json(stage / "summary.json", findings.summary)
+        folders.write_json(stage / "config.json", config)
+        for name, table in findings.tables.items():
+            pq.write_table(table, stage / f"{name}.parquet")
+        self._write_manifest(stage, True)
+        (stage / WORK).rmdir()
+        for path in sorted(stage.iterdir(), key=lambda path: path.name == folders.MANIFEST):
+            path.replace(self._place / path.name)
+        stage.rmdir()
+        if self._place != self.folder:
+            self._replace_earlier()
+        findings.folder = self.folder
+
+    def _replace_earlier(self) -> None:
+        """By a copy, so that the finished work is still there if the replacement is refused or cut short."""
+        with folders.staged(self.folder, True) as stage:
+            shutil.copytree(self._place, stage, dirs_exist_ok=True)
+        for successor in self.folder.glob(f"{_SUCCESSOR}*"):  # abandoned ones too
+            shutil.rmtree(successor)
+        self._place = self.folder
+
+    def _write_manifest(self, stage: Path, complete: bool) -> None:
+        from fxsim.backtesting.backtest import command_line
+
+        folders.write_manifest(stage, self._kind, complete=complete, command=command_line(), **self._identity)
+
+
+class Findings(Plotted):
+    """`summary` is a dict. Its keys are attributes too, unless a table (a polars frame) has the name."""
+
+    shown: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, summary: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> None:
+        self.summary: dict[str, Any] = json.loads(folders.to_json(summary))  # as it is once read back
+        self.tables = dict(tables)
+        self.folder: Path | None = None
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        import pyarrow.parquet as pq
+
+        folder = Path(folder).expanduser()
+        manifest = folders.read_manifest(folder)
+        if manifest.get("kind") != cls.__name__.lower() or not manifest.get("complete"):
+            raise ConfigError(f"{folder} holds no finished {cls.__name__.lower()}.")
+        paths = [folder / Path(name).name for name in manifest["files"] if name.endswith(".parquet")]
+        tables = {path.stem: pq.ParquetFile(path).read() for path in paths}
+        findings = cls(folders.read_json(folder / "summary.json"), tables)
+        findings.folder = folder
+        return findings
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("tables", ()):
+            import polars as pl
+
+            return pl.DataFrame(self.tables[name])
+        if name in vars(self).get("summary", ()):
+            return self.summary[name]
+        raise AttributeError(f"A {type(self).__name__.lower()} has no '{name}'.")
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self.tables, *self.summary})
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{key}={self.summary[key]!r}' for key in self.shown)})"

@@ -1,0 +1,78 @@
+"""A search's table of trials, and how much of its best result luck would explain."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.errors import DataError
+from fxsim.research.grid import Grid
+from fxsim.research.trials import FIGURES, Outcomes
+from fxsim.results.folder import finite, to_json
+from fxsim.verdict.overfitting import overfitting_probability
+from fxsim.verdict.selection import Moments, deflated_sharpe, luckiest_sharpe
+
+LOWER_IS_BETTER = ("volatility", "max_drawdown", "turnover", "fills", "switches", "costs")
+RANKINGS = tuple(name for name in FIGURES if name not in ("periods", "ruined"))
+_WHOLE = {"fills": np.int64, "switches": np.int64, "periods": np.int64, "ruined": np.bool_}
+
+
+def ranked(outcomes: Outcomes, by: str) -> I64:
+    """The trials' numbers, best first. Ruined ones follow the others, then those without the figure."""
+    if len(outcomes.errors) == len(outcomes.done):
+        raise DataError(f"All {len(outcomes.done):,} trials failed. The first: {outcomes.errors[0]}")
+    figure = outcomes.figure(by) * (1 if by in LOWER_IS_BETTER else -1)
+    failed = np.isnan(outcomes.figure("ruined"))
+    return np.lexsort((figure, outcomes.figure("ruined") == 1, np.isnan(figure), failed))
+
+
+def trial_table(grid: Grid, outcomes: Outcomes, order: I64) -> pa.Table:
+    columns: dict[str, Any] = {"rank": np.arange(1, len(order) + 1), "trial": order}
+    for key, places in grid.places().items():
+        columns[key] = value_column(grid.axes[key]).take(places[order])
+    for name in FIGURES:
+        values = outcomes.figure(name)[order]
+        columns[name] = pa.array(np.nan_to_num(values).astype(_WHOLE.get(name, float)), mask=np.isnan(values))
+    columns["error"] = pa.array([outcomes.errors.get(trial) for trial in order.tolist()], pa.string())
+    return pa.table(columns)
+
+
+def value_column(values: Sequence[Any]) -> pa.Array:
+    """Numbers, flags or text as they are, and any mixture as JSON."""
+    kinds = set(map(type, values))
+    if kinds <= {int, float} or kinds == {bool}:
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(values)
+    plain = str | Path | date
+    return pa.array(
+        [str(each) if isinstance(each, plain) else " ".join(to_json(finite(each)).split()) for each in values]
+    )
+
+
+def search_figures(outcomes: Outcomes, best_excess: F64, periods_per_year: float) -> Mapping[str, Any]:
+    """Every trial counts as a try, failed ones too."""
+    trials, sharpes = len(outcomes.done), outcomes.figure("sharpe")
+    sharpes = sharpes[~np.isnan(sharpes)]
+    variance = float(sharpes.var(ddof=1)) / periods_per_year if len(sharpes) > 1 else 0.0
+    moments = Moments.of(best_excess)
+    return {
+        "trials": trials,
+        "failed": len(outcomes.errors),
+        "luckiest_sharpe": luckiest_sharpe(trials, variance) * periods_per_year**0.5,
+        "deflated_sharpe": deflated_sharpe(moments, trials, variance) if moments else None,
+        "overfitting_probability": _overfitting(outcomes),
+    }
+
+
+def _overfitting(outcomes: Outcomes) -> float | None:
+    """None unless some trials that differ ran to the end, and over the same days."""
+    whole = ~np.isnan(outcomes.blocks[:, 0, 0])
+    blocks = outcomes.blocks if whole.all() else outcomes.blocks[whole]
+    if len(blocks) < 2 or np.ptp(outcomes.figure("periods")[whole]) or not np.ptp(blocks, axis=0).any():
+        return None
+    return overfitting_probability(blocks)

@@ -1,0 +1,169 @@
+"""Running test windows one after another as one book."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fxsim.config.config import Config, as_tables
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.durations import LONG_AGO, NEVER
+from fxsim.engine.base.errors import PluginError
+from fxsim.engine.io import events
+from fxsim.engine.plugins.binding import Snapshot
+from fxsim.engine.running.handover import hand_over, record_levels
+from fxsim.engine.running.simulation import Simulation
+from fxsim.parallel.event_columns import Tape
+from fxsim.parallel.run_cache import Bench, Changes, History, Setup, frozen
+from fxsim.parallel.workers import run_through
+
+WORK_WORTH_SNAPSHOTS = 200_000  # steps times positions; less is quicker run again
+
+
+class Leg(NamedTuple):
+    """The changes to the config that decide from one close on."""
+
+    close: int
+    changes: Changes
+
+
+@dataclass(frozen=True)
+class Stitched:
+    """A book over the test span. Its days stop early if it is ruined."""
+
+    summary: dict[str, Any]
+    time: I64
+    returns: F64
+    gross_returns: F64  # with the day's costs given back
+    cash_returns: F64
+    step_returns: F64 | None
+
+
+def last_closes(setup: Setup, instants: Sequence[int]) -> list[int]:
+    """For each instant, the latest close on the book's calendar at or before it."""
+    found, calendar = np.full(len(instants), LONG_AGO), setup.blueprint.calendar
+    for batch in setup.history():
+        times = batch.closes["time"]
+        if len(calendar) < len(setup.blueprint.instruments):
+            times = times[np.isin(batch.closes["instrument"], calendar)]
+        places = times.searchsorted(instants, "right")
+        found[places > 0] = times[places[places > 0] - 1]
+    return [int(each) for each in found]
+
+
+def stitch(bench: Bench, legs: Sequence[Leg], with_steps: bool = False) -> Stitched:
+    """Trade from the first leg's close, and hand the book over wherever the next leg differs."""
+    legs = list({leg.close: leg for leg in legs}.values())  # a window without bars gives way to the next
+    tape, config = _new_tape(with_steps), bench.configured(legs[0].changes)
+    setup = bench.setup(legs[0].changes).but(start=legs[0].close)
+    simulation, heirs = tape.listen(setup.simulation()), _Heirs(legs)
+    for leg in legs[1:]:
+        following = bench.configured(leg.changes)
+        sleeves, policies = (_differing(config, following, kind) for kind in ("sleeves", "policies"))
+        if not sleeves and not policies:
+            continue
+        pause_at(simulation, setup.history, leg.close)
+        if simulation.ruined:
+            break
+        config, setup = following, bench.setup(leg.changes).but(start=leg.close)
+        state = simulation.state
+        heir = heirs.warmed(setup, leg, state.clock.steps * sum(len(each.target) for each in state.sleeves))
+        if policies and set(levels := record_levels(simulation, heir)) != {1.0}:
+            heir = _idle(setup, levels)
+            pause_at(heir, setup.history, leg.close)
+        simulation.bus.flush()
+        hand_over(simulation, heir, sleeves, policies)
+        simulation = tape.listen(heir)
+    return _finish(simulation, setup, tape)
+
+
+def run_whole(setup: Setup) -> Stitched:
+    tape = _new_tape(False)
+    return _finish(tape.listen(setup.simulation()), setup, tape)
+
+
+def pause_at(simulation: Simulation, history: History, close: int) -> None:
+    """Run up to the bars that close at that instant, and stop before anybody decides on them."""
+    control = simulation.state.control
+    for batch in history():
+        times = batch.closes["time"]
+        simulation.feed(batch)
+        if not len(times) or times[-1] < close:
+            simulation.step(NEVER, deliver=False)
+            continue
+        earlier = times[simulation.rows.row : times.searchsorted(close)]
+        simulation.step(int(np.count_nonzero(np.diff(earlier))) + bool(len(earlier)), deliver=False)
+        control.pause_each_bar = True
+        simulation.step(1, deliver=False)
+        control.pause_each_bar = False
+        return
+
+
+class _Heirs:
+    """Simulations that are warmed on the history without trading.
+
+    A choice that comes back goes on from where it was left, if a snapshot holds all of its state.
+    """
+
+    def __init__(self, legs: Sequence[Leg]) -> None:
+        self._last_use = {frozen(leg.changes): leg.close for leg in legs}
+        self._kept: dict[object, tuple[Snapshot, Snapshot]] = {}  # when new, and when last warm
+
+    def warmed(self, setup: Setup, leg: Leg, work: int) -> Simulation:
+        simulation, key = _idle(setup), frozen(leg.changes)
+        returns = self._last_use[key] > leg.close
+        if not simulation.needs_python and work >= WORK_WORTH_SNAPSHOTS and (returns or key in self._kept):
+            try:
+                return self._resumed(simulation, setup.history, leg, returns)
+            except PluginError:  # a parameter may be a frame, say, which no snapshot holds
+                simulation = _idle(setup)
+        pause_at(simulation, setup.history, leg.close)
+        return simulation
+
+    def _resumed(self, simulation: Simulation, history: History, leg: Leg, returns: bool) -> Simulation:
+        key = frozen(leg.changes)
+        new, kept = simulation.snapshot(), self._kept.pop(key, None)
+        # A plugin that takes note of when trading starts is another in each window.
+        if kept and all(array.tobytes() == kept[0][name].tobytes() for name, array in new.items()):
+            simulation.restore(kept[1])
+        pause_at(simulation, history, leg.close)
+        if returns and not simulation.ruined:
+            self._kept[key] = new, simulation.snapshot()
+        return simulation
+
+
+def _idle(setup: Setup, levels: Iterable[float] = ()) -> Simulation:
+    simulation = setup.simulation()
+    simulation.state.clock.start = NEVER
+    for sleeve, level in zip(simulation.state.sleeves, levels, strict=False):
+        sleeve.level = level
+    return simulation
+
+
+def _differing(config: Config, other: Config, kind: str) -> list[int]:
+    pairs = zip(*(map(frozen, as_tables(getattr(each, kind))) for each in (config, other)), strict=True)
+    return [k for k, (before, after) in enumerate(pairs) if before != after]
+
+
+def _new_tape(with_steps: bool) -> Tape:
+    return Tape(events.Day, events.SleeveDay, events.Flow, *([events.Equity] if with_steps else []))
+
+
+def _finish(simulation: Simulation, setup: Setup, tape: Tape) -> Stitched:
+    run_through(simulation, setup.history)
+    simulation.finish()
+    cash, time = setup.blueprint.cash, tape.column(events.Day, "time")
+    equity, returns = (tape.column(events.Day, name) for name in ("equity", "book_return"))
+    pnl = tape.column(events.SleeveDay, "pnl").reshape(len(time), len(setup.blueprint.sleeves)).sum(axis=1)
+    flows = np.append(0.0, tape.column(events.Flow, "amount").cumsum())
+    before_costs = pnl + flows[tape.column(events.Flow, "time").searchsorted(time, "right")]
+    steps = np.append(cash, tape.column(events.Equity, "equity")) if events.Equity in tape else None
+    return Stitched(
+        summary=setup.summary(simulation),
+        time=time,
+        returns=returns,
+        gross_returns=np.diff(before_costs, prepend=0.0) / np.append(cash, equity)[:-1],
+        cash_returns=tape.column(events.Day, "cash_return"),
+        step_returns=None if steps is None else steps[1:] / steps[:-1] - 1.0,
+    )

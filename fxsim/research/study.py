@@ -1,0 +1,295 @@
+"""Studies: several arms fixed in advance, judged under one bar."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pyarrow as pa
+from pydantic import BeforeValidator, Field, ValidationError
+
+from fxsim.backtesting.backtest import Given, as_config
+from fxsim.backtesting.driving import Progress
+from fxsim.config.config import Config, as_tables, read_toml
+from fxsim.config.keys import explain
+from fxsim.config.validate_table import BAR_KEYS
+from fxsim.data_samples import SAMPLES
+from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
+from fxsim.engine.base.settings import Settings
+from fxsim.parallel.files import digest
+from fxsim.parallel.run_cache import Shelf, parameters_among
+from fxsim.research.folds import TooLittleData
+from fxsim.research.grid import dotted
+from fxsim.research.resumable import Findings, Record
+from fxsim.research.validation import Validation, WalkForward
+from fxsim.results.folder import finite
+from fxsim.verdict.selection import holm
+
+Tables = list[dict[str, Any]]
+
+UNTESTED = "UNTESTED"
+_REPLACED = ("data", "series", "sleeves", "policies", "costs")
+_REPORTED = ("uplift", "interval", "p_value", "detectable", "inconclusive", "gross_uplift", "median_uplift")
+
+
+class Arm(Settings):
+    """The lists replace the config's own, and then `set` changes single keys."""
+
+    name: Annotated[str, Field(min_length=1, max_length=60)]
+    description: str = ""
+    config: Any = None
+    data: Tables | None = None
+    series: Tables | None = None
+    sleeves: Tables | None = None
+    policies: Tables | None = None
+    costs: Tables | None = None
+    baseline: Any = None
+    grid: dict[str, Any] | None = None
+    min_folds: int | None = None
+    set: dict[str, Any] = Field(default_factory=dict)
+
+
+class StopRule(Settings):
+    arms: Annotated[list[str], Field(min_length=1)]
+    conclusion: str
+
+
+class StudySpec(Settings):
+    config: Any = None
+    shared: Annotated[dict[str, Any], Field(alias="validate")] = Field(default_factory=dict)
+    set: dict[str, Any] = Field(default_factory=dict)
+    arms: Annotated[list[Arm], Field(min_length=1)]
+    stop: Annotated[
+        list[StopRule], BeforeValidator(lambda rule: [rule] if isinstance(rule, Mapping) else rule)
+    ] = Field(default_factory=list)
+
+
+class Study(Findings):
+    """`arms` is a frame with a row an arm, and `validations` has each tested arm's full result."""
+
+    shown = ("verdicts", "conclusions")
+    validations: dict[str, Validation]
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        found = super().load(folder)
+        folder = Path(folder).expanduser()
+        places = {arm["name"]: folder / arm["folder"] for arm in found.summary["arms"] if arm["folder"]}
+        found.validations = {name: Validation.load(place) for name, place in places.items() if place.is_dir()}
+        return found
+
+
+def studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((SAMPLES / "studies").glob("*.toml"))}
+
+
+def study_path(name: str) -> Path:
+    if name not in studies():
+        raise ConfigError(f"There is no example study '{name}'. {suggestion(name, studies())}")
+    return studies()[name]
+
+
+def study(
+    source: str | Path | Mapping[str, Any],
+    changes: Mapping[str, Any] | None = None,
+    *,
+    config: Given | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Run a study file, or its tables as a dict. `config` replaces its base, and `changes` apply to each arm.
+
+    With `out`, a second call resumes.
+    """
+    spec, folder = _read(source)
+    base = _locate(spec.config, folder) if config is None else config
+    walks = _prepare(spec, base, folder, changes or {})
+    bar = _one_bar(walks)
+    record = None if out is None else Record(out, "study", _identity(spec, walks), overwrite)
+    validations, reasons = {}, {}
+    for number, name in enumerate(list(walks), 1):
+        walk = walks.pop(name)  # so that its data is let go
+        place = record.work / _folder_name(number, name) if record else None
+        report = progress and partial(_report, progress, number - 1, len(spec.arms))
+        with _of_arm(name):
+            try:
+                validations[name] = walk.run(place, False, workers, cluster, report)
+            except TooLittleData as error:
+                reasons[name] = str(error)
+    if not validations:
+        raise TooLittleData(
+            f"No arm could be tested. Arm '{spec.arms[0].name}': {reasons[spec.arms[0].name]}"
+        )
+    found = _findings(spec, bar, validations, reasons, record is not None)
+    if record:
+        record.finish(found, finite(spec.model_dump(by_alias=True, exclude_unset=True)))
+        for arm in (arm for arm in found.summary["arms"] if arm["folder"]):  # the work may have moved
+            validations[arm["name"]].folder = record.folder / arm["folder"]
+    return found
+
+
+def _report(progress: Progress, finished: int, arms: int, done: int, total: int | None) -> None:
+    progress(100 * finished + 100 * done // (total or 1), 100 * arms)
+
+
+def _read(source: str | Path | Mapping[str, Any]) -> tuple[StudySpec, Path]:
+    path = None if isinstance(source, Mapping) else Path(source).expanduser().resolve()
+    tables, where = (read_toml(path), f"{path.name}: ") if path else (source, "")
+    if "arms" not in tables:  # type: ignore[operator]
+        raise ConfigError(f"{where}a study needs [[arms]]. To judge one config, use `fxsim validate`.")
+    try:
+        spec = StudySpec.model_validate(tables)
+    except ValidationError as error:
+        raise ConfigError(where + explain(StudySpec, error).replace("'shared'", "'validate'")) from None
+    names = [arm.name for arm in spec.arms]
+    for name in (name for name in names if names.count(name) > 1):
+        raise ConfigError(f"{where}two arms are named '{name}'.")
+    for name in (name for rule in spec.stop for name in rule.arms if name not in names):
+        raise ConfigError(f"{where}the stop rule names '{name}', which is no arm. {suggestion(name, names)}")
+    return spec, path.parent if path else Path.cwd()
+
+
+def _locate(config: Any, folder: Path) -> Any:
+    return folder / Path(config).expanduser() if isinstance(config, str | Path) else config
+
+
+@contextmanager
+def _of_arm(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FxsimError as error:
+        raise type(error)(f"Arm '{name}': {error}") from error
+
+
+def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any]) -> dict[str, WalkForward]:
+    """Every arm is checked before the first one runs."""
+    walks, shelf = {}, Shelf()
+    for arm in spec.arms:
+        config = base if arm.config is None else _locate(arm.config, folder)
+        if not isinstance(config, str | Path | Config | Mapping):
+            raise ConfigError(
+                f"Arm '{arm.name}' has no config. Put config = \"book.toml\" at the top of the study."
+            )
+        with _of_arm(arm.name):
+            walks[arm.name] = WalkForward(
+                _changed(as_config(config), spec, arm, changes), shelf, len(spec.arms)
+            )
+    return walks
+
+
+def _changed(config: Config, spec: StudySpec, arm: Arm, changes: Mapping[str, Any]) -> Config:
+    own = {f"validate.{key}": getattr(arm, key) for key in ("baseline", "grid", "min_folds")}
+    layers = (
+        {**_keys_of(spec.set), **{f"validate.{key}": value for key, value in spec.shared.items()}},
+        {
+            key: value
+            for key, value in {**{key: getattr(arm, key) for key in _REPLACED}, **own}.items()
+            if value is not None
+        },
+        _keys_of(arm.set),
+        changes,
+    )
+    for layer in layers:
+        config = config.with_values(as_tables(layer))
+    return config
+
+
+def _keys_of(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Without quotes, TOML does not tell a new table for a parameter from a change to one of its items."""
+    flat = dotted(changes, whole=True)
+    for key, (kind, entry, name) in parameters_among(flat.keys() - changes.keys()).items():
+        if "." in (inner := name.removeprefix("options.")):
+            whole = f"{kind}.{entry}.{inner.partition('.')[0]}"
+            raise ConfigError(
+                f'In `set`, quote the key: "{whole}" replaces that table, and "{key}" changes one item.'
+            )
+    return flat
+
+
+def _one_bar(walks: Mapping[str, WalkForward]) -> dict[str, float]:
+    bars = {name: walk.spec.model_dump(include=set(BAR_KEYS)) for name, walk in walks.items()}
+    first, bar = next(iter(bars.items()))
+    for name in (name for name, each in bars.items() if each != bar):
+        raise ConfigError(
+            f"Arms '{first}' and '{name}' have different bars. "
+            f"Set {', '.join(BAR_KEYS)} once, in the study's [validate]."
+        )
+    if any((1 + walk.spec.resamples) * bar["max_p_value"] <= len(walks) for walk in walks.values()):
+        raise ConfigError(f"With {len(walks)} arms and so few resamples, none could pass. Raise `resamples`.")
+    return bar
+
+
+def _identity(spec: StudySpec, walks: Mapping[str, WalkForward]) -> dict[str, Any]:
+    arms = [[name, walk.identity["config_hash"], walk.identity["grid_hash"]] for name, walk in walks.items()]
+    hashes = {
+        kind: {name: each for walk in walks.values() for name, each in walk.identity[kind].items()}
+        for kind in ("data_hashes", "plugin_hashes")
+    }
+    return {"study_hash": digest([arms, [rule.model_dump() for rule in spec.stop]]), **hashes}
+
+
+def _folder_name(number: int, name: str) -> str:
+    return f"{number:02}-{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')}".rstrip("-")
+
+
+def _findings(
+    spec: StudySpec,
+    bar: Mapping[str, float],
+    validations: dict[str, Validation],
+    reasons: Mapping[str, str],
+    saved: bool,
+) -> Study:
+    """An untested arm still counts as a try, and is not a rejection."""
+    names = [arm.name for arm in spec.arms]
+    adjusted = holm([validations[name].p_value if name in validations else 1.0 for name in names])
+    rows: list[dict[str, Any]] = []
+    for number, (arm, p_value) in enumerate(zip(spec.arms, adjusted, strict=True), 1):
+        row = {"name": arm.name, "description": arm.description, "verdict": UNTESTED}
+        if arm.name in validations:
+            row |= _arm_figures(validations[arm.name].summary, p_value, bar)
+        place = f"work/{_folder_name(number, arm.name)}" if saved and arm.name in validations else None
+        rows.append({**row, "reason": reasons.get(arm.name), "folder": place})
+    keys = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
+    rows = [{key: row.get(key) for key in keys} for row in rows]
+    verdicts = {row["name"]: row["verdict"] for row in rows}
+    rules = [
+        rule.model_dump() | {"applies": all(verdicts[name] == "REJECT" for name in rule.arms)}
+        for rule in spec.stop
+    ]
+    summary = {
+        "verdicts": verdicts,
+        "conclusions": [rule["conclusion"] for rule in rules if rule["applies"]],
+        "bar": bar,
+        "stop": rules,
+        "arms": rows,
+    }
+    found = Study(summary, {"arms": pa.Table.from_pylist(rows)})
+    found.validations = validations
+    return found
+
+
+def _arm_figures(summary: Mapping[str, Any], holm_p_value: float, bar: Mapping[str, float]) -> dict[str, Any]:
+    failed = list(summary["failed"])
+    only_holm = not failed and holm_p_value >= bar["max_p_value"]
+    failed += ["holm_p_value"] if only_holm else []
+    book, seeds = summary["book"], summary["seeds"]
+    return {
+        "verdict": "REJECT" if failed else "PASS",
+        "failed": failed,
+        **{key: summary[key] for key in (*_REPORTED, "sharpe", "baseline_sharpe", "max_drawdown", "periods")},
+        "inconclusive": summary["inconclusive"] or only_holm,
+        "holm_p_value": holm_p_value,
+        "turnover": book["turnover"],
+        "switches": book["switches"],
+        "seed_uplifts": seeds and [seeds["lowest"], seeds["highest"]],
+        "folds": len(summary["folds"]),
+        "start": summary["folds"][0]["test_start"],
+        "end": summary["folds"][-1]["test_end"],
+        "baseline": summary["baseline"]["description"],
+        "assumptions": summary["assumptions"],
+    }

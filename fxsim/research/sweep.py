@@ -1,0 +1,101 @@
+"""Sweeps: one backtest for each combination in a grid."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fxsim.backtesting.backtest import Given, as_config
+from fxsim.backtesting.driving import Progress
+from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.io.bus import TIME
+from fxsim.parallel.files import content_hashes, digest
+from fxsim.parallel.run_cache import Bench
+from fxsim.parallel.workers import Workers
+from fxsim.research.grid import Grid
+from fxsim.research.resumable import Findings, Record
+from fxsim.research.search import RANKINGS, ranked, search_figures, trial_table
+from fxsim.research.stitching import run_whole
+from fxsim.research.trials import (
+    Outcomes,
+    first_that_builds,
+    run_trials,
+    score,
+    scores_width,
+    suits_threads,
+)
+from fxsim.results.folder import finite
+
+LISTED = 20  # trials in the summary
+
+
+class Sweep(Findings):
+    """`trials` is a frame of them all, best first. `best` has that one's changes, and `days` its days."""
+
+    shown = ("trials", "failed", "best")
+
+
+def sweep(
+    config: Given,
+    grid: Mapping[str, Any],
+    changes: Mapping[str, Any] | None = None,
+    *,
+    samples: int | None = None,
+    seed: int = 0,
+    rank: str = "sharpe",
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """Run every combination of `grid`'s values by dotted key, or `samples` random ones.
+
+    Values are lists, ranges or text such as "5:45:2". With `out`, a second call resumes.
+    """
+    if rank not in RANKINGS:
+        raise ConfigError(f"Trials cannot be ranked by '{rank}'. {suggestion(rank, RANKINGS)}")
+    bench, trials = Bench(as_config(config, changes)), Grid(grid, samples, seed)
+    if not trials.axes:
+        raise ConfigError("A sweep needs a grid, as in sleeves.trend.fast=5:45:2.")
+    for key in (key for key in trials.axes if key.partition(".")[0] == "validate"):
+        raise ConfigError(f"{key} has no effect on a backtest. To compare validations, use `fxsim study`.")
+    first, simulation = first_that_builds(bench, trials)
+    config_hash, record = digest(bench.config.tables()), None
+    if out is not None:
+        hashes = content_hashes(bench, trials[first], trials.axes)
+        identity = {"grid_hash": trials.digest(), "config_hash": config_hash, **hashes}
+        record = Record(out, "sweep", identity, overwrite)
+    outcomes, journal = Outcomes(len(trials), scores_width(0)), record.journal("trials") if record else None
+    with Workers(bench, workers, cluster, trials.axes) as pool:
+        native = suits_threads(simulation, bench.plan(trials[first]), trials, pool.size)
+        run_trials(pool, trials, score, outcomes, native=native, journal=journal, progress=progress)
+    found = _findings(bench, trials, outcomes, rank, config_hash)
+    if record:
+        record.finish(found, finite(bench.config.tables()))
+    return found
+
+
+def _findings(bench: Bench, grid: Grid, outcomes: Outcomes, rank: str, config_hash: str) -> Sweep:
+    order = ranked(outcomes, rank)
+    table, best = trial_table(grid, outcomes, order), run_whole(bench.setup(grid[order[0]]))
+    summary = {
+        **search_figures(outcomes, best.returns - best.cash_returns, best.summary["periods_per_year"]),
+        "rank_by": rank,
+        "keys": list(grid.axes),
+        "best": grid[order[0]],
+        "best_summary": best.summary,
+        "top": table.slice(0, LISTED).to_pylist(),
+        "errors": [
+            {"trial": trial, "error": outcomes.errors[trial]} for trial in sorted(outcomes.errors)[:LISTED]
+        ],
+        "config_hash": config_hash,
+    }
+    days = {
+        "time": pa.array(best.time, TIME),
+        "equity": best.summary["initial_cash"] * (1 + best.returns).cumprod(),
+        "book_return": best.returns,
+        "cash_return": best.cash_returns,
+    }
+    return Sweep(finite(summary), {"trials": table, "days": pa.table(days)})

@@ -1,0 +1,242 @@
+"""Running a grid's trials, and keeping a few numbers of each."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fxsim.backtesting.driving import Progress
+from fxsim.config.keys import position
+from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.durations import NEVER, format_instant
+from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.io.events import Day
+from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.running.statistics import book_figures
+from fxsim.parallel.reuse import built
+from fxsim.parallel.run_cache import Bench, Changes, parameters_among
+from fxsim.parallel.workers import WorkerDied, Workers, run_through
+from fxsim.planning.plan import Plan
+from fxsim.research.folds import Window
+from fxsim.research.grid import Grid
+from fxsim.research.resumable import Journal
+from fxsim.research.warm_up import is_warm_at, unhurried, warm_instant
+from fxsim.verdict.bootstrap import standardised
+from fxsim.verdict.overfitting import block_sums
+
+FIGURES = (
+    "sharpe",
+    "sortino",
+    "total_return",
+    "cagr",
+    "volatility",
+    "max_drawdown",
+    "turnover",
+    "final_equity",
+    "fills",
+    "switches",
+    "periods",
+    "ruined",
+    "costs",
+)
+BLOCKS = 16
+CHUNK_SECONDS = 0.05  # of work in one task: enough to hide its overhead, and little to lose
+ROWS_A_THREAD = 40_000  # that run in the time that a trial takes to set up
+TRIALS_WORTH_PROCESSES = 5_000
+SAME_FAILURES = 20  # so many random trials failing alike show a mistake in the config
+
+
+class Outcome(NamedTuple):
+    values: Sequence[float]
+    error: str | None = None
+
+
+Trial = Callable[[Bench, Changes], Outcome]
+
+
+class Outcomes:
+    """A row of numbers for each trial, NaN where it has none."""
+
+    def __init__(self, trials: int, width: int) -> None:
+        self.values, self.done = np.full((trials, width), np.nan), np.zeros(trials, bool)
+        self.errors: dict[int, str] = {}
+
+    def add(self, trial: int, values: Sequence[float], error: str | None) -> None:
+        self.values[trial, : len(values)], self.done[trial] = values, True
+        if error is not None:
+            self.errors[trial] = error
+
+    def figure(self, name: str) -> F64:
+        return self.values[:, FIGURES.index(name)]
+
+    @property
+    def blocks(self) -> F64:
+        return self.values[:, len(FIGURES) : scores_width(0)].reshape(-1, BLOCKS, 3)
+
+    @property
+    def window_sharpes(self) -> F64:
+        return self.values[:, scores_width(0) :]
+
+
+def scores_width(windows: int) -> int:
+    return len(FIGURES) + 3 * BLOCKS + windows
+
+
+def score(bench: Bench, changes: Changes, windows: Sequence[Window] = (), **fields: Any) -> Outcome:
+    """The figures, the block sums and the Sharpe ratio a period in each window.
+
+    `fields` replace the blueprint's. A trial that fails is still scored in the windows that it got through,
+    which cannot know of it.
+    """
+    setup = bench.setup(changes).but(**fields)
+    simulation, tape = built(bench, setup)
+    values, error = np.full(scores_width(len(windows)), np.nan), None
+    try:
+        run_through(simulation, setup.history)
+        _check_traded(simulation)
+        simulation.finish()
+        figures = book_figures(simulation.assembly)
+        values[: len(FIGURES)] = [np.nan if figures[name] is None else figures[name] for name in FIGURES]
+    except FxsimError as failure:
+        simulation.bus.flush()
+        error = str(failure)
+    clock, times, excess = simulation.state.clock, tape.column(Day, "time"), tape.excess_returns()
+    stopped = clock.now if error or simulation.ruined else NEVER
+    if stopped == NEVER and len(excess) >= 2 * BLOCKS:
+        values[len(FIGURES) : scores_width(0)] = block_sums(excess, BLOCKS).ravel()
+    for k, window in enumerate(windows, scores_width(0)):
+        first, last = times.searchsorted([window.start - 1, window.end], "right")
+        if window.end < stopped and last - first >= 2:
+            values[k] = standardised(excess[first:last])[1]
+    return Outcome(values.tolist(), error)
+
+
+def _check_traded(simulation: Simulation) -> None:
+    clock = simulation.state.clock
+    if not clock.trading:
+        last = f" The last closes at {format_instant(clock.last_step)}." if clock.steps else ""
+        raise ConfigError(f"The sleeves have no bars between the run's start and its end.{last}")
+
+
+def warm_up(bench: Bench, changes: Changes) -> Outcome:
+    """When the trial is warm or, as only the latest matters, when an earlier and slower one was.
+
+    The instant is in two parts, which floats can hold.
+    """
+    setup, latest = unhurried(bench.setup(changes)), getattr(bench.local, "warm", None)
+    if latest is None or not is_warm_at(built(bench, setup)[0], setup.history, latest):
+        latest = bench.local.warm = warm_instant(built(bench, setup)[0], setup.history)
+    return Outcome(divmod(latest, 1 << 32))
+
+
+def latest_warm(outcomes: Outcomes) -> int | None:
+    parts = outcomes.values[~np.isnan(outcomes.values[:, 0])].astype(np.int64)
+    return int(((parts[:, 0] << 32) + parts[:, 1]).max()) if len(parts) else None
+
+
+def first_that_builds(bench: Bench, grid: Grid) -> tuple[int, Simulation]:
+    """Compile here, where Ctrl-C is heard, and refuse a grid whose every trial would fail."""
+    _check_distinct(bench, grid)
+    _load_plugins(bench, grid)
+    order, messages, first = random.Random(0), Counter[str](), None
+    for trial in [0, *order.sample(range(len(grid)), min(len(grid), 1000))]:
+        try:
+            return trial, bench.setup(grid[trial]).simulation()
+        except FxsimError as error:
+            first = first or error
+            messages[str(error)] += 1
+            if len(messages) == 1 and messages.total() > SAME_FAILURES:
+                break
+    assert first
+    raise first
+
+
+def _load_plugins(bench: Bench, grid: Grid) -> None:
+    """So that the helpers of every trial's plugins are hashed, and sent to a cluster."""
+    for key, (kind, _, name) in parameters_among(grid.axes).items():
+        for use in (use for use in grid.axes[key] if name == "use" and isinstance(use, str)):
+            with suppress(FxsimError):  # its trials will say so
+                bench.catalog.find(kind, use, bench.config.folder)
+
+
+def _check_distinct(bench: Bench, grid: Grid) -> None:
+    """An entry has a name and a position, and the later of two keys would silently win."""
+    tables, seen = bench.config.tables(), dict[object, str]()
+    for key, (kind, entry, name) in parameters_among(grid.axes).items():
+        if kind in grid.axes or not tables.get(kind):
+            continue
+        if (other := seen.setdefault((kind, position(tables[kind], entry, key), name), key)) != key:
+            raise ConfigError(f"The grid's {other} and {key} are one parameter. List its values once.")
+
+
+def suits_threads(simulation: Simulation, plan: Plan, grid: Grid, workers: int) -> bool:
+    """Threads start at once, but take turns at each trial's set-up. Many short trials are worth processes."""
+    rows = sum(source.rows or ROWS_A_THREAD * workers for source in plan.inputs.sources)
+    swaps_plugins = any(key.endswith(".use") or "." not in key for key in grid.axes)
+    is_crowded = len(grid) > TRIALS_WORTH_PROCESSES and rows < ROWS_A_THREAD * workers
+    return not (simulation.needs_python or swaps_plugins or is_crowded)
+
+
+def run_trials(
+    workers: Workers,
+    grid: Grid,
+    trial: Trial,
+    outcomes: Outcomes,
+    *,
+    native: bool,
+    journal: Journal | None = None,
+    progress: Progress | None = None,
+) -> Outcomes:
+    """Fill in `outcomes`, from the journal where it has them."""
+    for entry in journal.read() if journal else ():
+        outcomes.add(*entry)
+    size, done, work = 1, int(outcomes.done.sum()), partial(_run_chunk, trial)
+
+    def chunks(numbers: I64) -> Iterator[dict[int, Changes]]:
+        at = 0
+        while at < len(numbers):
+            some = numbers[at : at + min(size, (len(numbers) - at) // (2 * workers.size) + 1)]
+            at += len(some)
+            yield {int(number): grid[number] for number in some}
+
+    def fatal(chunk: dict[int, Changes]) -> tuple[float, dict[int, Outcome]]:
+        """The trials of a larger chunk are left for the next round, which takes them singly."""
+        return CHUNK_SECONDS, dict.fromkeys(chunk if len(chunk) == 1 else (), Outcome((), str(WorkerDied())))
+
+    order = _thrifty_order(grid)
+    for most in (1000, 1):
+        left, size = order[~outcomes.done[order]], 1
+        for chunk, (seconds, found) in workers.map(work, chunks(left), native=native, if_fatal=fatal):
+            size = max(min(int(CHUNK_SECONDS * len(chunk) / seconds), 2 * size, most), 1)
+            entries = [(number, *outcome) for number, outcome in found.items()]
+            if journal:
+                journal.append(entries)
+            for entry in entries:
+                outcomes.add(*entry)
+            done += len(entries)
+            if progress:
+                progress(done, len(grid))
+    return outcomes
+
+
+def _thrifty_order(grid: Grid) -> I64:
+    """Trials that share their data come together, and among them those that share a built run."""
+    places, parameters = grid.places(), parameters_among(grid.axes)
+    of_build = [key for key in places if key not in parameters or key.endswith((".use", ".symbols"))]
+    of_build.sort(key=lambda key: key.partition(".")[0] in ("data", "series"))
+    return np.lexsort([np.arange(len(grid)), *(places[key] for key in of_build)])
+
+
+def _run_chunk(trial: Trial, bench: Bench, chunk: dict[int, Changes]) -> tuple[float, dict[int, Outcome]]:
+    began, found = time.perf_counter(), {}
+    for number, changes in chunk.items():
+        try:
+            found[number] = trial(bench, changes)
+        except (FxsimError, OSError) as error:
+            found[number] = Outcome((), str(error))
+    return time.perf_counter() - began, found

@@ -1,0 +1,291 @@
+"""Walk-forward validation: does a config beat its baseline out of sample, after costs?"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fxsim.backtesting.backtest import Given, as_config
+from fxsim.backtesting.driving import Progress
+from fxsim.config.config import Config, as_tables
+from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.parallel.files import content_hashes, digest
+from fxsim.parallel.run_cache import Bench, Setup, Shelf
+from fxsim.parallel.workers import Workers
+from fxsim.research import judging
+from fxsim.research.baseline import baseline_of, without_learner
+from fxsim.research.choosing import Choices, check_walkable, search_grid, train_learner
+from fxsim.research.folds import Fold, Window, date_of, make_folds
+from fxsim.research.grid import Grid
+from fxsim.research.resumable import Findings, Record
+from fxsim.research.search import value_column
+from fxsim.research.stitching import Leg, Stitched, last_closes, run_whole, stitch
+from fxsim.research.trials import (
+    Outcomes,
+    first_that_builds,
+    latest_warm,
+    run_trials,
+    suits_threads,
+    warm_up,
+)
+from fxsim.research.warm_up import unhurried, warm_instant
+from fxsim.results.folder import finite
+from fxsim.training.fitting import check_learner, learner_key
+
+
+class Validation(Findings):
+    """It has a `Comparison`'s attributes, and the frames `days`, `folds`, `draws` and perhaps `trials`."""
+
+    shown = ("verdict", "uplift", "p_value", "interval")
+
+
+def validate(
+    config: Given,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Validation:
+    """Judge a config, with `changes` by dotted key, against its baseline. With `out`, a second call resumes.
+
+    Any key of `[validate]` may be a setting, such as `train="2y"` or `grid={"sleeves.trend.fast": [5, 10]}`.
+    """
+    changes = {**(changes or {}), **{f"validate.{key}": value for key, value in settings.items()}}
+    return WalkForward(as_config(config, changes)).run(out, overwrite, workers, cluster, progress)
+
+
+class WalkForward:
+    """Making one checks the config, and runs nothing. `study_arms` counts those of a study that it is in."""
+
+    def __init__(self, config: Config, shelf: Shelf | None = None, study_arms: int | None = None) -> None:
+        self._study_arms = study_arms
+        self.config, self.spec, self.bench = config, config.validate, Bench(config, shelf)
+        self.grid = Grid(self.spec.grid, self.spec.samples, self.spec.seed)
+        check_walkable(self.grid)
+        if self.spec.samples and not self.grid.axes:
+            raise ConfigError("`samples` picks from a grid, and there is none. Add --grid, or leave it out.")
+        self.learner = learner_key(config)
+        if self.learner and self.grid.axes:
+            raise ConfigError(
+                f"{self.learner} learns on each training window, so a grid cannot be searched there too. "
+                "Make each setting an arm of a study."
+            )
+        self.seeds = list(range(self.spec.seed, self.spec.seed + self.spec.seeds)) if self.learner else []
+        self.stand_in, self._sample = without_learner(self.bench, self.learner), None
+        if self.learner:
+            check_learner(self.bench.plan({}), self.learner)
+        else:
+            trial, self._sample = first_that_builds(self.bench, self.grid)
+            self.stand_in = self.grid[trial]
+        self.notes: list[str] = []
+        self._never_warm: dict[int, str] = {}
+        self._set_up()
+        with _of_the_baseline():
+            self.baseline_setup.simulation()
+
+    def _set_up(self) -> None:
+        """The baseline is fed the book's own batches, and is marked and charged as the book is."""
+        self.plan = self.bench.plan(self.stand_in)
+        self.history, blueprint = self.bench.shelf.history(self.plan), self.plan.blueprint
+        self.baseline = baseline_of(self.bench, self.learner, blueprint.sleeves)
+        changes = {**self.baseline.changes, "account.currency": blueprint.currency}
+        with _of_the_baseline():
+            plan = self.bench.plan(changes)
+        self.baseline_setup = Setup(plan.blueprint, self.history, plan.summary).but(
+            periods_per_year=blueprint.periods_per_year,
+            seven_day=blueprint.seven_day,
+            calendar=blueprint.calendar,
+            source_count=blueprint.source_count,
+            selects=(self.bench.plan({}).blueprint if self.learner else blueprint).charges_by_rule,
+            # Halted at its worst and left in cash, a baseline would lose to almost anything.
+            max_drawdown=math.inf,
+            max_exposure=math.inf,
+        )
+        ours, theirs = (
+            self.bench.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
+        )
+        if theirs < ours:
+            last = date_of(plan.book_day, theirs)
+            if last < date_of(self.plan.book_day, last_closes(self.baseline_setup, [NEVER])[0]):
+                self.notes.append(f"Testing ends on {last}, where the baseline has no data left.")
+                self.bench = Bench(self.config.with_values({"run.end": last}), self.bench.shelf)
+                self._set_up()
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return {
+            "grid_hash": self.grid.digest(),
+            "config_hash": digest(self._tables),
+            **content_hashes(self.bench, self.stand_in, self.grid.axes, self.baseline_setup.blueprint),
+        }
+
+    @cached_property
+    def _tables(self) -> dict[str, Any]:
+        """The config with its grid written out, and all of `[validate]`, so that the bar is on record."""
+        tables = self.config.tables()
+        return tables | {"validate": as_tables(dict(self.spec)) | {"grid": self.grid.axes}}
+
+    def run(
+        self,
+        out: str | Path | None,
+        overwrite: bool,
+        count: int | None,
+        cluster: str | None,
+        progress: Progress | None,
+    ) -> Validation:
+        record = None if out is None else Record(out, "validation", self.identity, overwrite)
+        if record and record.complete:
+            return Validation.load(record.folder)
+        with Workers(self.bench, count, cluster, self.grid.axes) as workers:
+            span = Window(self._first_instant(workers, record), last_closes(self.baseline_setup, [NEVER])[0])
+            folds = make_folds(self.spec, self.plan.book_day, span, bool(self.learner or self.grid.axes))
+            closes = last_closes(
+                self.baseline_setup, [max(fold.test.start - 1, span.start) for fold in folds]
+            )
+            closes[0] = max(closes[0], span.start)
+            baseline = run_whole(self.baseline_setup.but(start=closes[0]))
+            if not baseline.summary["ruined"]:
+                judging.Calendar.of([baseline])  # too few days are refused before any training
+            choices = self._choose(workers, folds, record, progress)
+            tasks = [(seed, list(map(Leg, closes, each))) for seed, each in enumerate(choices.changes)]
+            work = partial(_stitch, with_steps=len(tasks) > 1)
+            runs = {task[0]: run for task, run in workers.map(work, tasks, native=False)}
+        validation = self._findings(folds, choices, [runs[k] for k in range(len(runs))], baseline)
+        if record:
+            record.finish(validation, finite(self._tables))
+        return validation
+
+    def _native(self, workers: Workers) -> bool:
+        return self._sample is not None and suits_threads(self._sample, self.plan, self.grid, workers.size)
+
+    def _first_instant(self, workers: Workers, record: Record | None) -> int:
+        """When the sleeves of every trial and of the baseline are warm, and no model has seen the data."""
+        setups = [unhurried(self.baseline_setup)]
+        instants = [self.plan.blueprint.start, self._trained_until() + 1]
+        if self.grid.axes:
+            journal = record.journal("warm") if record else None
+            found = Outcomes(len(self.grid), 2)
+            run_trials(workers, self.grid, warm_up, found, native=self._native(workers), journal=journal)
+            if (warm := latest_warm(found)) is None:
+                raise DataError(f"No trial could warm up. The first: {found.errors[0]}")
+            instants.append(warm)
+            self._never_warm = found.errors
+        else:
+            setups.append(unhurried(self.bench.setup(self.stand_in)))
+        return max(*instants, *(warm_instant(each.simulation(), self.history) for each in setups))
+
+    def _trained_until(self) -> int:
+        """The end of the latest training period among the models that the config and its baseline bring."""
+        blueprints = [self.plan.blueprint, self.baseline_setup.blueprint]
+        if self.learner or self.grid.axes:
+            blueprints += [self.bench.plan(each).blueprint for each in self._with_each_model()]
+        plugins: list[Any] = [plugin for each in blueprints for plugin in (*each.sleeves, *each.policies)]
+        ends = [_train_end(each.model) for each in plugins if hasattr(each, "_algorithm") and each.model]
+        if ends:
+            self.notes.append(f"A model was trained until {format_instant(max(ends))}; testing starts later.")
+        return max(ends, default=LONG_AGO)
+
+    def _with_each_model(self) -> list[Mapping[str, Any]]:
+        axes = {key: values for key, values in self.grid.axes.items() if key.endswith(".model")}
+        first = {} if self.learner else self.stand_in
+        return [first, *({**first, key: value} for key, values in axes.items() for value in values)]
+
+    def _choose(
+        self, workers: Workers, folds: Sequence[Fold], record: Record | None, progress: Progress | None
+    ) -> Choices:
+        windows = [fold.train for fold in folds if fold.train]
+        if self.learner:
+            store = record.work / "models" if record else None
+            return train_learner(workers, windows, self.seeds, store, progress)
+        if self.grid.axes:
+            journal = record.journal("trials") if record else None
+            return search_grid(
+                workers, self.grid, windows, self._never_warm, self._native(workers), journal, progress
+            )
+        return Choices([[{} for _ in folds]], [{} for _ in folds])
+
+    def _findings(
+        self, folds: Sequence[Fold], choices: Choices, runs: Sequence[Stitched], baseline_run: Stitched
+    ) -> Validation:
+        calendar = judging.Calendar.of([*runs, baseline_run])
+        book, baseline = judging.Book(runs, calendar), judging.Book([baseline_run], calendar)
+        comparison = judging.judge(book, baseline, self.spec)
+        ours, theirs = book.figures(), baseline.figures()
+        rows = judging.fold_rows(folds, self.plan.book_day, book, baseline)
+        rows = [row | facts for row, facts in zip(rows, choices.facts, strict=True)]
+        if np.array_equal(book.returns, baseline.returns):
+            self.notes.append(self._why_no_difference())
+        summary = {
+            **comparison.to_dict(),
+            "start": baseline_run.summary["start"],
+            "end": max(run.summary["end"] for run in (*runs, baseline_run)),
+            "currency": baseline_run.summary["currency"],
+            "initial_cash": baseline_run.summary["initial_cash"],
+            "fitted": "learner" if self.learner else "grid" if self.grid.axes else None,
+            "windows": self.spec.model_dump(include={"train", "test", "gap", "expanding"}),
+            "gross_uplift": calendar.uplift(book.gross_returns, baseline.gross_returns),
+            "median_uplift": judging.median_uplift(rows),
+            "break_even_bps": judging.break_even_bps(ours, theirs),
+            "book": ours,
+            "baseline": {"description": self.baseline.description, **theirs},
+            "seeds": judging.seed_figures(self.seeds, book, baseline) if self.seeds else None,
+            "search": choices.search,
+            "study_arms": self._study_arms,
+            "folds": rows,
+            "config_hash": digest(self._tables),
+            "assumptions": self._assumptions(runs, baseline_run),
+        }
+        tables = {
+            "days": judging.day_table(book, baseline, self.seeds),
+            "folds": self._fold_table(rows),
+            "draws": pa.table({"uplift": comparison.draws}),
+        }
+        return Validation(finite(summary), tables | choices.tables)
+
+    def _why_no_difference(self) -> str:
+        ours = self.bench.plan({}).blueprint if self.learner else self.plan.blueprint
+        if repr(list(ours.policies)) == repr(list(self.baseline_setup.blueprint.policies)):
+            return "The book and its baseline are the same. Set validate.baseline to another."
+        return (
+            "The book has its baseline's returns on every day, so the policies made no difference. "
+            "A volatility target only scales down, and does nothing while the book is calmer than that."
+        )
+
+    def _fold_table(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+        columns = {key: pa.array([row[key] for row in rows]) for key in rows[0] if key != "chosen"}
+        return pa.table(
+            columns | {key: value_column([row["chosen"][key] for row in rows]) for key in self.grid.axes}
+        )
+
+    def _assumptions(self, runs: Sequence[Stitched], baseline: Stitched) -> list[str]:
+        ours = [note for run in runs for note in run.summary["assumptions"]]
+        theirs = [f"Baseline: {note}" for note in baseline.summary["assumptions"] if note not in ours]
+        return list(dict.fromkeys([*self.notes, *ours, *theirs]))
+
+
+@contextmanager
+def _of_the_baseline() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"validate.baseline: {error}") from error
+
+
+def _train_end(model: Any) -> int:
+    from fxsim.strategies.learning.models.model import Model
+
+    return to_instant((model if isinstance(model, Model) else Model.load(model)).card.train_end)
+
+
+def _stitch(bench: Bench, task: tuple[int, list[Leg]], with_steps: bool) -> Stitched:
+    return stitch(bench, task[1], with_steps)

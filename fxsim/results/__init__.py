@@ -1,0 +1,1 @@
+"""A run's result, in memory and as a folder."""

@@ -1,1 +1,0 @@
-"""Configs, and the runs that they describe."""

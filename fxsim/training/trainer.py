@@ -1,0 +1,176 @@
+"""Training a config's learner on windows of its data, and keeping what is finished."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from fxsim.backtesting.backtest import provenance, resolved_config
+from fxsim.config.config import Config
+from fxsim.engine.base.durations import format_instant, to_datetime
+from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.io.bus import Bus, new_logs
+from fxsim.engine.io.events import Event
+from fxsim.engine.plugins.base import parameters
+from fxsim.identity.code_hashes import code_hashes
+from fxsim.identity.value_hashes import object_hash
+from fxsim.planning.plan import Plan
+from fxsim.results.folder import to_json
+from fxsim.strategies.learning.envs.episodes import Runner, Timeline, Window
+from fxsim.strategies.learning.models.model import Actor, Model, ModelCard, TrainingRow
+from fxsim.strategies.learning.trainers.log import Trained
+from fxsim.training.fitting import FitTask
+from fxsim.training.setting import Setting, agent_key
+
+STACK = 32  # learners trained at once: more gain little, and each has a replay memory
+PPO_LANES = 16
+FEWEST_DECISIONS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Training(Event):
+    """A row of the training log, whose `learner` counts the tasks. The time is the wall clock's."""
+
+    row: TrainingRow
+
+
+class Trainer:
+    def __init__(self, config: Config, until: int | None = None) -> None:
+        key = agent_key(config)
+        if key is None:
+            raise ConfigError(
+                'The config has nothing to train. Add a policy or a sleeve with use = "dqn" or "ppo".'
+            )
+        self.key, self.setting = key, Setting(Plan(config), key, until)
+        agent = self.setting.agent
+        if agent._algorithm is None:
+            raise ConfigError(f"{type(agent).__name__} is no learner. Subclass fxsim.Dqn or fxsim.Ppo.")
+        self._algorithm, self.settings = agent._algorithm, agent.learner_settings()
+        self.bus = Bus(new_logs(), [], [], [], 0)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return self.setting.timeline()
+
+    def fit(self, tasks: Sequence[FitTask], store: Path | None = None) -> list[Model]:
+        """A model a task. `store` is a folder of finished models and checkpoints."""
+        paths = [store and store / f"{self._name([task])}.safetensors" for task in tasks]
+        models = {k: Model.load(path) for k, path in enumerate(paths) if path and path.exists()}
+        waiting = [k for k in range(len(tasks)) if k not in models]
+        windows = {k: self._window(tasks[k]) for k in waiting}
+        size = STACK if self._algorithm == "dqn" else 1
+        for group in (waiting[first : first + size] for first in range(0, len(waiting), size)):
+            checkpoint = store and store / f"{self._name([tasks[k] for k in group])}.checkpoint"
+            train = self._train_dqn if self._algorithm == "dqn" else self._train_ppo
+            seeds = [tasks[k].seed for k in group]
+            results = train([windows[k] for k in group], seeds, self._publisher(group), checkpoint)
+            for k, trained in zip(group, results, strict=True):
+                models[k] = self._model(trained, windows[k])
+                if path := paths[k]:
+                    models[k].save(path, overwrite=True)
+            if checkpoint:
+                checkpoint.unlink(missing_ok=True)
+        return [models[k] for k in range(len(tasks))]
+
+    def _window(self, task: FitTask) -> Window:
+        window = self._timeline.window(task.start, task.end)
+        if (count := window.last - window.first) < FEWEST_DECISIONS:
+            first, last = (format_instant(self._timeline.times[each]) for each in window)
+            raise ConfigError(
+                f"There are {count} decisions to train on, from {first} to {last}, and a learner needs at "
+                f"least {FEWEST_DECISIONS}. Lengthen the period."
+            )
+        return window
+
+    def _publisher(self, numbers: list[int]) -> Callable[[TrainingRow], None]:
+        return lambda row: self.bus.publish(
+            Training(datetime.now(UTC), replace(row, learner=numbers[row.learner]))
+        )
+
+    def _train_dqn(
+        self, windows: list[Window], seeds: list[int], on_row: Any, checkpoint: Path | None
+    ) -> list[Trained]:
+        from fxsim.strategies.learning.dqn import train_dqn
+        from fxsim.strategies.learning.envs.environments import EngineVectorEnv
+
+        share = self.settings.validation
+        splits = [last - (max(round(share * (last - first)), 1) if share else 0) for first, last in windows]
+        env = EngineVectorEnv(
+            self._timeline, [Window(w.first, s) for w, s in zip(windows, splits, strict=True)]
+        )
+        judge = Runner(self._timeline)
+
+        def mean_reward(learner: int, actor: Actor) -> float:
+            outcome = judge.play(actor, Window(splits[learner], windows[learner].last))
+            return float(env.lanes.rewards_of(outcome).mean())
+
+        validate = mean_reward if share else None
+        return train_dqn(env, self.settings, seeds, validate=validate, on_row=on_row, checkpoint=checkpoint)
+
+    def _train_ppo(
+        self, windows: list[Window], seeds: list[int], on_row: Any, checkpoint: Path | None
+    ) -> list[Trained]:
+        from fxsim.strategies.learning.envs.environments import EngineVectorEnv
+        from fxsim.strategies.learning.ppo import train_ppo
+        from fxsim.strategies.learning.sb3 import Sb3VecEnv
+
+        env = Sb3VecEnv(EngineVectorEnv(self._timeline, windows * PPO_LANES))
+        return [train_ppo(env, self.settings, seeds[0], on_row=on_row, checkpoint=checkpoint)]
+
+    def _model(self, trained: Trained, window: Window) -> Model:
+        agent, times = self._timeline.agent, self._timeline.times
+        log: Any = [asdict(replace(row, learner=0)) for row in trained.log]
+        kept: Any = {"seed": trained.actor.seed, "step": trained.step, "validation": trained.validation}
+        card = ModelCard(
+            algorithm=self._algorithm,
+            observation=tuple(agent.input_names),
+            action=agent.action,
+            outputs=tuple(agent.outputs()),
+            terms=agent.all_terms(),
+            train_start=to_datetime(times[window.first]),
+            train_end=to_datetime(times[window.last]),
+            details={"settings": self.settings.model_dump(mode="json"), "seeds": [kept], "log": log},
+        )
+        return Model(card, [trained.actor])
+
+    @cached_property
+    def _identity(self) -> str:
+        """All that a model depends on, other than its task."""
+        plan = self.setting.plan
+        tables, origin = resolved_config(plan), provenance(plan)
+        kept = {name: tables.get(name) for name in _SHAPING}
+        kept["run"] = {name: value for name, value in tables["run"].items() if name not in ("start", "end")}
+        plugins = [*plan.blueprint.sleeves, *plan.blueprint.policies, *plan.blueprint.costs]
+        code = [_own_code(plugins), _held_in_memory(plugins), self.settings.model_dump(mode="json")]
+        return to_json([kept, origin["data_hashes"], origin["plugin_hashes"], code])
+
+    def _name(self, tasks: Sequence[FitTask]) -> str:
+        facts = json.dumps([[int(number) for number in task] for task in tasks])
+        return hashlib.sha256((self._identity + facts).encode()).hexdigest()[:24]
+
+
+_SHAPING = "account", "data", "series", "instruments", "sleeves", "policies", "costs", "limits"
+
+
+def _own_code(plugins: Sequence[Any]) -> dict[str, str]:
+    functions = [
+        each for plugin in plugins for each in vars(plugin).values() if isinstance(each, FunctionType)
+    ]
+    return code_hashes([*map(type, plugins), *functions])
+
+
+def _held_in_memory(plugins: Sequence[Any]) -> list[str | None]:
+    """The config's JSON gives only the types of these parameters."""
+    values = [getattr(plugin, name) for plugin in plugins for name in parameters(type(plugin))]
+    return [
+        object_hash(each)
+        for each in values
+        if isinstance(each, Model | np.ndarray) or hasattr(each, "to_numpy")
+    ]

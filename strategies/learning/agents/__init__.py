@@ -1,0 +1,1 @@
+"""The sleeves and policies that act on observations: their inputs, actions and rewards."""

@@ -1,0 +1,1 @@
+"""Simulations as environments that stop at each of an agent's decisions."""

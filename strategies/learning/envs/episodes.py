@@ -1,0 +1,192 @@
+"""An agent's decisions over the data, and simulations that can start trading at any of them."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fxsim.engine.base.durations import NEVER, format_instant
+from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.features.rolling import Rolling
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.loop.codes import DAY_END
+from fxsim.engine.native.entry_points import native
+from fxsim.engine.plugins.binding import Binding
+from fxsim.engine.running.rewind import Rewinder
+from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.strategies.learning.agents.acting import Acting
+from fxsim.strategies.learning.agents.rewards import Outcome, Recent, new_payoff, steps_per_year
+from fxsim.strategies.learning.envs import feature_cache as taping, stepping
+from fxsim.strategies.learning.envs.stepping import Lane, Record, Survey
+from fxsim.strategies.learning.models.model import Actor
+
+SAVED_BYTES = 64 << 20  # of states to start episodes from
+MOST_SAVED = 1024
+COUNTED_DAYS = 11  # only the first, so that later data cannot change a reward's scale
+
+
+class Window(NamedTuple):
+    """Decisions by number: an episode may act from `first`, and its last observation is at most `last`."""
+
+    first: int
+    last: int
+
+
+def driven(blueprint: Blueprint, kind: str, position: int) -> Blueprint:
+    """With an agent that needs no model, since an environment picks its actions."""
+    plugins = list(getattr(blueprint, kind))
+    plugins[position] = copy.copy(plugins[position])
+    plugins[position]._driven = True
+    return replace(blueprint, **{kind: plugins})  # type: ignore[arg-type]
+
+
+class Timeline:
+    """The agent is `blueprint.sleeves[position]` or `blueprint.policies[position]`, as `kind` says."""
+
+    def __init__(self, blueprint: Blueprint, batch: Batch, kind: str, position: int) -> None:
+        self.blueprint = replace(driven(blueprint, kind, position), start=NEVER)
+        self.batch, self.kind, self.position = batch, kind, position
+        times = batch.closes["time"]
+        steps = int(np.count_nonzero(times[1:] != times[:-1])) + 1
+        self._rehearse(steps)
+        self.payoff, self.outcome = new_payoff(self.agent), np.zeros(len(Outcome._fields))
+        self._survey(Runner(self), steps)
+        self.payoff.annualiser = math.sqrt(steps_per_year(self.agent, self._steps_a_day()))
+
+    def binding_in(self, simulation: Simulation) -> Binding:
+        """The agent's."""
+        state = simulation.state
+        call = (state.sleeves if self.kind == "sleeves" else state.allocator.policies)[self.position].call
+        return simulation.assembly.wiring.bindings[call.plugin]
+
+    def _rehearse(self, steps: int) -> None:
+        """Tape the features, and let windows that are durations grow: saved states must all have one size."""
+        simulation = Simulation(self.blueprint, history=lambda: [self.batch])
+        self.agent = cast(Acting, self.binding_in(simulation).plugin)
+        self.tapes = taping.record(simulation, steps)
+        rolling = _rolling(simulation.assembly.wiring.bindings)
+        if self.tapes or any(feature.span for feature in rolling.values()):
+            simulation.run(self.batch)
+        self.ring_sizes = {each.call.plugin: len(feature.values) for each, feature in rolling.items()}
+
+    def _survey(self, runner: "Runner", steps: int) -> None:
+        each_bar = getattr(self.agent, "every", "bar") == "bar"
+        most = steps if each_bar else int(np.count_nonzero(self.batch.notices["kind"] == DAY_END))
+        self.found = found = Survey(
+            time=np.zeros(most, np.int64),
+            step=np.zeros(most, np.int64),
+            step_time=np.zeros(most, np.int64),
+            warm=np.zeros(most, np.bool_),
+            market_return=np.zeros(most),
+        )
+        spacing = 1 + most // min(max(SAVED_BYTES // runner.rewinder.size, 1), MOST_SAVED)
+        self.saved, saved_times = [runner.rewinder.save()], [-NEVER]
+        survey = native(stepping.survey, Lane._layout, Survey._layout)
+        while found.count == found.stop < most:
+            found.stop = min(found.count + spacing, most)
+            runner.call(survey, found)
+            if found.count == found.stop:
+                self.saved.append(runner.rewinder.save())
+                saved_times.append(runner.simulation.state.clock.now)
+        self.times, self.starts = found.time[: found.count], found.step_time[: found.count]
+        self.saved_before = np.searchsorted(saved_times, self.starts, "right") - 1
+        warm = np.flatnonzero(found.warm[: found.count])
+        if not len(warm):
+            cold = [
+                name for name, x in zip(self.agent.input_names, runner.agent.inputs, strict=True) if x != x
+            ]
+            raise ConfigError(f"The data ends before the observation is warm: {', '.join(cold[:5])}.")
+        self._warm_from = int(self.times[warm[0]])
+
+    def _steps_a_day(self) -> float:
+        """Counted, since a market may be open for only a part of the day."""
+        notices = self.batch.notices
+        days = notices["time"][notices["kind"] == DAY_END].searchsorted(self.times)
+        return float(np.median(np.unique(days, return_counts=True)[1][:COUNTED_DAYS]))
+
+    def window(self, start: int, end: int) -> Window:
+        """The decisions between two instants, once the observation is warm."""
+        first = int(self.starts.searchsorted(max(start, self._warm_from)))
+        last = int(self.times.searchsorted(end, "right")) - 1
+        if last <= first:
+            raise ConfigError(
+                f"The period has no two decisions to learn from: it ends at "
+                f"{format_instant(min(end, int(self.times[-1])))}, and the first with a warm observation "
+                f"would be at {format_instant(max(start, self._warm_from))}."
+            )
+        return Window(first, last)
+
+    def draw(self, window: Window, generator: np.random.Generator) -> Window:
+        """An episode of the agent's length, anywhere in the window."""
+        if self.agent.episode == "whole" or self.agent.episode >= window.last - window.first:
+            return window
+        first = int(generator.integers(window.first, window.last - self.agent.episode, endpoint=True))
+        return Window(first, first + self.agent.episode)
+
+
+def _rolling(bindings: list[Binding]) -> dict[Binding, Rolling]:
+    return {each: each.plugin for each in bindings if isinstance(each.plugin, Rolling)}
+
+
+class Runner:
+    """One simulation of a timeline. `arrays` take the place of the agent's own."""
+
+    def __init__(self, timeline: Timeline, **arrays: NDArray[Any]) -> None:
+        self._timeline = timeline
+        self.simulation = simulation = Simulation(timeline.blueprint)
+        running = taping.play(simulation, timeline.tapes)
+        for binding, feature in _rolling(running).items():
+            while len(feature.values) < timeline.ring_sizes[binding.call.plugin]:
+                with binding.in_python():
+                    feature.make_room()
+        simulation.feed(timeline.batch)
+        self._binding = timeline.binding_in(simulation)
+        with self._binding.in_python() as agent:
+            vars(agent).update(arrays)
+        self.agent: Acting = agent
+        self.lane = Lane(
+            state=simulation.state,
+            rows=simulation.rows,
+            loop=simulation.loop.address,
+            agent=self._binding.call,
+            is_sleeve=timeline.kind == "sleeves",
+            position=timeline.position,
+            inputs=agent.inputs,
+            wish=agent.wish,
+            moved=agent.moved,
+            peeking=agent.peeking,
+            payoff=timeline.payoff,
+            recent=Recent(ring=np.zeros(timeline.payoff.window)),
+            outcome=timeline.outcome,
+            levels=np.zeros(len(agent.scope.names)),
+        )
+        self.rewinder = Rewinder(simulation, running)
+        self._begin = native(stepping.begin, Lane._layout, Survey._layout)
+
+    def call(self, function: Callable[[int, int], None], second: Any) -> None:
+        try:
+            function(self.lane._address, second._address)
+        except Exception as error:
+            self.simulation.blame(error)
+        self.simulation.check()
+
+    def begin(self, episode: Window) -> None:
+        timeline = self._timeline
+        self.rewinder.restore(timeline.saved[timeline.saved_before[episode.first]])
+        timeline.found.at, self.lane.end = episode.first, timeline.times[episode.last]
+        self.call(self._begin, timeline.found)
+
+    def play(self, actor: Actor, episode: Window) -> Outcome:
+        """What the actor earns over an episode, a value a step. The runner then serves only `play`."""
+        self.begin(episode)
+        with self._binding.in_python() as agent:
+            agent.use_actor(actor)
+        width = len(Outcome._fields)
+        record = Record(outcomes=np.zeros((episode.last - episode.first) * width))
+        self.call(native(stepping.play, Lane._layout, Record._layout), record)
+        return Outcome(*record.outcomes[: record.count * width].reshape(-1, width).T)

@@ -1,0 +1,94 @@
+"""The sleeves' features, worked out once for all episodes.
+
+No action moves a price, so these features come out the same in every episode. One run over the data records
+them, and the lanes read them back. A policy's features are not taped: they are of the sleeves' records,
+which start afresh with each episode.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.loop.state import Call, Clock
+from fxsim.engine.native.entry_points import compile_stage
+from fxsim.engine.native.intrinsics import prefetch
+from fxsim.engine.native.layout import Kind
+from fxsim.engine.native.structs import Struct
+from fxsim.engine.plugins.binding import Binding
+from fxsim.engine.running.simulation import Simulation
+
+TAPE_BYTES = 256 << 20  # past this, each lane works out its own features
+
+Tapes = dict[tuple[int, str], F64]  # by the sleeve's number and its name for the feature
+
+
+class Head(Struct):
+    values: F64  # a feature's output
+    tape: F64  # those values at each step
+
+
+def _record(clock: Clock, head: Head) -> None:
+    at = (clock.steps - 1) * len(head.values)
+    for k in range(len(head.values)):
+        head.tape[at + k] = head.values[k]
+
+
+def _play(clock: Clock, head: Head) -> None:
+    at = (clock.steps - 1) * len(head.values)
+    for k in range(len(head.values)):
+        head.values[k] = head.tape[at + k]
+    # The lanes are at more places on the tape than the processor can follow.
+    for k in range(len(head.values), 2 * len(head.values), 8):
+        prefetch(head.tape, at + k + 7)
+
+
+def record(simulation: Simulation, steps: int) -> Tapes:
+    """Tapes that the simulation will fill as it runs, unless they would be too large."""
+    sizes = {key: steps * _output(simulation, *key).size for key in _features(simulation)}
+    tapes = {key: np.zeros(size) for key, size in sizes.items() if 8 * sum(sizes.values()) <= TAPE_BYTES}
+    _attach(simulation, tapes, _record)
+    return tapes
+
+
+def play(simulation: Simulation, tapes: Tapes) -> list[Binding]:
+    """Make the simulation read its sleeves' features from the tapes. Returns the plugins that still run."""
+    sleeves, wiring = simulation.assembly.sleeves, simulation.assembly.wiring
+    if not tapes:
+        return wiring.bindings
+    for sleeve in simulation.state.sleeves:
+        sleeve.bars._rebind("features", [])
+    _attach(simulation, tapes, _play)
+    # A plugin is bound just after its features, and the sleeves come first.
+    running = [*sleeves, *wiring.bindings[sleeves[-1].call.plugin + 1 :]]
+    wiring._priced = [each for each in wiring._priced if each[0] in running]  # the tapes show any splits
+    return running
+
+
+def _attach(simulation: Simulation, tapes: Tapes, move: Callable[[Clock, Head], None]) -> None:
+    state = simulation.state
+    for (k, name), tape in tapes.items():
+        head, view = Head(values=_output(simulation, k, name), tape=tape), state.sleeves[k].bars
+        unit = compile_stage(move, Clock._layout, Head._layout)
+        call = Call(unit=unit.address, first=state.clock._address, second=head._address)
+        vars(call)["head"] = head  # or nothing would keep it alive
+        view._rebind("features", [*view.features, call])
+
+
+def _output(simulation: Simulation, k: int, name: str) -> F64:
+    maker: Any = simulation.assembly.wiring.maker_of(getattr(simulation.assembly.sleeves[k].context, name))
+    values: F64 = maker.context.out.reshape(-1)
+    return values
+
+
+def _features(simulation: Simulation) -> Iterator[tuple[int, str]]:
+    """Those that the sleeves are handed, other than any that lies within an earlier one."""
+    for k, sleeve in enumerate(simulation.assembly.sleeves):
+        found: list[F64] = []
+        for name in (field.name for field in sleeve.context._layout.fields if field.kind is Kind.ARRAY):
+            values = getattr(sleeve.context, name)
+            is_new = not any(np.shares_memory(values, each) for each in found)
+            if is_new and simulation.assembly.wiring.maker_of(values):
+                found.append(values)
+                yield k, name

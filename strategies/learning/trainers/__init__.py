@@ -1,0 +1,1 @@
+"""The parts that the learners are built from."""

@@ -1,0 +1,92 @@
+import json
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+from rich.console import Console
+from rigs.paper import bars, config, stop_after
+
+import fxsim
+from fxsim.cli.dashboard import frame, press
+from fxsim.cli.main import main
+from fxsim.papertrade.pace import MAX
+from fxsim.papertrade.store.journal import Journal
+
+BOOK = """
+account.cash = 10_000
+data = [{path = "prices.csv", market = "crypto", symbol = "[red]X"}]
+sleeves = [{use = "weights", table = "weights.csv"}]
+"""
+
+
+@pytest.fixture
+def book(tmp_path):
+    """Buys 50 at 100, and at the last close of 120 wants to hold 11,000 / 120."""
+    (tmp_path / "prices.csv").write_text(
+        "date,open,close\n2024-01-01,100,100\n2024-01-02,100,110\n2024-01-03,110,120\n"
+    )
+    (tmp_path / "weights.csv").write_text("date,[red]X\n2024-01-01,0.5\n2024-01-03,1\n")
+    (tmp_path / "book.toml").write_text(BOOK)
+    return tmp_path / "book.toml"
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def test_status_gives_positions_and_the_orders_wanted_next(book, tmp_path):
+    assert (
+        json.loads(run("paper", book, "--out", tmp_path / "out", "--json").stdout)["final_equity"] == 11_000
+    )
+    found = json.loads(run("status", tmp_path / "out", "--json").stdout)
+    assert found["positions"] == {"[red]X": {"quantity": 50, "price": 120, "value": 6000}}
+    assert found["wanted"]["[red]X"]["quantity"] == pytest.approx(11_000 / 120 - 50)
+    assert not found["running"]
+    text = run("status", tmp_path / "out").stdout
+    assert "[red]X" in text
+    assert "41.6667" in text
+
+
+def test_without_a_terminal_it_logs_lines(book, tmp_path):
+    log = run("paper", book, "--out", tmp_path / "out").stderr
+    assert "bought 50.0000 [red]X at 100.000" in log
+    assert "equity 11,000.00 USD (+10.00%)" in log
+
+
+def test_events_alone_go_to_standard_output(book, tmp_path):
+    lines = run("paper", book, "--out", tmp_path / "out", "--events").stdout.splitlines()
+    fill = {"time": "2024-01-02T00:00:00+00:00", "symbol": "[red]X", "quantity": 50, "price": 100, "cost": 0}
+    assert [each for each in map(json.loads, lines) if each["type"] == "fill"] == [{"type": "fill", **fill}]
+
+
+def test_a_folder_without_a_session_is_bad_input(tmp_path):
+    result = run("status", tmp_path)
+    assert (result.exit_code, "no paper session" in result.stderr) == (2, True)
+
+
+class Unsure(fxsim.Sleeve):
+    uncertainty: float = 0.0
+
+    def on_bar(self, bar):
+        self.uncertainty, bar.target[0] = 0.375, 1.0
+
+
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (160, 50)])
+def test_the_dashboard_fits_and_shows_the_book(width, height, tmp_path):
+    stop_after(config(bars(300), sleeves=[{"use": Unsure()}]), tmp_path, 100)
+    console = Console(width=width, height=height, markup=False)
+    with closing(Journal(tmp_path)) as journal, console.capture() as screen:
+        console.print(frame(journal, fxsim.Controls(paused=True), width, height))
+    assert len(screen.get().splitlines()) <= height
+    for text in ("PAUSED", "equity", "drawdown", "AAA", "unsure", "Latest fills", "0.375"):
+        assert text in screen.get()
+
+
+def test_keys_pause_step_change_speed_and_stop():
+    controls = fxsim.Controls(speed=100)
+    for key in "ss+":
+        press(key, controls)
+    assert controls == fxsim.Controls(speed=600, paused=True, steps=1)
+    for key in " ++++++++q":
+        press(key, controls)
+    assert controls == fxsim.Controls(speed=MAX, steps=1, stop=True)

@@ -1,0 +1,104 @@
+import pandas as pd
+import pytest
+
+import fxsim
+from fxsim.feeds.config.specs import DataSpec, SeriesSpec
+from fxsim.feeds.inspect.convert import write_prices, write_series
+from fxsim.feeds.prices.source import open_prices
+from fxsim.feeds.series.series import read_series
+
+DAYS = pd.bdate_range("2024-02-07", periods=4, name="date")  # the ex-date is the third
+
+
+def prices(after):
+    return pd.DataFrame({"close": [100.0, 100.0, after, after]}, DAYS)
+
+
+def equities(data, key, path, **settings):
+    config = {
+        "data": [
+            {"path": data, "market": "us_equity", **({"symbol": "A"} if hasattr(data, "columns") else {})}
+        ],
+        "series": [{"name": "x", "path": path, **settings}],
+        "sleeves": [{"use": "buy_hold"}],
+        "instruments": {"A": {key: "x"}},
+    }
+    equity = fxsim.run(config).equity["equity"]
+    return (equity / equity[0]).to_list()
+
+
+def saved(folder, text):
+    (folder / "x.csv").write_text(text)
+    return folder / "x.csv"
+
+
+HISTORY = "Date,Close,Dividends,Stock Splits\n2024-02-08,100,0,0\n2024-02-09,100,2,4\n"
+
+
+@pytest.mark.parametrize(
+    ("key", "after", "text"),
+    [
+        ("dividends", 98, HISTORY),
+        ("splits", 25, HISTORY),
+        ("splits", 25, "Date,Dividends,Stock Splits\n2024-02-09,0,4\n"),
+        (
+            "dividends",
+            98,
+            "declaration_date,ex_dividend_date,pay_date,cash\n2024-02-01,2024-02-09,2024-02-15,2\n",
+        ),
+        *(("splits", 25, f"Date,Stock Splits\n2024-02-09,{ratio}\n") for ratio in ("4:1", "4/1", "4-for-1")),
+        ("splits", 1000, "Date,Stock Splits\n2024-02-09,1:10\n"),
+    ],
+)
+def test_an_action_from_a_vendors_file_leaves_equity_level(tmp_path, key, after, text):
+    assert equities(prices(after), key, saved(tmp_path, text)) == pytest.approx([1] * 4)
+
+
+@pytest.mark.parametrize(("key", "after", "value"), [("dividends", 98, 2), ("splits", 25, 4)])
+def test_a_converted_action_applies_on_its_ex_date(tmp_path, key, after, value):
+    path = saved(tmp_path, f"date,amount\n2024-02-09,{value}\n")
+    write_series(read_series(SeriesSpec(name="x", path=path)), tmp_path / "x.parquet")
+    assert equities(prices(after), key, tmp_path / "x.parquet") == pytest.approx([1] * 4)
+
+
+@pytest.mark.parametrize("heading", ["Close", "Stock Splits"])
+def test_prices_and_splits_are_not_paid_as_dividends(tmp_path, heading):
+    path = saved(tmp_path, f"Date,{heading}\n2024-02-09,2\n")
+    write_series(read_series(SeriesSpec(name="x", path=path)), tmp_path / "x.parquet")
+    for each in (path, tmp_path / "x.parquet"):
+        with pytest.raises(fxsim.FxsimError, match=f"'{heading}', which does not look like dividends"):
+            equities(prices(98), "dividends", each)
+    assert equities(prices(98), "dividends", path, column=heading) == pytest.approx([1] * 4)
+
+
+@pytest.mark.parametrize(
+    "names", ["fiscalDateEnding,reportedDate", "date,report_date", "datadate,rdq", "date,ex_date"]
+)
+def test_a_series_with_rival_dates_must_name_one(tmp_path, names):
+    path, second = saved(tmp_path, f"{names},eps\n2023-12-31,2024-02-01,2\n"), names.split(",")[1]
+    with pytest.raises(fxsim.FxsimError, match=f"several columns of dates .*{second}"):
+        read_series(SeriesSpec(name="x", path=path))
+    assert read_series(SeriesSpec(name="x", path=path, columns={"time": second})).day.tolist() == [19754]
+
+
+def test_other_dates_and_words_beside_a_plain_date_are_passed_over(tmp_path):
+    path = saved(tmp_path, "fiscalDateEnding,date,split,eps\n2023-12-31,2024-02-01,train,2\n")
+    assert read_series(SeriesSpec(name="x", path=path)).day.tolist() == [19754]
+
+
+def test_a_ratio_to_nothing_is_refused(tmp_path):
+    with pytest.raises(fxsim.FxsimError, match="line 2: '4:0'"):
+        read_series(SeriesSpec(name="x", path=saved(tmp_path, "date,ratio\n2024-02-09,4:0\n")))
+
+
+def test_each_file_of_a_folder_is_adjusted_or_not_by_itself(tmp_path):
+    (folder := tmp_path / "prices").mkdir()
+    prices(25).to_csv(folder / "A.csv")
+    prices(100).assign(adj_close=100).to_csv(folder / "B.csv")
+    write_prices(open_prices(DataSpec(path=folder)), tmp_path / "both.parquet")
+    splits = saved(tmp_path, "date,symbol,ratio\n2024-02-09,A,4\n")
+    for data in (folder, tmp_path / "both.parquet"):
+        assert equities(data, "splits", splits) == pytest.approx([1] * 4)
+    prices(100).assign(adj_close=25).shift(-4, "B").to_csv(folder / "A-2023.csv")
+    with pytest.raises(fxsim.FxsimError, match="adjusted prices for A in some files"):
+        equities(folder, "splits", splits)
