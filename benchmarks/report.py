@@ -12,7 +12,7 @@ from timing import best_times, duration, print_table
 
 import fxsim
 from fxsim.planning.plan import Plan
-from fxsim.results.market_digest import Sketch
+from fxsim.results.market_digest import MarketDigest
 
 BARS = 10_000_000
 INSTRUMENTS = 2_000
@@ -41,7 +41,7 @@ def measure(config, folder):
     until = int(batches[-1].closes["time"][-1])
 
     def keep_prices():
-        sketch = Sketch(plan)
+        sketch = MarketDigest(plan)
         sketch.read(batches, until)
         sketch.write(folder, until)
 

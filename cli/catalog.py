@@ -14,10 +14,10 @@ def command(as_json: bool) -> None:
     """Show the built-in and installed plugins with their parameters, and the bundled examples."""
     from pathlib import Path
 
-    from fxsim.config.plugin_loader import BUILT_IN, Catalog, installed
+    from fxsim.config.plugin_loader import BUILT_IN, PluginLoader, installed
     from fxsim.data_samples import examples
 
-    catalog = Catalog()
+    catalog = PluginLoader()
     found: dict[str, Any] = {
         kind: {use: _describe(catalog.find(kind, use, Path.cwd())) for use in (*names, *installed(kind))}
         for kind, names in BUILT_IN.items()

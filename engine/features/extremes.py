@@ -27,14 +27,16 @@ class highest(Rolling):
         return self._extreme(bar, i)
 
     def _extreme(self, bar: Input, i: int) -> float:
-        lane, mask, warm = self.lanes[i], len(self.values) - 1, self._push(bar, i)
-        lane["peaks"] = max(lane["peaks"], self.sign * bar.value[i])
-        if lane["head"] >= lane["split"]:
-            lane["split"] = lane["tail"]
-            lane["peaks"] = peak = -math.inf
-            for position in range(lane["tail"] - 1, lane["head"] - 1, -1):
+        state, mask, warm = self.states[i], len(self.values) - 1, self._push(bar, i)
+        state["peaks"] = max(state["peaks"], self.sign * bar.value[i])
+        if state["head"] >= state["split"]:
+            state["split"] = state["tail"]
+            state["peaks"] = peak = -math.inf
+            for position in range(state["tail"] - 1, state["head"] - 1, -1):
                 peak = self.peaks[position & mask, i] = max(peak, self.sign * self.values[position & mask, i])
-        return float(self.sign * max(self.peaks[lane["head"] & mask, i], lane["peaks"])) if warm else math.nan
+        return (
+            float(self.sign * max(self.peaks[state["head"] & mask, i], state["peaks"])) if warm else math.nan
+        )
 
 
 class lowest(highest):
@@ -61,9 +63,9 @@ class current_drawdown(highest):
     def update(self, bar: Input, i: int) -> float:
         if not self.forever:
             return fall(self._extreme(bar, i), bar.value[i])
-        lane = self.lanes[i]
-        lane["peaks"] = max(lane["peaks"], bar.value[i])
-        return fall(lane["peaks"], bar.value[i])
+        state = self.states[i]
+        state["peaks"] = max(state["peaks"], bar.value[i])
+        return fall(state["peaks"], bar.value[i])
 
 
 @compiled
@@ -76,19 +78,24 @@ class max_drawdown(Rolling):
     falls: F64
 
     def update(self, bar: Input, i: int) -> float:
-        lane, mask, value = self.lanes[i], len(self.values) - 1, bar.value[i]
+        state, mask, value = self.states[i], len(self.values) - 1, bar.value[i]
         warm = self._push(bar, i)
-        if lane["head"] >= lane["split"]:
-            lane["split"], lane["peaks"], lane["troughs"], lane["falls"] = lane["tail"], value, value, 0.0
+        if state["head"] >= state["split"]:
+            state["split"], state["peaks"], state["troughs"], state["falls"] = (
+                state["tail"],
+                value,
+                value,
+                0.0,
+            )
             peak, trough, deepest = value, value, 0.0
-            for position in range(lane["tail"] - 1, lane["head"] - 1, -1):
+            for position in range(state["tail"] - 1, state["head"] - 1, -1):
                 earlier = self.values[position & mask, i]
                 deepest = joined_drawdown(0.0, earlier, deepest, trough)
                 peak, trough = max(peak, earlier), min(trough, earlier)
                 self.peaks[position & mask, i], self.falls[position & mask, i] = peak, deepest
         else:
-            lane["falls"] = joined_drawdown(lane["falls"], lane["peaks"], 0.0, value)
-            lane["peaks"], lane["troughs"] = max(lane["peaks"], value), min(lane["troughs"], value)
-        head = lane["head"] & mask
-        deepest = joined_drawdown(self.falls[head, i], self.peaks[head, i], lane["falls"], lane["troughs"])
+            state["falls"] = joined_drawdown(state["falls"], state["peaks"], 0.0, value)
+            state["peaks"], state["troughs"] = max(state["peaks"], value), min(state["troughs"], value)
+        head = state["head"] & mask
+        deepest = joined_drawdown(self.falls[head, i], self.peaks[head, i], state["falls"], state["troughs"])
         return deepest if warm else math.nan

@@ -35,7 +35,7 @@ class lagged(Rolling):
 
     def _earlier(self, bar: Input, i: int) -> float:
         self._push(bar, i)
-        head = self.lanes[i]["head"]
+        head = self.states[i]["head"]
         return float(self.values[(head - 1) & (len(self.values) - 1), i]) if head > 0 else math.nan
 
 

@@ -37,13 +37,13 @@ class median(Rolling):
         return self._middle(bar, i)
 
     def _middle(self, bar: Input, i: int) -> float:
-        lane, value, lower, upper = self.lanes[i], bar.value[i], 2 * i + _LOWER, 2 * i + _UPPER
-        oldest, warm = lane["head"], self._push(bar, i)
-        for position in range(oldest, lane["head"]):
+        state, value, lower, upper = self.states[i], bar.value[i], 2 * i + _LOWER, 2 * i + _UPPER
+        oldest, warm = state["head"], self._push(bar, i)
+        for position in range(oldest, state["head"]):
             slot = self.slots[position & (len(self.values) - 1), i]
             self._remove(lower + (slot & 1), slot >> 1)
         is_high = self.sizes[upper] > 0 and value > self.heaps[upper, 0]["key"]
-        self._add(upper if is_high else lower, value if is_high else -value, lane["tail"] - 1)
+        self._add(upper if is_high else lower, value if is_high else -value, state["tail"] - 1)
         while not 0 <= self.sizes[lower] - self.sizes[upper] <= 1:
             fuller = lower if self.sizes[lower] > self.sizes[upper] else upper
             key, position = self.heaps[fuller, 0]["key"], self.heaps[fuller, 0]["position"]

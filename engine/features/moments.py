@@ -28,20 +28,20 @@ class sma(Rolling):
         return self._mean(value, i) if self._push(bar, i) else math.nan
 
     def _mean(self, value: float, i: int) -> float:
-        lane, mask = self.lanes[i], len(self.values) - 1
-        head = lane["head"] & mask
-        if rarely(lane["head"] >= lane["split"]):
-            lane["split"], lane["shift"], lane["totals"] = lane["tail"], value, 0.0
-            total, row = 0.0, lane["tail"] & mask
+        state, mask = self.states[i], len(self.values) - 1
+        head = state["head"] & mask
+        if rarely(state["head"] >= state["split"]):
+            state["split"], state["shift"], state["totals"] = state["tail"], value, 0.0
+            total, row = 0.0, state["tail"] & mask
             while row != head:  # LLVM would unroll a `range`, and every call would pay for its registers
                 row = (row - 1) & mask
                 total += self.values[row, i] - value
                 self.totals[row, i] = total
         else:
-            lane["totals"] += value - lane["shift"]
-            total = self.totals[head, i] + lane["totals"]
-        each = 1.0 / (lane["tail"] - lane["head"]) if self.timed or self.partial else self.each
-        return float(lane["shift"] + total * each)
+            state["totals"] += value - state["shift"]
+            total = self.totals[head, i] + state["totals"]
+        each = 1.0 / (state["tail"] - state["head"]) if self.timed or self.partial else self.each
+        return float(state["shift"] + total * each)
 
 
 class _Moments(sma):
@@ -50,20 +50,20 @@ class _Moments(sma):
 
     def _mean_and_deviation(self, bar: Input, i: int) -> tuple[float, float]:
         """NaN until warm, and with fewer than two values."""
-        lane, mask, value = self.lanes[i], len(self.values) - 1, bar.value[i]
+        state, mask, value = self.states[i], len(self.values) - 1, bar.value[i]
         warm = self._push(bar, i)
-        lane["squares"] += (value - lane["shift"]) * (value - lane["shift"])
-        if rarely(lane["head"] >= lane["split"]):
-            lane["squares"] = squares = 0.0
-            for position in range(lane["tail"] - 1, lane["head"] - 1, -1):
+        state["squares"] += (value - state["shift"]) * (value - state["shift"])
+        if rarely(state["head"] >= state["split"]):
+            state["squares"] = squares = 0.0
+            for position in range(state["tail"] - 1, state["head"] - 1, -1):
                 shifted = self.values[position & mask, i] - value
                 squares += shifted * shifted
                 self.squares[position & mask, i] = squares
-        mean, count, head = self._mean(value, i), lane["tail"] - lane["head"], lane["head"] & mask
+        mean, count, head = self._mean(value, i), state["tail"] - state["head"], state["head"] & mask
         if not warm or count < 2:
             return math.nan, math.nan
         return mean, deviation(
-            count, self.totals[head, i] + lane["totals"], self.squares[head, i] + lane["squares"]
+            count, self.totals[head, i] + state["totals"], self.squares[head, i] + state["squares"]
         )
 
 

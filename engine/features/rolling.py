@@ -51,7 +51,7 @@ class Rolling(Feature):
     """A queue of the values in (now - window, now], kept as two stacks so that nothing is ever subtracted.
 
     Positions count from the first value. [head, split) is the front, where each position holds the summary
-    of itself and all that follow it in the front; [split, tail) is the back, summarised in the lane. When the
+    of itself and all that follow it in the front; [split, tail) is the back, summarised in `states`. When the
     front runs out, the whole window becomes the front. So a value that has left leaves no trace.
     """
 
@@ -62,7 +62,7 @@ class Rolling(Feature):
     window: Window
     partial: bool = False  # give values before the window is full
 
-    lanes: NDArray[np.void]
+    states: NDArray[np.void]
     values: F64
     times: I64
 
@@ -73,47 +73,47 @@ class Rolling(Feature):
         rows = 1 << (self.size or 32).bit_length()  # a power of two, with room for the value that last left
         _check_size(rows, n)
         counters = [(name, "i8") for name in ("head", "split", "tail")]
-        lane = np.dtype(counters + [(name, "f8") for name in ("shift", *self._summaries)], align=True)
+        state = np.dtype(counters + [(name, "f8") for name in ("shift", *self._summaries)], align=True)
         rings = {name: np.zeros((rows, n)) for name in ("values", *self._summaries)}
         return {
-            "lanes": np.zeros(n, lane),
+            "states": np.zeros(n, state),
             "times": np.zeros((rows if self.span else 0, n), np.int64),
             **rings,
         }
 
     def _push(self, bar: Input, i: int) -> bool:
         """Take in the new value and drop those that are too old. Returns whether the feature is warm."""
-        lane, mask = self.lanes[i], len(self.values) - 1
-        tail = lane["tail"]
+        state, mask = self.states[i], len(self.values) - 1
+        tail = state["tail"]
         self.values[tail & mask, i] = bar.value[i]
-        lane["tail"] = tail + 1
+        state["tail"] = tail + 1
         if not self.timed:
             if rarely(tail + 1 < self.size):
                 return self.partial
-            lane["head"] = tail + 1 - self.size
+            state["head"] = tail + 1 - self.size
             return True
         self.times[tail & mask, i] = bar.time
-        while self.times[lane["head"] & mask, i] <= bar.time - self.span:
-            lane["head"] += 1
-        if tail - lane["head"] + 4 > mask:
+        while self.times[state["head"] & mask, i] <= bar.time - self.span:
+            state["head"] += 1
+        if tail - state["head"] + 4 > mask:
             bar._crowded = True
-        return bool(lane["head"] > 0 or self.partial)
+        return bool(state["head"] > 0 or self.partial)
 
     def is_crowded(self) -> bool:
-        return bool(self.span and (self.lanes["tail"] - self.lanes["head"]).max() + 4 > len(self.values))
+        return bool(self.span and (self.states["tail"] - self.states["head"]).max() + 4 > len(self.values))
 
     def make_room(self) -> None:
         """Double the ring. Either copy of a row then holds its value."""
-        _check_size(2 * len(self.values), len(self.lanes))
+        _check_size(2 * len(self.values), len(self.states))
         for name in ("values", "times", *self._summaries):
             setattr(self, name, np.concatenate([getattr(self, name)] * 2))
 
     def rescale(self, i: int, factor: float) -> None:
         self.values[:, i] *= factor
-        self.lanes["shift"][i] *= factor
+        self.states["shift"][i] *= factor
         for name, power in self._summaries.items():
             getattr(self, name)[:, i] *= factor**power
-            self.lanes[name][i] *= factor**power
+            self.states[name][i] *= factor**power
 
 
 def _check_size(rows: int, n: int) -> None:

@@ -11,7 +11,7 @@ from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.kinds import Feature
 
-_LANE = np.dtype(
+_STATE = np.dtype(
     [("seen", "i8"), ("first", "i8"), ("last", "i8"), ("level", "f8"), ("other", "f8"), ("previous", "f8")],
     align=True,
 )
@@ -21,33 +21,33 @@ class _Smoothed(Feature):
     speed: ClassVar[float] = 1.0  # Wilder's weight is 1 / window; an EMA's is 2 / (window + 1)
 
     window: Window
-    lanes: NDArray[np.void]
+    states: NDArray[np.void]
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         self.size, self.span = measure(self.window, 0)
-        lanes = np.zeros(n, _LANE)
-        lanes["previous"] = np.nan
-        return {"lanes": lanes}
+        states = np.zeros(n, _STATE)
+        states["previous"] = np.nan
+        return {"states": states}
 
     def _blend(self, bar: Input, i: int, value: float, other: float) -> bool:
-        """Move the lane's two levels towards these. Returns whether the first window is complete."""
-        lane = self.lanes[i]
-        if lane["seen"] == 0:
-            lane["first"] = lane["last"] = bar.time
-        lane["seen"] += 1
-        weight = 1.0 / lane["seen"]
-        if self.span and lane["last"] - lane["first"] >= self.span:
-            weight = -math.expm1(-self.speed * (bar.time - lane["last"]) / self.span)
-        elif not self.span and lane["seen"] > self.size:
+        """Move the instrument's two levels towards these. Returns whether the first window is complete."""
+        state = self.states[i]
+        if state["seen"] == 0:
+            state["first"] = state["last"] = bar.time
+        state["seen"] += 1
+        weight = 1.0 / state["seen"]
+        if self.span and state["last"] - state["first"] >= self.span:
+            weight = -math.expm1(-self.speed * (bar.time - state["last"]) / self.span)
+        elif not self.span and state["seen"] > self.size:
             weight = self.speed / (self.size + self.speed - 1.0)
-        lane["last"] = bar.time
-        lane["level"] += weight * (value - lane["level"])
-        lane["other"] += weight * (other - lane["other"])
-        return bool(bar.time - lane["first"] >= self.span if self.span else lane["seen"] >= self.size)
+        state["last"] = bar.time
+        state["level"] += weight * (value - state["level"])
+        state["other"] += weight * (other - state["other"])
+        return bool(bar.time - state["first"] >= self.span if self.span else state["seen"] >= self.size)
 
     def rescale(self, i: int, factor: float) -> None:
         for name in ("level", "other", "previous"):
-            self.lanes[name][i] *= factor
+            self.states[name][i] *= factor
 
 
 @compiled
@@ -58,7 +58,7 @@ class ema(_Smoothed):
     speed = 2.0
 
     def update(self, bar: Input, i: int) -> float:
-        return float(self.lanes[i]["level"]) if self._blend(bar, i, bar.value[i], 0.0) else math.nan
+        return float(self.states[i]["level"]) if self._blend(bar, i, bar.value[i], 0.0) else math.nan
 
 
 @compiled
@@ -69,12 +69,12 @@ class atr(_Smoothed):
     window: Window = 14
 
     def update(self, bar: Input, i: int) -> float:
-        lane = self.lanes[i]
-        previous, lane["previous"] = lane["previous"], bar.close[i]
+        state = self.states[i]
+        previous, state["previous"] = state["previous"], bar.close[i]
         if math.isnan(previous):
             return math.nan
         true_range = max(bar.high[i], previous) - min(bar.low[i], previous)
-        return float(lane["level"]) if self._blend(bar, i, true_range, 0.0) else math.nan
+        return float(state["level"]) if self._blend(bar, i, true_range, 0.0) else math.nan
 
 
 @compiled
@@ -84,8 +84,8 @@ class rsi(_Smoothed):
     window: Window = 14
 
     def update(self, bar: Input, i: int) -> float:
-        lane = self.lanes[i]
-        change, lane["previous"] = bar.value[i] - lane["previous"], bar.value[i]
+        state = self.states[i]
+        change, state["previous"] = bar.value[i] - state["previous"], bar.value[i]
         if math.isnan(change) or not self._blend(bar, i, max(change, 0.0), abs(change)):
             return math.nan
-        return float(100.0 * lane["level"] / lane["other"]) if lane["other"] > 0.0 else 50.0
+        return float(100.0 * state["level"] / state["other"]) if state["other"] > 0.0 else 50.0

@@ -1,4 +1,4 @@
-"""What a simulation is fed: Arrow columns of closes, opens and notices, each in time order."""
+"""What a simulation is fed: Arrow columns of closes, opens and market events, each in time order."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -8,12 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fxsim.engine.base.durations import NEVER
-from fxsim.engine.loop.state import Clock, Rows
+from fxsim.engine.loop.state import ClockState, Rows
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
 OPENS = {"time": np.int64, "instrument": np.uint32, "price": np.float64}
-NOTICES = {"time": np.int64, "kind": np.uint8, "slot": np.int64, "value": np.float64}
+MARKET_EVENTS = {"time": np.int64, "kind": np.uint8, "slot": np.int64, "value": np.float64}
 
 _ABSENT = np.empty(0)
 _DTYPES = {pa.int64(): np.int64, pa.uint32(): np.uint32, pa.uint8(): np.uint8, pa.float64(): np.float64}
@@ -46,20 +46,20 @@ def arrow_array(values: NDArray[Any], kind: pa.DataType | None = None) -> pa.Arr
 
 @dataclass(frozen=True)
 class Batch:
-    """A stretch of the run. It ends with the closes and notices of an instant, and has all before them.
+    """A stretch of the run. It ends with the closes and market events of an instant, and has all before them.
 
     `closes` has time, instrument and close, and may have open, high, low, volume and spread. `opens` has
-    time, instrument and price, and may have spread. A notice's `slot` is a series slot, an instrument, a
-    roll's weekday or the number of the day that begins.
+    time, instrument and price, and may have spread. A market event's `slot` is a series slot, an instrument,
+    a roll's weekday or the number of the day that begins.
     """
 
     closes: Columns
     opens: Columns = field(default_factory=lambda: no_rows(OPENS))
-    notices: Columns = field(default_factory=lambda: no_rows(NOTICES))
+    market_events: Columns = field(default_factory=lambda: no_rows(MARKET_EVENTS))
     _rows: dict[bool, Rows] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Batch, (self.closes, self.opens, self.notices)
+        return Batch, (self.closes, self.opens, self.market_events)
 
     def __len__(self) -> int:
         return len(self.closes["time"])
@@ -79,16 +79,14 @@ class Batch:
             "spread": closes.get("spread", _ABSENT),
             **{f"open_{name}": opens[name] for name in OPENS},
             "open_spread": opens.get("spread", _ABSENT),
-            **{f"notice_{name}": self.notices[name] for name in NOTICES},
+            **{f"event_{name}": self.market_events[name] for name in MARKET_EVENTS},
         }
         return Rows(**columns)
 
 
-def seek(rows: Rows, clock: Clock) -> None:
+def seek(rows: Rows, clock: ClockState) -> None:
     """Skip what the clock has already seen, so that a batch may overlap the one before."""
     rows.row = int(rows.time.searchsorted(clock.closed, "right"))
-    rows.notice_row = int(rows.notice_time.searchsorted(clock.closed, "right"))
-    rows.next_notice = (
-        int(rows.notice_time[rows.notice_row]) if rows.notice_row < len(rows.notice_time) else NEVER
-    )
+    rows.event_row = int(rows.event_time.searchsorted(clock.closed, "right"))
+    rows.next_event = int(rows.event_time[rows.event_row]) if rows.event_row < len(rows.event_time) else NEVER
     rows.open_row = int(rows.open_time.searchsorted(max(clock.opened, clock.closed - 1), "right"))

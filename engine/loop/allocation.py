@@ -7,17 +7,17 @@ from fxsim.engine.loop.bar_views import advance_features
 from fxsim.engine.loop.calendar import day_is_over, is_book_bar, period_of
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_ALLOCATION, EACH_BAR
-from fxsim.engine.loop.ledger import revalue, revalue_desk, transfer
+from fxsim.engine.loop.ledger import revalue, revalue_group, transfer
 from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.quantities import DUST
-from fxsim.engine.loop.state import Allocator, Clock, Policy, Sleeve, State, View
+from fxsim.engine.loop.state import Allocator, ClockState, PolicyState, SleeveState, State, View
 from fxsim.engine.loop.targets import await_prices
 
 TRACE = 1e-150  # stands for an allocation of nothing, to learn what a policy would multiply it by
 NOTHING = 1e-100  # more than any trace becomes
 
 
-def observe_sleeves(state: State, clock: Clock) -> None:
+def observe_sleeves(state: State, clock: ClockState) -> None:
     if state.allocator.watches_bars and is_book_bar(state):
         _show_records(state, state.allocator.bars)
     if day_is_over(clock):
@@ -25,20 +25,20 @@ def observe_sleeves(state: State, clock: Clock) -> None:
 
 
 def _show_records(state: State, view: View) -> None:
-    revalue_desk(state.book, state.market)
+    revalue_group(state.book, state.market)
     for sleeve in state.sleeves:
-        equity = revalue(sleeve.record, state.market)
+        equity = revalue(sleeve.record_account, state.market)
         if equity > 0.0:  # a ruined record stays where it was
-            view.close[sleeve.record.sleeve] = equity * sleeve.level / state.carry.cash_index
+            view.close[sleeve.record_account.sleeve] = equity * sleeve.level / state.carry.cash_index
     advance_features(state.clock, view)
 
 
-def allocate(state: State, clock: Clock) -> None:
+def allocate(state: State, clock: ClockState) -> None:
     allocator = state.allocator
     first = clock.trading and allocator.decisions == 0
     if not (first or day_is_over(clock) or (allocator.watches_bars and is_book_bar(state))):
         return
-    revalue_desk(state.book, state.market)
+    revalue_group(state.book, state.market)
     rule, decided = allocator.rule, False
     for k in range(len(allocator.base)):
         allocator.allocation[k] = allocator.base[k]
@@ -58,14 +58,14 @@ def allocate(state: State, clock: Clock) -> None:
         _reset_capital(state, 0.0 if begins else allocator.band)
 
 
-def _is_due(state: State, clock: Clock, policy: Policy) -> bool:
+def _is_due(state: State, clock: ClockState, policy: PolicyState) -> bool:
     if not (is_book_bar(state) if policy.schedule == EACH_BAR else day_is_over(clock)):
         return False
     previous, policy.period = policy.period, period_of(clock, policy.schedule)
     return policy.period != previous
 
 
-def _apply(clock: Clock, allocator: Allocator, policy: Policy, due: bool) -> None:
+def _apply(clock: ClockState, allocator: Allocator, policy: PolicyState, due: bool) -> None:
     current = allocator.allocation
     if due:
         least = TRACE if policy.multiplies else 0.0
@@ -84,7 +84,7 @@ def _apply(clock: Clock, allocator: Allocator, policy: Policy, due: bool) -> Non
         _scale_as_before(policy, current)
 
 
-def _scale_as_before(policy: Policy, current: F64) -> None:
+def _scale_as_before(policy: PolicyState, current: F64) -> None:
     """Never into leverage that no policy asked for.
 
     Where a sleeve's own factor is unknown, since it had nothing, it is cut as the whole was.
@@ -120,21 +120,21 @@ def _reset_capital(state: State, band: float) -> None:
         )
     if drift > max(band, DUST) * book.equity:
         for sleeve in state.sleeves:
-            share = sleeve.share
+            share = sleeve.book_account
             transfer(book, share, allocation[share.sleeve] * book.equity - share.equity)
             _follow_record(state, sleeve)
 
 
-def _follow_record(state: State, sleeve: Sleeve) -> None:
-    record, share = sleeve.record, sleeve.share
+def _follow_record(state: State, sleeve: SleeveState) -> None:
+    record, share = sleeve.record_account, sleeve.book_account
     if record.frozen:
         return
     sleeve.scale = max(share.equity, 0.0) / record.equity
-    following = sleeve.following
+    following = sleeve.copies_record
     for j in range(len(record.position)):
-        follows = (record.position[j] != 0.0) | (share.position[j] != 0.0) | record.due[j]
-        share.follows[j] |= follows
-        share.due[j] |= follows
+        follows = (record.position[j] != 0.0) | (share.position[j] != 0.0) | record.rebalance_pending[j]
+        share.copies_record[j] |= follows
+        share.rebalance_pending[j] |= follows
         following |= follows
-    sleeve.following = following
+    sleeve.copies_record = following
     await_prices(share, state.market)

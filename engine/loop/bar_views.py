@@ -2,7 +2,7 @@
 
 from fxsim.engine.loop.calendar import period_ends_now, period_of
 from fxsim.engine.loop.calls import call
-from fxsim.engine.loop.state import Clock, Slower, View
+from fxsim.engine.loop.state import ClockState, Resampled, View
 
 
 def copy_bar(source: View, i: int, view: View, j: int) -> None:
@@ -21,25 +21,25 @@ def gather(view: View, bars: View) -> None:
     view.active = active
 
 
-def advance_features(clock: Clock, view: View) -> None:
+def advance_features(clock: ClockState, view: View) -> None:
     for feature in view.features:
         call(clock, feature)
 
 
-def advance_slower(clock: Clock, slower: Slower) -> None:
+def advance_resampled(clock: ClockState, resampled: Resampled) -> None:
     """A longer bar appears when its period ends or, if no bar closes then, at the next step."""
-    if slower.length:
-        period = -(-clock.now // slower.length)
-        complete = period * slower.length == clock.now
+    if resampled.length:
+        period = -(-clock.now // resampled.length)
+        complete = period * resampled.length == clock.now
     else:
-        period, complete = period_of(clock, slower.schedule), period_ends_now(clock, slower.schedule)
-    if period != slower.period:
-        _publish(clock, slower)
-    slower.period = period
-    slower.forming.time = period * slower.length if slower.length else clock.now
-    _absorb(slower.source, slower.forming)
+        period, complete = period_of(clock, resampled.schedule), period_ends_now(clock, resampled.schedule)
+    if period != resampled.period:
+        _publish(clock, resampled)
+    resampled.period = period
+    resampled.forming.time = period * resampled.length if resampled.length else clock.now
+    _absorb(resampled.source, resampled.forming)
     if complete:
-        _publish(clock, slower)
+        _publish(clock, resampled)
 
 
 def _absorb(source: View, forming: View) -> None:
@@ -54,8 +54,8 @@ def _absorb(source: View, forming: View) -> None:
             forming.fresh[j] = True
 
 
-def _publish(clock: Clock, slower: Slower) -> None:
-    view, forming = slower.bars, slower.forming
+def _publish(clock: ClockState, resampled: Resampled) -> None:
+    view, forming = resampled.bars, resampled.forming
     view.time = forming.time
     gather(view, forming)
     if view.active:

@@ -1,7 +1,7 @@
 """Numbering the book's days, weeks and months."""
 
 from fxsim.engine.loop.codes import EACH_BAR, EACH_DAY, EACH_WEEK
-from fxsim.engine.loop.state import Clock, State
+from fxsim.engine.loop.state import ClockState, State
 
 
 def week_of(day: int) -> int:
@@ -16,7 +16,7 @@ def month_of(day: int) -> int:
     return (era * 400 + year - 1970) * 12 + (5 * day_of_year + 2) // 153 + 2
 
 
-def period_of(clock: Clock, schedule: int) -> int:
+def period_of(clock: ClockState, schedule: int) -> int:
     if schedule == EACH_BAR:
         return clock.steps
     if schedule == EACH_DAY:
@@ -32,11 +32,11 @@ def is_book_bar(state: State) -> bool:
     return False
 
 
-def day_is_over(clock: Clock) -> bool:
+def day_is_over(clock: ClockState) -> bool:
     return clock.day_ending and clock.day_stepped
 
 
-def period_ends_now(clock: Clock, schedule: int) -> bool:
+def period_ends_now(clock: ClockState, schedule: int) -> bool:
     if not clock.day_ending or schedule == EACH_DAY:
         return clock.day_ending
     if schedule == EACH_WEEK:

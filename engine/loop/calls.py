@@ -1,19 +1,19 @@
 """Calling plugins, and stopping when one fails."""
 
 from fxsim.engine.loop.codes import PLUGIN_FAILED, RUNNING
-from fxsim.engine.loop.state import Call, Clock
+from fxsim.engine.loop.state import Call, ClockState
 from fxsim.engine.native.intrinsics import call_python, invoke, rarely
 
 
-def fail(clock: Clock, fault: int, culprit: int, detail: int) -> None:
+def fail(clock: ClockState, fault: int, culprit: int, detail: int) -> None:
     if clock.fault == RUNNING:
         clock.fault, clock.culprit, clock.fault_detail = fault, culprit, detail
     clock.stop = True
 
 
-def call(clock: Clock, plugin: Call) -> None:
-    if not rarely(plugin.unit == 0):
-        succeeded = invoke(plugin.unit, plugin.first, plugin.second)
+def call(clock: ClockState, plugin: Call) -> None:
+    if not rarely(plugin.entry_point == 0):
+        succeeded = invoke(plugin.entry_point, plugin.first, plugin.second)
     else:  # Python must not be entered again while an exception is pending
         succeeded = clock.fault == RUNNING and call_python(plugin.first, plugin.second)
     if rarely(not succeeded):

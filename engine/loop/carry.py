@@ -7,32 +7,32 @@ from fxsim.engine.loop.calls import fail
 from fxsim.engine.loop.codes import BORROW_FLOW, INTEREST_FLOW, NO_CASH_RATE, NO_SWAP_RATE, SWAP_FLOW
 from fxsim.engine.loop.ledger import cash_value
 from fxsim.engine.loop.logs import emit
-from fxsim.engine.loop.state import Account, Clock, Desk, State
+from fxsim.engine.loop.state import AccountGroup, AccountState, ClockState, State
 
 
 def pay(state: State, i: int, if_long: float, if_short: float, flow: int) -> None:
     """Credit each holder its signed position times an amount in price units."""
     for sleeve in state.sleeves:
-        _pay_desk(state, sleeve.solo, i, if_long, if_short, flow)
-    _pay_desk(state, state.book, i, if_long, if_short, flow)
+        _pay_group(state, sleeve.record_group, i, if_long, if_short, flow)
+    _pay_group(state, state.book, i, if_long, if_short, flow)
 
 
-def _pay_desk(state: State, desk: Desk, i: int, if_long: float, if_short: float, flow: int) -> None:
+def _pay_group(state: State, group: AccountGroup, i: int, if_long: float, if_short: float, flow: int) -> None:
     """The broker sees the net position, so that decides the rate for every account."""
     market, net = state.market, 0.0
-    for account in desk.accounts:
+    for account in group.accounts:
         net += account.position[account.place[i]] if account.place[i] >= 0 else 0.0
     amount = if_long if net > 0.0 else if_short if net < 0.0 else (if_long + if_short) / 2
     if math.isnan(amount):
-        if desk.is_book and net != 0.0:
+        if group.is_book and net != 0.0:
             fail(state.clock, NO_SWAP_RATE, i, 0)
         return
-    for account in desk.accounts:
+    for account in group.accounts:
         if account.place[i] >= 0:
             due = account.position[account.place[i]] * amount
             account.cash[market.currency[i]] += due * market.multiplier[i]
             account.carry += due * market.worth[i]
-    if desk.is_book and net * amount != 0.0:
+    if group.is_book and net * amount != 0.0:
         _report(state, i, flow, net * amount * market.worth[i])
 
 
@@ -55,7 +55,7 @@ def roll(state: State, weekday: int) -> None:
             pay(state, i, long * scale, -short * scale, SWAP_FLOW)
 
 
-def accrue(state: State, clock: Clock) -> None:
+def accrue(state: State, clock: ClockState) -> None:
     """Interest and borrow fees since the last accrual, which comes before every trade and each day."""
     carry, market = state.carry, state.market
     years = (clock.now - carry.accrued_at) / YEAR if carry.accrued_at != LONG_AGO else 0.0
@@ -67,7 +67,7 @@ def accrue(state: State, clock: Clock) -> None:
         else:
             carry.cash_index *= 1.0 + carry.cash_rate * years
             for sleeve in state.sleeves:
-                _pay_interest(state, sleeve.solo, years)
+                _pay_interest(state, sleeve.record_group, years)
             if clock.trading:
                 _pay_interest(state, state.book, years)
         for i in range(len(carry.borrow_fee)):
@@ -77,24 +77,24 @@ def accrue(state: State, clock: Clock) -> None:
         carry.cash_rate = market.series[carry.cash_series]
 
 
-def _balance(state: State, account: Account) -> float:
+def _balance(state: State, account: AccountState) -> float:
     """Cash that earns interest. Pairs, perpetuals and futures are held on margin and take none."""
     balance = cash_value(account, state.market)
     for j in range(len(account.position)):
         if not state.carry.funded[account.instrument[j]]:
-            balance += account.position[j] * state.market.unit[account.instrument[j]]
+            balance += account.position[j] * state.market.unit_value[account.instrument[j]]
     return balance
 
 
-def _pay_interest(state: State, desk: Desk, years: float) -> None:
-    balance = desk.reserve
-    for account in desk.accounts:
+def _pay_interest(state: State, group: AccountGroup, years: float) -> None:
+    balance = group.reserve
+    for account in group.accounts:
         balance += _balance(state, account)
     growth = (state.carry.cash_rate + (state.carry.debit_spread if balance < 0.0 else 0.0)) * years
-    desk.reserve += desk.reserve * growth
-    for account in desk.accounts:
+    group.reserve += group.reserve * growth
+    for account in group.accounts:
         interest = _balance(state, account) * growth
         account.cash[0] += interest
         account.carry += interest
-    if desk.is_book and balance * growth != 0.0:
+    if group.is_book and balance * growth != 0.0:
         _report(state, len(state.market.mark), INTEREST_FLOW, balance * growth)

@@ -1,21 +1,21 @@
 """The end of each of the book's days."""
 
 from fxsim.engine.loop.calendar import month_of, period_ends_now, week_of
-from fxsim.engine.loop.ledger import revalue, revalue_desk
+from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.running_stats import mark_day
 from fxsim.engine.loop.starting import start_trading, starts_now
-from fxsim.engine.loop.state import Account, Clock, State
+from fxsim.engine.loop.state import AccountState, ClockState, State
 
 
-def keep_days(state: State, clock: Clock) -> None:
+def keep_days(state: State, clock: ClockState) -> None:
     if starts_now(state, clock):
         start_trading(state, clock)
     else:
         _end_day(state, clock)
 
 
-def end_day_soon(clock: Clock, next_day: int) -> None:
+def end_day_soon(clock: ClockState, next_day: int) -> None:
     """Decide whether the day that ends at this instant is marked, and shown to policies.
 
     The marks must be as many a year as the ratios assume, whichever markets happen to have bars.
@@ -27,18 +27,18 @@ def end_day_soon(clock: Clock, next_day: int) -> None:
         clock.first_day = next_day if clock.first_day == clock.day else clock.first_day
 
 
-def day_has_return(clock: Clock) -> bool:
+def day_has_return(clock: ClockState) -> bool:
     """The first mark of a run is only a starting point, unless time has passed within its day."""
     if not (clock.trading and clock.day_stepped):
         return False
     return clock.first_day != clock.day or not (clock.long_bars or clock.last_step == clock.first_step)
 
 
-def gross_pnl(share: Account) -> float:
+def gross_pnl(share: AccountState) -> float:
     return share.equity - share.funded + share.costs - share.carry
 
 
-def _end_day(state: State, clock: Clock) -> None:
+def _end_day(state: State, clock: ClockState) -> None:
     if day_has_return(clock):
         _mark_day(state, clock)
     for cost in state.book.costs:
@@ -47,32 +47,32 @@ def _end_day(state: State, clock: Clock) -> None:
     clock.day_stepped, clock.mark_put_off, clock.day_ending = clock.mark_put_off, False, False
 
 
-def _has_prices(state: State, account: Account) -> bool:
+def _has_prices(state: State, account: AccountState) -> bool:
     for j in range(len(account.position)):
         if state.market.mark[account.instrument[j]] > 0.0:
             return True
     return False
 
 
-def _borrows_units(state: State, account: Account) -> bool:
+def _borrows_units(state: State, account: AccountState) -> bool:
     for j in range(len(account.position)):
         if account.position[j] < 0.0 and state.carry.funded[account.instrument[j]]:
             return True
     return False
 
 
-def _mark_day(state: State, clock: Clock) -> None:
+def _mark_day(state: State, clock: ClockState) -> None:
     book, cash_index, logs = state.book, state.carry.cash_index, state.logs
     if not clock.stepping:
-        revalue_desk(book, state.market)
-    cash_return = cash_index / book.track.marked_cash - 1.0
-    emit(state, logs.day, 0, 0, 0, book.equity, book.equity / book.track.marked - 1.0, cash_return)
-    mark_day(book.track, book.equity, cash_index)
+        revalue_group(book, state.market)
+    cash_return = cash_index / book.stats.marked_cash - 1.0
+    emit(state, logs.day, 0, 0, 0, book.equity, book.equity / book.stats.marked - 1.0, cash_return)
+    mark_day(book.stats, book.equity, cash_index)
     for sleeve in state.sleeves:
-        record, share = sleeve.record, sleeve.share
+        record, share = sleeve.record_account, sleeve.book_account
         if not clock.stepping:
             revalue(record, state.market)
-        mark_day(sleeve.solo.track, record.equity, cash_index)
+        mark_day(sleeve.record_group.stats, record.equity, cash_index)
         sleeve.days_without_data += not _has_prices(state, share)
         state.risk.shorted = state.risk.shorted or _borrows_units(state, share)
         emit(state, logs.sleeve_day, 0, share.sleeve, 0, record.equity, share.equity, gross_pnl(share))

@@ -2,61 +2,61 @@
 
 from fxsim.engine.loop.borrowing import CLOSE_ENOUGH, is_unlevered, sale_is_pending, shrink_buys
 from fxsim.engine.loop.codes import NO_CASH
-from fxsim.engine.loop.ledger import desk_cash, settle, slot
+from fxsim.engine.loop.ledger import group_cash, settle, slot
 from fxsim.engine.loop.logs import claim, emit, refuse
 from fxsim.engine.loop.netting import net_trades, price_trades, tally_sides
 from fxsim.engine.loop.restrictions import volume_taken
-from fxsim.engine.loop.state import Account, Desk, State
+from fxsim.engine.loop.state import AccountGroup, AccountState, State
 from fxsim.engine.loop.targets import try_again
 from fxsim.engine.native.intrinsics import invoke
 
 SMALLEST = 1e-300  # spares a branch, which could not be predicted, round a division of 0 by 0
 
 
-def execute(state: State, desk: Desk) -> None:
+def execute(state: State, group: AccountGroup) -> None:
     """Trade what the desk's accounts want at the marks. `desk.equity` is its value just before."""
     market = state.market
-    net_trades(desk)
-    restricted = desk.is_book and state.stages.restrict != 0
+    net_trades(group)
+    restricted = group.is_book and state.stages.restrict != 0
     if restricted:
-        invoke(state.stages.restrict, state, desk)
-    price_trades(state, desk)
-    cash, shrunk, waits = desk_cash(desk, market), False, False
-    if desk.flow + desk.charge - cash > CLOSE_ENOUGH * desk.equity and desk.traded + desk.flow > 0.0:
-        shrunk = is_unlevered(state, desk)
+        invoke(state.stages.restrict, state, group)
+    price_trades(state, group)
+    cash, shrunk, waits = group_cash(group, market), False, False
+    if group.flow + group.charge - cash > CLOSE_ENOUGH * group.equity and group.traded + group.flow > 0.0:
+        shrunk = is_unlevered(state, group)
         if shrunk:
-            waits = sale_is_pending(desk, market)
+            waits = sale_is_pending(group, market)
             if not restricted:
-                tally_sides(desk)
-            shrink_buys(state, desk, cash)
-        elif desk.is_book:
+                tally_sides(group)
+            shrink_buys(state, group, cash)
+        elif group.is_book:
             state.risk.borrowed = True
     if state.clock.fault:
         return
-    for account in desk.accounts:
+    for account in group.accounts:
         settle(account, market)
         if shrunk or restricted:
-            _keep_the_rest(state, desk, account, waits)
-    if desk.equity > 0.0:
-        desk.track.turnover += desk.traded / desk.equity
-    if desk.is_book:
-        _pay_costs(state, desk)
-        _report_fills(state, desk)
+            _keep_the_rest(state, group, account, waits)
+    if group.equity > 0.0:
+        group.stats.turnover += group.traded / group.equity
+    if group.is_book:
+        _pay_costs(state, group)
+        _report_fills(state, group)
 
 
-def _keep_the_rest(state: State, desk: Desk, account: Account, waits: bool) -> None:
+def _keep_the_rest(state: State, group: AccountGroup, account: AccountState, waits: bool) -> None:
     """What a volume cap or a pending sale held back is tried again at the next price."""
     for j in range(len(account.trade)):
         i, rest = account.instrument[j], account.wanted[j] - account.trade[j]
         if rest == 0.0:
             continue
-        if desk.kept[slot(desk, account, j)] < 1.0 or waits:
+        if group.kept[slot(group, account, j)] < 1.0 or waits:
             try_again(account, state.market, j, rest)
-        elif account.trade[j] == 0.0 and account.position[j] == 0.0 and desk.is_book:
+        elif account.trade[j] == 0.0 and account.position[j] == 0.0 and group.is_book:
             refuse(state, i, account.sleeve, NO_CASH, rest)
 
 
-def _pay_costs(state: State, book: Desk) -> None:
+def _pay_costs(state: State, book: AccountGroup) -> None:
     for cost in book.costs:
         cost.paid += cost.charge
         cost.turnover += cost.traded / book.equity
@@ -72,12 +72,12 @@ def _pay_costs(state: State, book: Desk) -> None:
             _report_share(state, book, account)
 
 
-def _share_of_cost(book: Desk, account: Account, j: int) -> float:
+def _share_of_cost(book: AccountGroup, account: AccountState, j: int) -> float:
     i = account.instrument[j]
     return float(book.cost[i] * (abs(account.trade[j]) / max(book.gross[i], SMALLEST)))
 
 
-def _report_share(state: State, book: Desk, account: Account) -> None:
+def _report_share(state: State, book: AccountGroup, account: AccountState) -> None:
     for j in range(len(account.trade)):
         i, quantity = account.instrument[j], account.trade[j]
         if quantity != 0.0:
@@ -85,7 +85,7 @@ def _report_share(state: State, book: Desk, account: Account) -> None:
             emit(state, state.logs.sleeve_fill, i, account.sleeve, 0, quantity, state.market.mark[i], cost)
 
 
-def _report_fills(state: State, book: Desk) -> None:
+def _report_fills(state: State, book: AccountGroup) -> None:
     log, fills = state.logs.fill, 0
     for i in range(len(book.net)):
         fills += book.net[i] != 0.0

@@ -1,10 +1,10 @@
 """What accounts are worth, and how trades and payments change them."""
 
 from fxsim.engine.base.arrays import F64, U32
-from fxsim.engine.loop.state import Account, Desk, Market
+from fxsim.engine.loop.state import AccountGroup, AccountState, MarketState
 
 
-def cash_value(account: Account, market: Market) -> float:
+def cash_value(account: AccountState, market: MarketState) -> float:
     value: float = account.cash[0]
     for c in range(1, len(account.cash)):
         value += account.cash[c] * market.rate[c]
@@ -23,55 +23,55 @@ def plus_worth(value: float, quantity: F64, instrument: U32, unit: F64) -> float
     return value
 
 
-def revalue(account: Account, market: Market) -> float:
+def revalue(account: AccountState, market: MarketState) -> float:
     account.equity = plus_worth(
-        cash_value(account, market), account.position, account.instrument, market.unit
+        cash_value(account, market), account.position, account.instrument, market.unit_value
     )
     return account.equity
 
 
-def capital_of(account: Account) -> float:
+def capital_of(account: AccountState) -> float:
     """What its weights are of. A sleeve that is allocated nothing does not trade on its last crumbs of P&L."""
     return 0.0 if account.frozen or account.unallocated else max(account.equity, 0.0)
 
 
-def revalue_desk(desk: Desk, market: Market) -> float:
-    value = desk.reserve
-    for account in desk.accounts:
+def revalue_group(group: AccountGroup, market: MarketState) -> float:
+    value = group.reserve
+    for account in group.accounts:
         value += revalue(account, market)
-    desk.equity = value
+    group.equity = value
     return value
 
 
-def desk_cash(desk: Desk, market: Market) -> float:
-    value = desk.reserve
-    for account in desk.accounts:
+def group_cash(group: AccountGroup, market: MarketState) -> float:
+    value = group.reserve
+    for account in group.accounts:
         value += cash_value(account, market)
     return value
 
 
-def slot(desk: Desk, account: Account, j: int) -> int:
+def slot(group: AccountGroup, account: AccountState, j: int) -> int:
     """Where an account's instrument is in its desk's arrays."""
-    return int(account.instrument[j]) if desk.nets else j
+    return int(account.instrument[j]) if group.nets else j
 
 
-def net_positions(desk: Desk, with_owed: bool) -> None:
+def net_positions(group: AccountGroup, with_owed: bool) -> None:
     """Leaves the desk's net position in each instrument in `desk.scratch`."""
-    for d in range(len(desk.scratch)):
-        desk.scratch[d] = 0.0
-    for account in desk.accounts:
+    for d in range(len(group.scratch)):
+        group.scratch[d] = 0.0
+    for account in group.accounts:
         for j in range(len(account.position)):
-            desk.scratch[slot(desk, account, j)] += account.position[j] + (
-                account.owed[j] if with_owed else 0.0
+            group.scratch[slot(group, account, j)] += account.position[j] + (
+                account.pending_quantity[j] if with_owed else 0.0
             )
 
 
-def settle(account: Account, market: Market) -> None:
+def settle(account: AccountState, market: MarketState) -> None:
     """Exchange cash for `account.trade` at the marks, in each instrument's own currency."""
     for j in range(len(account.position)):
         account.position[j] += account.trade[j]
     if len(account.cash) == 1:
-        account.cash[0] -= plus_worth(0.0, account.trade, account.instrument, market.unit)
+        account.cash[0] -= plus_worth(0.0, account.trade, account.instrument, market.unit_value)
         return
     for j in range(len(account.position)):
         i, quantity = account.instrument[j], account.trade[j]
@@ -79,10 +79,10 @@ def settle(account: Account, market: Market) -> None:
             account.cash[market.currency[i]] -= quantity * market.mark[i] * market.multiplier[i]
 
 
-def transfer(desk: Desk, account: Account, amount: float) -> None:
+def transfer(group: AccountGroup, account: AccountState, amount: float) -> None:
     """Move cash from the desk's reserve to one of its accounts."""
     account.unallocated = account.equity + amount == 0.0
-    desk.reserve -= amount
+    group.reserve -= amount
     account.cash[0] += amount
     account.equity += amount
     account.funded += amount

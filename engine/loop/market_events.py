@@ -7,12 +7,12 @@ from fxsim.engine.loop.carry import pay, roll
 from fxsim.engine.loop.codes import BAD_DIVIDEND, DIVIDEND, DIVIDEND_FLOW, FUNDING, FUNDING_FLOW, ROLL, SPLIT
 from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.prices import set_mark
-from fxsim.engine.loop.state import Account, Market, Orders, Rows, State
+from fxsim.engine.loop.state import AccountState, MarketState, Orders, Rows, State
 
 
-def apply_notice(state: State, rows: Rows) -> None:
-    row, market = rows.notice_row, state.market
-    kind, i, value = rows.notice_kind[row], rows.notice_slot[row], rows.notice_value[row]
+def apply_market_event(state: State, rows: Rows) -> None:
+    row, market = rows.event_row, state.market
+    kind, i, value = rows.event_kind[row], rows.event_slot[row], rows.event_value[row]
     if kind == ROLL:
         roll(state, i)
     elif market.mark[i] == 0.0:
@@ -33,8 +33,10 @@ def apply_notice(state: State, rows: Rows) -> None:
 def _is_held(state: State, i: int) -> bool:
     held = False
     for sleeve in state.sleeves:
-        j = sleeve.record.place[i]
-        held |= j >= 0 and (sleeve.record.position[j] != 0.0 or sleeve.share.position[j] != 0.0)
+        j = sleeve.record_account.place[i]
+        held |= j >= 0 and (
+            sleeve.record_account.position[j] != 0.0 or sleeve.book_account.position[j] != 0.0
+        )
     return held
 
 
@@ -43,11 +45,11 @@ def _split(state: State, i: int, ratio: float) -> None:
     state.market.spread[i] /= ratio
     state.market.taken[i] *= ratio
     for sleeve in state.sleeves:
-        j = sleeve.record.place[i]
+        j = sleeve.record_account.place[i]
         if j >= 0:
-            for account in (sleeve.record, sleeve.share):
+            for account in (sleeve.record_account, sleeve.book_account):
                 account.position[j] *= ratio
-                account.owed[j] *= ratio
+                account.pending_quantity[j] *= ratio
             _split_orders(sleeve.orders, j, ratio)
     if state.clock.trading:
         emit(state, state.logs.split, i, 0, 0, ratio, 0.0, 0.0)
@@ -62,7 +64,7 @@ def _split_orders(orders: Orders, j: int, ratio: float) -> None:
             order["quantity"] *= ratio
             order["limit"] /= ratio
             order["stop"] /= ratio
-    _split_bracket(orders.wished[j], ratio)
+    _split_bracket(orders.next_brackets[j], ratio)
     _split_bracket(orders.brackets[j], ratio)
 
 
@@ -76,17 +78,17 @@ def _delist(state: State, i: int, payout: float) -> None:
     held = 0.0
     state.market.delisted[i] = state.market.any_delisted = True
     for sleeve in state.sleeves:
-        j = sleeve.record.place[i]
+        j = sleeve.record_account.place[i]
         if j >= 0:
-            held += sleeve.share.position[j]
-            for account in (sleeve.record, sleeve.share):
+            held += sleeve.book_account.position[j]
+            for account in (sleeve.record_account, sleeve.book_account):
                 _pay_out(account, state.market, j, payout)
-            sleeve.orders.wished[j]["live"] = sleeve.orders.brackets[j]["live"] = 0
+            sleeve.orders.next_brackets[j]["live"] = sleeve.orders.brackets[j]["live"] = 0
     if state.clock.trading:
         emit(state, state.logs.delisting, i, 0, 0, held, payout, 0.0)
 
 
-def _pay_out(account: Account, market: Market, j: int, payout: float) -> None:
+def _pay_out(account: AccountState, market: MarketState, j: int, payout: float) -> None:
     i = account.instrument[j]
     account.cash[market.currency[i]] += account.position[j] * payout * market.multiplier[i]
-    account.position[j] = account.owed[j] = 0.0
+    account.position[j] = account.pending_quantity[j] = 0.0

@@ -6,74 +6,74 @@ from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_COST
 from fxsim.engine.loop.ledger import slot
 from fxsim.engine.loop.quantities import RESIDUE, whole_lots
-from fxsim.engine.loop.state import Cost, Desk, Market, State
+from fxsim.engine.loop.state import AccountGroup, CostState, MarketState, State
 
 
-def net_trades(desk: Desk) -> None:
-    if not desk.nets:
+def net_trades(group: AccountGroup) -> None:
+    if not group.nets:
         return
-    for d in range(len(desk.net)):
-        desk.net[d] = desk.gross[d] = 0.0
-    for account in desk.accounts:
+    for d in range(len(group.net)):
+        group.net[d] = group.gross[d] = 0.0
+    for account in group.accounts:
         for j in range(len(account.trade)):
-            desk.net[account.instrument[j]] += account.trade[j]
-            desk.gross[account.instrument[j]] += abs(account.trade[j])
-    for d in range(len(desk.net)):
-        if abs(desk.net[d]) <= RESIDUE * desk.gross[d]:
-            desk.net[d] = 0.0
+            group.net[account.instrument[j]] += account.trade[j]
+            group.gross[account.instrument[j]] += abs(account.trade[j])
+    for d in range(len(group.net)):
+        if abs(group.net[d]) <= RESIDUE * group.gross[d]:
+            group.net[d] = 0.0
 
 
-def price_trades(state: State, desk: Desk) -> None:
+def price_trades(state: State, group: AccountGroup) -> None:
     """The notional and the costs of `desk.net`. Nothing is paid yet, so this may be done many times."""
     traded = flow = 0.0
-    for d in range(len(desk.net)):
-        value = desk.net[d] * state.market.unit[desk.instrument[d]]
-        desk.notional[d], desk.cost[d] = abs(value), 0.0
+    for d in range(len(group.net)):
+        value = group.net[d] * state.market.unit_value[group.instrument[d]]
+        group.notional[d], group.cost[d] = abs(value), 0.0
         traded += abs(value)
         flow += value
-    desk.traded, desk.flow, desk.charge = traded, flow, 0.0
-    for cost in desk.costs:
+    group.traded, group.flow, group.charge = traded, flow, 0.0
+    for cost in group.costs:
         cost.traded, cost.flow, cost.charge = traded, flow, 0.0
         if cost.narrow:
-            _narrow_totals(desk, cost)
+            _narrow_totals(group, cost)
         call(state.clock, cost.call)
         if not math.isfinite(cost.charge):
             fail(state.clock, BAD_COST, cost.call.plugin, 0)
-        desk.charge += cost.charge
+        group.charge += cost.charge
 
 
-def _narrow_totals(desk: Desk, cost: Cost) -> None:
+def _narrow_totals(group: AccountGroup, cost: CostState) -> None:
     cost.traded = cost.flow = 0.0
-    for d in range(len(desk.net)):
+    for d in range(len(group.net)):
         if cost.applies[d]:
-            cost.traded += desk.notional[d]
-            cost.flow += math.copysign(desk.notional[d], desk.net[d])
+            cost.traded += group.notional[d]
+            cost.flow += math.copysign(group.notional[d], group.net[d])
 
 
-def tally_sides(desk: Desk) -> None:
+def tally_sides(group: AccountGroup) -> None:
     """Prepare to cut the wanted trades, none of which is cut yet."""
-    for d in range(len(desk.net)):
-        desk.bought[d], desk.sold[d], desk.kept[d] = 0.0, 0.0, 1.0
-    for account in desk.accounts:
+    for d in range(len(group.net)):
+        group.bought[d], group.sold[d], group.kept[d] = 0.0, 0.0, 1.0
+    for account in group.accounts:
         for j in range(len(account.wanted)):
-            desk.bought[slot(desk, account, j)] += max(account.wanted[j], 0.0)
-            desk.sold[slot(desk, account, j)] -= min(account.wanted[j], 0.0)
+            group.bought[slot(group, account, j)] += max(account.wanted[j], 0.0)
+            group.sold[slot(group, account, j)] -= min(account.wanted[j], 0.0)
 
 
-def cut_trades(desk: Desk, market: Market, buy_share: float, in_lots: bool) -> None:
+def cut_trades(group: AccountGroup, market: MarketState, buy_share: float, in_lots: bool) -> None:
     """Keep `desk.kept` of each net trade, and `buy_share` of that if it is a buy.
 
     The accounts on the net's side give up the rest pro rata. What crosses between accounts is not cut.
     """
-    for account in desk.accounts:
+    for account in group.accounts:
         for j in range(len(account.wanted)):
-            d, quantity = slot(desk, account, j), account.wanted[j]
-            net = desk.bought[d] - desk.sold[d]
-            kept = desk.kept[d] * buy_share if net > 0.0 else desk.kept[d]
+            d, quantity = slot(group, account, j), account.wanted[j]
+            net = group.bought[d] - group.sold[d]
+            kept = group.kept[d] * buy_share if net > 0.0 else group.kept[d]
             if quantity * net > 0.0 and kept < 1.0:
-                crossed, side = min(desk.bought[d], desk.sold[d]), max(desk.bought[d], desk.sold[d])
+                crossed, side = min(group.bought[d], group.sold[d]), max(group.bought[d], group.sold[d])
                 quantity *= (crossed + kept * abs(net)) / side
                 if in_lots:
                     quantity = whole_lots(quantity, market.lot[account.instrument[j]])
             account.trade[j] = quantity
-    net_trades(desk)
+    net_trades(group)

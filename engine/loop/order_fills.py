@@ -4,18 +4,18 @@ from fxsim.engine.loop.codes import IN_RANGE
 from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.prices import set_mark
 from fxsim.engine.loop.quantities import nearest_lot
-from fxsim.engine.loop.state import Clock, Sleeve, State
+from fxsim.engine.loop.state import ClockState, SleeveState, State
 from fxsim.engine.native.intrinsics import invoke
 
 
-def share_quantity(sleeve: Sleeve, j: int, quantity: float, lot: float) -> float:
+def share_quantity(sleeve: SleeveState, j: int, quantity: float, lot: float) -> float:
     """What the book trades when the record trades `quantity`.
 
     Costs and policies make the two positions differ, so closing a part of one closes the same part of
     the other, and closing all of it leaves both flat.
     """
-    recorded = sleeve.record.position[j] + sleeve.record.owed[j]
-    held = sleeve.share.position[j] + sleeve.share.owed[j]
+    recorded = sleeve.record_account.position[j] + sleeve.record_account.pending_quantity[j]
+    held = sleeve.book_account.position[j] + sleeve.book_account.pending_quantity[j]
     if recorded * quantity >= 0.0:
         return nearest_lot(quantity * sleeve.scale, lot)
     if abs(quantity) < abs(recorded):
@@ -23,13 +23,22 @@ def share_quantity(sleeve: Sleeve, j: int, quantity: float, lot: float) -> float
     return float(nearest_lot((quantity + recorded) * sleeve.scale, lot) - held)
 
 
-def owe(state: State, sleeve: Sleeve, j: int, quantity: float, kind: int) -> None:
-    i = sleeve.record.instrument[j]
+def owe(state: State, sleeve: SleeveState, j: int, quantity: float, kind: int) -> None:
+    i = sleeve.record_account.instrument[j]
     if state.clock.trading:
-        sleeve.share.owed[j] += share_quantity(sleeve, j, quantity, state.market.lot[i])
-        emit(state, state.logs.trigger, i, sleeve.share.sleeve, kind, quantity, state.market.mark[i], 0.0)
-    sleeve.record.owed[j] += quantity
-    sleeve.record.loose[j] = state.market.waiting[i] = True
+        sleeve.book_account.pending_quantity[j] += share_quantity(sleeve, j, quantity, state.market.lot[i])
+        emit(
+            state,
+            state.logs.trigger,
+            i,
+            sleeve.book_account.sleeve,
+            kind,
+            quantity,
+            state.market.mark[i],
+            0.0,
+        )
+    sleeve.record_account.pending_quantity[j] += quantity
+    sleeve.record_account.order_controlled[j] = state.market.waiting[i] = True
 
 
 def quote(state: State, i: int, mid: float, side: float) -> float:
@@ -37,20 +46,26 @@ def quote(state: State, i: int, mid: float, side: float) -> float:
     return float(mid + side * state.market.spread[i] / 2)
 
 
-def move_to_level(state: State, clock: Clock, sleeve: Sleeve, i: int, level: float, side: float) -> None:
+def move_to_level(
+    state: State, clock: ClockState, sleeve: SleeveState, i: int, level: float, side: float
+) -> None:
     """Go back inside the bar to where the quote reached `level`. The margin may give out on the way."""
     bars = state.market.bars
     set_mark(state.market, i, min(max(quote(state, i, level, -side), bars.low[i]), bars.high[i]))
     if state.stages.margin:
-        state.offer.only_sleeve = sleeve.share.sleeve
+        state.offer.only_sleeve = sleeve.book_account.sleeve
         invoke(state.stages.margin, state, clock)
         state.offer.only_sleeve = -1
 
 
-def fill_alone(state: State, clock: Clock, sleeve: Sleeve, i: int) -> None:
+def fill_alone(state: State, clock: ClockState, sleeve: SleeveState, i: int) -> None:
     """Trade what one sleeve owes in one instrument, at its mark."""
     market = state.market
-    state.offer.only_sleeve, market.offered[i], state.offer.only_instrument = sleeve.share.sleeve, True, i
+    state.offer.only_sleeve, market.offered[i], state.offer.only_instrument = (
+        sleeve.book_account.sleeve,
+        True,
+        i,
+    )
     invoke(state.stages.trade, state, clock)
     state.offer.only_sleeve = -1
     if clock.moment == IN_RANGE:

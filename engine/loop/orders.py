@@ -15,17 +15,17 @@ from fxsim.engine.loop.codes import (
     NO_MARGIN,
     TOO_MANY_ORDERS,
 )
-from fxsim.engine.loop.ledger import net_positions, revalue_desk
+from fxsim.engine.loop.ledger import net_positions, revalue_group
 from fxsim.engine.loop.logs import refuse
 from fxsim.engine.loop.order_fills import fill_alone, move_to_level, owe, quote, share_quantity
 from fxsim.engine.loop.prices import has_range
 from fxsim.engine.loop.quantities import RESIDUE, closes, whole_lots
 from fxsim.engine.loop.restrictions import exceeds_margin, volume_room
-from fxsim.engine.loop.state import Clock, Sleeve, State
+from fxsim.engine.loop.state import ClockState, SleeveState, State
 from fxsim.engine.native.intrinsics import invoke
 
 
-def work_orders(state: State, clock: Clock) -> None:
+def work_orders(state: State, clock: ClockState) -> None:
     in_range = clock.moment == IN_RANGE
     if in_range:
         for i in range(len(state.market.offered)):
@@ -51,17 +51,17 @@ def _is_open(state: State, i: int) -> bool:
     return bool(state.market.opened_at[i] >= state.market.closed_at[i])
 
 
-def _has_lapsed(clock: Clock, order: np.void) -> bool:
+def _has_lapsed(clock: ClockState, order: np.void) -> bool:
     # A bar that opens at the instant of expiry is too late, and one that closes then is not.
     return bool(order["bars"] == 0 or clock.now >= order["until"] + (clock.moment != AT_OPEN))
 
 
-def _work_entries(state: State, clock: Clock, sleeve: Sleeve) -> None:
+def _work_entries(state: State, clock: ClockState, sleeve: SleeveState) -> None:
     in_range = clock.moment == IN_RANGE
     for k in range(sleeve.orders.count):
         order = sleeve.orders.table[k]
         j = order["j"]
-        i = sleeve.record.instrument[j]
+        i = sleeve.record_account.instrument[j]
         if order["quantity"] == 0.0 or not _is_priced(state, i) or _has_lapsed(clock, order):
             continue
         if order["cancelled"] and not in_range:
@@ -96,22 +96,22 @@ def _entry_level(state: State, order: np.void, i: int, in_range: bool) -> float:
     return math.nan if side * (limit - cheapest) <= 0.0 else cheapest
 
 
-def _accept(state: State, sleeve: Sleeve, order: np.void, i: int) -> None:
+def _accept(state: State, sleeve: SleeveState, order: np.void, i: int) -> None:
     """Owe as much of a triggered order as the volume allows, or refuse it."""
     market, j, asked = state.market, order["j"], float(order["quantity"])
     if asked == 0.0:
         return
-    held = sleeve.record.position[j] + sleeve.record.owed[j]
+    held = sleeve.record_account.position[j] + sleeve.record_account.pending_quantity[j]
     # A split can leave a fraction of a lot, which an order that closes the position takes with it.
     whole = asked if closes(held, asked) else whole_lots(asked, market.lot[i])
-    room = volume_room(market, i, min(order["share"], state.risk.volume_share[i]))
+    room = volume_room(market, i, min(order["volume_share"], state.risk.volume_share[i]))
     quantity = (
         whole
         if abs(whole) <= room * (1.0 + RESIDUE)
         else whole_lots(math.copysign(room, whole), market.lot[i])
     )
     if whole == 0.0 or _lacks_margin(state, i, share_quantity(sleeve, j, quantity, market.lot[i])):
-        refuse(state, i, sleeve.share.sleeve, BELOW_LOT if whole == 0.0 else NO_MARGIN, asked)
+        refuse(state, i, sleeve.book_account.sleeve, BELOW_LOT if whole == 0.0 else NO_MARGIN, asked)
         order["quantity"] = 0.0
     elif quantity != 0.0:
         order["quantity"] = whole - quantity
@@ -121,15 +121,15 @@ def _accept(state: State, sleeve: Sleeve, order: np.void, i: int) -> None:
 def _lacks_margin(state: State, i: int, quantity: float) -> bool:
     if not (state.stages.margin and state.clock.trading):
         return False
-    revalue_desk(state.book, state.market)
+    revalue_group(state.book, state.market)
     net_positions(state.book, True)
     held = state.book.scratch[i]
     state.book.scratch[i] += quantity
     return abs(held + quantity) > abs(held) and exceeds_margin(state)
 
 
-def _fill_in_range(state: State, clock: Clock, sleeve: Sleeve, j: int) -> None:
-    i, bracket = sleeve.record.instrument[j], sleeve.orders.brackets[j]
+def _fill_in_range(state: State, clock: ClockState, sleeve: SleeveState, j: int) -> None:
+    i, bracket = sleeve.record_account.instrument[j], sleeve.orders.brackets[j]
     entry, was_attached = quote(state, i, state.market.mark[i], 0.0), bracket["side"] != 0.0
     fill_alone(state, clock, sleeve, i)
     if bracket["live"]:
@@ -139,13 +139,13 @@ def _fill_in_range(state: State, clock: Clock, sleeve: Sleeve, j: int) -> None:
             _work_brackets(state, clock, sleeve, j)
 
 
-def _work_brackets(state: State, clock: Clock, sleeve: Sleeve, just_entered: int) -> None:
+def _work_brackets(state: State, clock: ClockState, sleeve: SleeveState, just_entered: int) -> None:
     """Check every bracket that has a new price, or only that of an entry inside this bar."""
     in_range = clock.moment == IN_RANGE
     first, last = (0, len(sleeve.target)) if just_entered < 0 else (just_entered, just_entered + 1)
     for j in range(first, last):
         bracket = sleeve.orders.brackets[j]
-        if not _is_priced(state, sleeve.record.instrument[j]):
+        if not _is_priced(state, sleeve.record_account.instrument[j]):
             continue
         if not in_range:
             if bracket["live"]:
@@ -161,9 +161,9 @@ def _work_brackets(state: State, clock: Clock, sleeve: Sleeve, just_entered: int
             brackets.leave(state, clock, sleeve, j, level, kind, in_range)
 
 
-def _tidy(state: State, clock: Clock, sleeve: Sleeve) -> bool:
+def _tidy(state: State, clock: ClockState, sleeve: SleeveState) -> bool:
     """Age the orders and drop those that are done. Returns whether any are left."""
-    orders, record = sleeve.orders, sleeve.record
+    orders, record = sleeve.orders, sleeve.record_account
     if orders.overflow:
         refuse(state, record.instrument[orders.overflow_j], record.sleeve, TOO_MANY_ORDERS, orders.overflow)
         orders.overflow = 0.0
@@ -189,11 +189,11 @@ def _tidy(state: State, clock: Clock, sleeve: Sleeve) -> bool:
         if bracket["live"]:
             _age(state, clock, bracket, record.instrument[j], True)
             bracket["live"] = not _has_lapsed(clock, bracket)
-        guarded |= bracket["live"] != 0 or orders.wished[j]["live"] != 0
+        guarded |= bracket["live"] != 0 or orders.next_brackets[j]["live"] != 0
     return kept > 0 or guarded
 
 
-def _age(state: State, clock: Clock, order: np.void, i: int, armed: bool) -> None:
+def _age(state: State, clock: ClockState, order: np.void, i: int, armed: bool) -> None:
     a_bar_is_over = clock.moment == AT_CLOSE or (clock.moment == IN_RANGE and armed)
     if a_bar_is_over and _is_priced(state, i) and order["bars"] > 0:
         order["bars"] -= 1

@@ -2,7 +2,7 @@
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.loop.codes import AT_CLOSE, AT_OPEN
-from fxsim.engine.loop.state import Clock, Market, Rows
+from fxsim.engine.loop.state import ClockState, MarketState, Rows
 from fxsim.engine.native.intrinsics import rarely
 
 
@@ -17,14 +17,14 @@ def _end_of_instant(time: I64, first: int, instruments: int) -> int:
     return last
 
 
-def read_opens(market: Market, rows: Rows, now: int) -> bool:
+def read_opens(market: MarketState, rows: Rows, now: int) -> bool:
     """Returns whether a trade is waiting for one of these prices."""
     first, wanted = rows.open_row, False
     rows.open_row = last = _end_of_instant(rows.open_time, first, len(market.mark))
     for row in range(first, last):
         i = rows.open_instrument[row]
         market.mark[i] = price = rows.open_price[row]
-        market.unit[i] = price * market.worth[i]
+        market.unit_value[i] = price * market.worth[i]
         market.opened_at[i] = now
         if len(rows.open_spread):
             market.spread[i] = rows.open_spread[row]
@@ -32,14 +32,14 @@ def read_opens(market: Market, rows: Rows, now: int) -> bool:
     return wanted
 
 
-def read_closes(market: Market, rows: Rows, now: int) -> bool:
+def read_closes(market: MarketState, rows: Rows, now: int) -> bool:
     """Returns whether a trade is waiting for one of these instruments."""
     bars, first, wanted = market.bars, rows.row, False
     rows.row = last = _end_of_instant(rows.time, first, len(market.mark))
     for row in range(first, last):
         i = rows.instrument[row]
         market.mark[i] = bars.close[i] = price = rows.close[row]
-        market.unit[i] = price * market.worth[i]
+        market.unit_value[i] = price * market.worth[i]
         market.closed_at[i] = now
         wanted |= market.waiting[i]
     for i in range(len(bars.fresh)):
@@ -50,7 +50,7 @@ def read_closes(market: Market, rows: Rows, now: int) -> bool:
     return wanted
 
 
-def _read_details(market: Market, rows: Rows, row: int, i: int) -> None:
+def _read_details(market: MarketState, rows: Rows, row: int, i: int) -> None:
     bars = market.bars
     if len(rows.open):
         bars.open[i], bars.high[i], bars.low[i] = rows.open[row], rows.high[row], rows.low[row]
@@ -60,7 +60,7 @@ def _read_details(market: Market, rows: Rows, row: int, i: int) -> None:
         market.spread[i] = bars.spread[i] = rows.spread[row]
 
 
-def convert(market: Market) -> None:
+def convert(market: MarketState) -> None:
     """Bring exchange rates, and the units that depend on them, up to the latest marks."""
     if len(market.rate) == 1:
         return
@@ -70,21 +70,21 @@ def convert(market: Market) -> None:
             market.rate[c] = parent / price if market.rate_inverted[c] else parent * price
     for i in range(len(market.mark)):
         market.worth[i] = market.multiplier[i] * market.rate[market.currency[i]]
-        market.unit[i] = market.mark[i] * market.worth[i]
+        market.unit_value[i] = market.mark[i] * market.worth[i]
 
 
-def set_mark(market: Market, i: int, price: float) -> None:
+def set_mark(market: MarketState, i: int, price: float) -> None:
     market.mark[i] = price
-    market.unit[i] = price * market.worth[i]
+    market.unit_value[i] = price * market.worth[i]
     convert(market)
 
 
-def has_range(market: Market, i: int) -> bool:
+def has_range(market: MarketState, i: int) -> bool:
     """Its bar has just closed, and orders could have filled inside it."""
     return bool(market.bars.fresh[i] and market.has_opens[i])
 
 
-def offer(market: Market, clock: Clock, moment: int) -> bool:
+def offer(market: MarketState, clock: ClockState, moment: int) -> bool:
     """Flag the instruments that can be traded at their marks. Returns whether a trade waits for one."""
     clock.moment, awaited = moment, False
     for i in range(len(market.offered)):

@@ -7,15 +7,15 @@ from fxsim.engine.loop.codes import NO_MARGIN
 from fxsim.engine.loop.ledger import net_positions
 from fxsim.engine.loop.logs import refuse
 from fxsim.engine.loop.netting import cut_trades, net_trades, tally_sides
-from fxsim.engine.loop.state import Desk, Market, State
+from fxsim.engine.loop.state import AccountGroup, MarketState, State
 from fxsim.engine.loop.targets import try_again
 
 
-def volume_taken(market: Market, i: int) -> float:
+def volume_taken(market: MarketState, i: int) -> float:
     return float(market.taken[i]) if market.taken_since[i] == market.closed_at[i] else 0.0
 
 
-def volume_room(market: Market, i: int, share: float) -> float:
+def volume_room(market: MarketState, i: int, share: float) -> float:
     """A share of the latest closed bar's volume: that of a bar still open is not known yet."""
     if share == math.inf:
         return share
@@ -27,7 +27,7 @@ def margin_needed(state: State) -> float:
     """For the net positions in `book.scratch`, at the marks."""
     needed = 0.0
     for i in range(len(state.book.scratch)):
-        needed += abs(state.book.scratch[i]) * state.market.unit[i] * state.risk.margin[i]
+        needed += abs(state.book.scratch[i]) * state.market.unit_value[i] * state.risk.margin[i]
     return needed
 
 
@@ -35,7 +35,7 @@ def exceeds_margin(state: State) -> bool:
     return margin_needed(state) > state.book.equity * (1.0 + 1e-9)
 
 
-def restrict(state: State, book: Desk) -> None:
+def restrict(state: State, book: AccountGroup) -> None:
     if state.stages.margin:
         _refuse_past_margin(state, book)
     tally_sides(book)
@@ -47,7 +47,7 @@ def restrict(state: State, book: Desk) -> None:
     cut_trades(book, state.market, 1.0, state.market.has_lots)
 
 
-def _refuse_past_margin(state: State, book: Desk) -> None:
+def _refuse_past_margin(state: State, book: AccountGroup) -> None:
     """If the trades together need more margin than the book has, positions may only shrink."""
     net_positions(book, False)
     for i in range(len(book.net)):

@@ -6,12 +6,12 @@ from fxsim.engine.loop.calendar import day_is_over, is_book_bar
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import AT_CLOSE, AT_OPEN, AT_SAME_CLOSE, DAY_END, IN_RANGE, RUINED, SERIES
 from fxsim.engine.loop.days import end_day_soon
-from fxsim.engine.loop.ledger import revalue, revalue_desk
+from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.prices import convert, offer, read_closes, read_opens
 from fxsim.engine.loop.running_stats import follow
 from fxsim.engine.loop.starting import starts_now
-from fxsim.engine.loop.state import Clock, Rows, State
+from fxsim.engine.loop.state import ClockState, Rows, State
 from fxsim.engine.loop.targets import accept_targets, freeze, wants_rebalance
 from fxsim.engine.native.intrinsics import interrupted, invoke, prefetch, rarely
 
@@ -47,24 +47,24 @@ def _fetch_opens(rows: Rows) -> None:
         prefetch(rows.open_price, row)
 
 
-def _take_prices(state: State, clock: Clock, rows: Rows, extras: bool) -> bool:
+def _take_prices(state: State, clock: ClockState, rows: Rows, extras: bool) -> bool:
     """Move to the next instant that has closes or notices. Returns false if the loop must stop first."""
     if rarely(rows.row >= len(rows.time)):
         return False
     now = rows.time[rows.row]
-    if rarely(rows.next_notice < now or extras or not _opens_are_idle(state, rows, now)):
-        closes, now = now, min(now, rows.next_notice)
+    if rarely(rows.next_event < now or extras or not _opens_are_idle(state, rows, now)):
+        closes, now = now, min(now, rows.next_event)
         if not _take_opens(state, clock, rows, now):
             return False
         if now < closes:
             clock.now = clock.closed = now
             clock.stepping = False
-            _take_notices(state, clock, rows)
+            _take_market_events(state, clock, rows)
             return True
     clock.now = clock.closed = now
     _take_closes(state, clock, rows, extras)
-    if rarely(rows.next_notice == now):
-        _take_notices(state, clock, rows)
+    if rarely(rows.next_event == now):
+        _take_market_events(state, clock, rows)
     return True
 
 
@@ -79,7 +79,7 @@ def _opens_are_idle(state: State, rows: Rows, now: int) -> bool:
     return not busy
 
 
-def _take_opens(state: State, clock: Clock, rows: Rows, before: int) -> bool:
+def _take_opens(state: State, clock: ClockState, rows: Rows, before: int) -> bool:
     row, likely = rows.open_row, rows.row - len(state.market.mark)  # where every bar has an open
     if row < likely < len(rows.open_time) and rows.open_time[likely] < clock.closed:
         row = likely
@@ -97,7 +97,7 @@ def _take_opens(state: State, clock: Clock, rows: Rows, before: int) -> bool:
     return True
 
 
-def _take_closes(state: State, clock: Clock, rows: Rows, extras: bool) -> None:
+def _take_closes(state: State, clock: ClockState, rows: Rows, extras: bool) -> None:
     clock.steps += 1
     clock.last_step, clock.stepping = clock.now, True
     wanted = read_closes(state.market, rows, clock.now)
@@ -116,7 +116,7 @@ def _has_several(state: State) -> bool:
     return len(state.market.mark) > 1
 
 
-def _trade_at(state: State, clock: Clock, moment: int) -> None:
+def _trade_at(state: State, clock: ClockState, moment: int) -> None:
     awaited = offer(state.market, clock, moment)
     if state.resting:
         invoke(state.stages.orders, state, clock)
@@ -126,27 +126,25 @@ def _trade_at(state: State, clock: Clock, moment: int) -> None:
         invoke(state.stages.margin, state, clock)
 
 
-def _take_notices(state: State, clock: Clock, rows: Rows) -> None:
-    while rows.next_notice == clock.now:
-        kind, slot = rows.notice_kind[rows.notice_row], rows.notice_slot[rows.notice_row]
+def _take_market_events(state: State, clock: ClockState, rows: Rows) -> None:
+    while rows.next_event == clock.now:
+        kind, slot = rows.event_kind[rows.event_row], rows.event_slot[rows.event_row]
         if kind == SERIES:
-            state.market.series[slot] = rows.notice_value[rows.notice_row]
+            state.market.series[slot] = rows.event_value[rows.event_row]
             state.market.series_time[slot] = clock.now
-            state.market.series_total[slot] += rows.notice_value[rows.notice_row]
+            state.market.series_total[slot] += rows.event_value[rows.event_row]
             state.market.series_count[slot] += 1.0
         elif kind == DAY_END:
             end_day_soon(clock, slot)
         else:
-            invoke(state.stages.notice, state, rows)
-        rows.notice_row += 1
-        rows.next_notice = (
-            rows.notice_time[rows.notice_row] if rows.notice_row < len(rows.notice_time) else NEVER
-        )
+            invoke(state.stages.market_event, state, rows)
+        rows.event_row += 1
+        rows.next_event = rows.event_time[rows.event_row] if rows.event_row < len(rows.event_time) else NEVER
     if state.stages.accrue:
         invoke(state.stages.accrue, state, clock)
 
 
-def _observe(state: State, clock: Clock) -> None:
+def _observe(state: State, clock: ClockState) -> None:
     if rarely(not clock.stepping):
         return
     for view in state.views:
@@ -156,13 +154,17 @@ def _observe(state: State, clock: Clock) -> None:
                 continue
         advance_features(clock, view)
     for sleeve in state.sleeves:
-        equity = revalue(sleeve.record, state.market)
-        if rarely(follow(sleeve.solo.track, equity)) and equity <= 0.0 and not sleeve.record.frozen:
-            freeze(sleeve.record, state.market)
-            freeze(sleeve.share, state.market)
+        equity = revalue(sleeve.record_account, state.market)
+        if (
+            rarely(follow(sleeve.record_group.stats, equity))
+            and equity <= 0.0
+            and not sleeve.record_account.frozen
+        ):
+            freeze(sleeve.record_account, state.market)
+            freeze(sleeve.book_account, state.market)
 
 
-def _observe_extras(state: State, clock: Clock) -> bool:
+def _observe_extras(state: State, clock: ClockState) -> bool:
     """Returns whether to pause before the decisions."""
     if state.stages.observe_sleeves:
         invoke(state.stages.observe_sleeves, state, clock)
@@ -171,7 +173,7 @@ def _observe_extras(state: State, clock: Clock) -> bool:
     return state.control.pause_each_day and day_is_over(clock)
 
 
-def _decide(state: State, clock: Clock, extras: bool) -> None:
+def _decide(state: State, clock: ClockState, extras: bool) -> None:
     for sleeve in state.sleeves:
         if not rarely(not clock.stepping or (_has_several(state) and not sleeve.bars.active)):
             clock.sleeves_ran = True
@@ -189,14 +191,14 @@ def _decide(state: State, clock: Clock, extras: bool) -> None:
             _trade_at(state, clock, AT_SAME_CLOSE)
 
 
-def _record(state: State, clock: Clock, extras: bool) -> None:
+def _record(state: State, clock: ClockState, extras: bool) -> None:
     if rarely(clock.fault):
         return
     if not rarely(not (clock.stepping & clock.trading)):
-        equity = state.step_equity = revalue_desk(state.book, state.market)
+        equity = state.step_equity = revalue_group(state.book, state.market)
         if state.logs.equity.on:
             state.logs.equity.a[claim(state, state.logs.equity, 1)] = equity
-        if rarely(follow(state.book.track, equity)) and equity <= 0.0:
+        if rarely(follow(state.book.stats, equity)) and equity <= 0.0:
             fail(clock, RUINED, 0, 0)
         elif rarely(extras) and state.stages.limits:
             invoke(state.stages.limits, state, clock)

@@ -18,7 +18,7 @@ ORDER = np.dtype(
         ("armed", "i8"),
         ("cancelled", "i8"),
         *_EXPIRY,
-        *((name, "f8") for name in ("quantity", "limit", "stop", "share")),
+        *((name, "f8") for name in ("quantity", "limit", "stop", "volume_share")),
     ],
     align=True,
 )
@@ -52,15 +52,15 @@ class Rows(Struct):
     close: F64
     volume: F64
     spread: F64
-    notice_row: int = 0
-    next_notice: int = NEVER  # the time of that row
-    notice_time: I64
-    notice_kind: U8
-    notice_slot: I64
-    notice_value: F64
+    event_row: int = 0
+    next_event: int = NEVER  # the time of that row
+    event_time: I64
+    event_kind: U8
+    event_slot: I64
+    event_value: F64
 
 
-class Clock(Struct):
+class ClockState(Struct):
     now: int = LONG_AGO
     opened: int = LONG_AGO  # the latest instant whose opens are done
     closed: int = LONG_AGO  # the latest instant whose closes and notices are done
@@ -101,7 +101,7 @@ class Control(Struct):
     pause_each_day: bool = False
 
 
-class Calendar(Struct):
+class CalendarState(Struct):
     """The instruments whose bars make a day one of the book's. Data that nobody trades adds no days."""
 
     _saved = False
@@ -112,7 +112,7 @@ class Call(Struct):
     """A unit and its two structs or, with no unit, the ids of a Python function and its arguments."""
 
     _saved = False
-    unit: int = 0
+    entry_point: int = 0
     first: int = 0
     second: int = 0
     plugin: int = 0
@@ -130,7 +130,7 @@ class Stages(Struct):
     restrict: int = 0
     limits: int = 0
     accrue: int = 0
-    notice: int = 0
+    market_event: int = 0
     observe_sleeves: int = 0
     allocate: int = 0
 
@@ -152,7 +152,7 @@ class View(Struct):
     features: list[Call]
 
 
-class Slower(Struct):
+class Resampled(Struct):
     """Builds longer `bars` out of those of `source`."""
 
     source: View
@@ -163,12 +163,12 @@ class Slower(Struct):
     period: int = LONG_AGO
 
 
-class Market(Struct):
+class MarketState(Struct):
     bars: View
     mark: F64  # the latest price, open or close
     spread: F64  # ask minus bid at that price
     worth: F64  # multiplier times exchange rate; 0 while the rate is unknown
-    unit: F64  # mark times worth: one unit in the account currency
+    unit_value: F64  # mark times worth: one unit in the account currency
     opened_at: I64
     closed_at: I64
     has_opens: Flags
@@ -192,7 +192,7 @@ class Market(Struct):
     series_count: F64  # ...and their number
 
 
-class Account(Struct):
+class AccountState(Struct):
     """Cash and positions: a sleeve's share of the book, or its stand-alone record."""
 
     instrument: U32
@@ -201,10 +201,10 @@ class Account(Struct):
     position: F64
     equity: float
     weight: F64
-    due: Flags  # trade to `weight` at the next price
-    owed: F64  # and trade this quantity
-    loose: Flags  # an order, not a weight, set the position
-    follows: Flags  # the weight is read from the sleeve's record
+    rebalance_pending: Flags  # trade to `weight` at the next price
+    pending_quantity: F64  # and trade this quantity
+    order_controlled: Flags  # an order, not a weight, set the position
+    copies_record: Flags  # the weight is read from the sleeve's record
     frozen: bool = False  # ruined or halted: it may only close positions
     unallocated: bool = False
     sleeve: int
@@ -216,7 +216,7 @@ class Account(Struct):
     carry: float = 0.0
 
 
-class Cost(Struct):
+class CostState(Struct):
     call: Call
     name: int
     applies: Flags
@@ -228,7 +228,7 @@ class Cost(Struct):
     paid: float = 0.0
 
 
-class Track(Struct):
+class RunningStats(Struct):
     """Running statistics of an equity curve. Returns are daily and in excess of what cash earns."""
 
     initial: float
@@ -244,15 +244,15 @@ class Track(Struct):
     turnover: float = 0.0
 
 
-class Desk(Struct):
+class AccountGroup(Struct):
     """Accounts that trade as one: the book, or a record on its own."""
 
-    accounts: list[Account]
+    accounts: list[AccountState]
     instrument: U32
     is_book: bool
     nets: bool  # false for a lone account, whose `trade` is `net` itself
-    costs: list[Cost]
-    track: Track
+    costs: list[CostState]
+    stats: RunningStats
     reserve: float = 0.0  # cash allocated to no sleeve
     equity: float
     net: F64
@@ -274,7 +274,7 @@ class Orders(Struct):
     count: int = 0
     overflow: float = 0.0  # quantity that found the table full
     overflow_j: int = 0
-    wished: BracketTable  # takes over from `brackets` at the instrument's next price
+    next_brackets: BracketTable  # takes over from `brackets` at the instrument's next price
     brackets: BracketTable
 
 
@@ -282,22 +282,22 @@ class Offer(Struct):
     """Working space: each instrument's unit, or 0 if it cannot be traded now. Shared as a view's bars are."""
 
     _saved = False
-    unit: F64
+    unit_value: F64
     only_sleeve: int = -1  # these are set while one order fills at a price of its own
     only_instrument: int = -1
 
 
-class Sleeve(Struct):
+class SleeveState(Struct):
     bars: View
     call: Call
     schedule: int
     period: int = LONG_AGO
     target: F64
     accepted: F64
-    record: Account
-    solo: Desk
-    share: Account
-    following: bool = False
+    record_account: AccountState
+    record_group: AccountGroup
+    book_account: AccountState
+    copies_record: bool = False
     scale: float = 1.0  # the share's quantity for each unit that the sleeve orders
     level: float = 1.0  # policies see the record times this, so that a new record can continue an old one
     switched: bool = False
@@ -307,7 +307,7 @@ class Sleeve(Struct):
     orders: Orders
 
 
-class Policy(Struct):
+class PolicyState(Struct):
     allocates: bool
     multiplies: bool
     outright: bool
@@ -319,7 +319,7 @@ class Policy(Struct):
 
 
 class Allocator(Struct):
-    policies: list[Policy]
+    policies: list[PolicyState]
     base: F64
     allocation: F64
     band: float
@@ -410,15 +410,15 @@ class Logs(Struct):
 
 
 class State(Struct):
-    clock: Clock
-    calendar: Calendar
+    clock: ClockState
+    calendar: CalendarState
     control: Control
     stages: Stages
-    market: Market
+    market: MarketState
     offer: Offer
     views: list[View]
-    sleeves: list[Sleeve]
-    book: Desk
+    sleeves: list[SleeveState]
+    book: AccountGroup
     allocator: Allocator
     carry: Carry
     risk: Risk

@@ -6,11 +6,11 @@ from fxsim.engine.loop.calendar import period_of
 from fxsim.engine.loop.calls import fail
 from fxsim.engine.loop.codes import BAD_TARGET, DELISTED, ON_CHANGE
 from fxsim.engine.loop.logs import emit, refuse
-from fxsim.engine.loop.state import Account, Clock, Market, Sleeve, State
+from fxsim.engine.loop.state import AccountState, ClockState, MarketState, SleeveState, State
 from fxsim.engine.native.intrinsics import rarely
 
 
-def wants_rebalance(clock: Clock, sleeve: Sleeve) -> bool:
+def wants_rebalance(clock: ClockState, sleeve: SleeveState) -> bool:
     if sleeve.schedule == ON_CHANGE:
         changed = False
         for j in range(len(sleeve.target)):
@@ -20,8 +20,8 @@ def wants_rebalance(clock: Clock, sleeve: Sleeve) -> bool:
     return sleeve.period != previous
 
 
-def accept_targets(state: State, sleeve: Sleeve) -> None:
-    target, accepted, loose = sleeve.target, sleeve.accepted, sleeve.record.loose
+def accept_targets(state: State, sleeve: SleeveState) -> None:
+    target, accepted, loose = sleeve.target, sleeve.accepted, sleeve.record_account.order_controlled
     finite = True
     for j in range(len(target)):
         finite &= abs(target[j]) < math.inf
@@ -41,8 +41,8 @@ def accept_targets(state: State, sleeve: Sleeve) -> None:
     rebalance(state, sleeve)
 
 
-def _review_targets(state: State, sleeve: Sleeve) -> None:
-    record = sleeve.record
+def _review_targets(state: State, sleeve: SleeveState) -> None:
+    record = sleeve.record_account
     for j in range(len(sleeve.target)):
         i, weight = record.instrument[j], sleeve.target[j]
         if not math.isfinite(weight):
@@ -54,45 +54,45 @@ def _review_targets(state: State, sleeve: Sleeve) -> None:
             emit(state, state.logs.target, i, record.sleeve, 0, weight, 0.0, 0.0)
 
 
-def rebalance(state: State, sleeve: Sleeve) -> None:
+def rebalance(state: State, sleeve: SleeveState) -> None:
     """Send the record, and the book once it trades, to the accepted targets. Orders' positions are left."""
-    record, share, trading = sleeve.record, sleeve.share, state.clock.trading
+    record, share, trading = sleeve.record_account, sleeve.book_account, state.clock.trading
     for j in range(len(sleeve.accepted)):
-        stays = record.loose[j]
+        stays = record.order_controlled[j]
         # Arithmetic, because LLVM does not vectorise a choice between two arrays.
         share.weight[j] = share.weight[j] * stays + sleeve.accepted[j] * (not stays)
-        record.owed[j] *= stays
-        share.owed[j] *= stays
+        record.pending_quantity[j] *= stays
+        share.pending_quantity[j] *= stays
     for j in range(len(sleeve.accepted)):
-        stays = record.loose[j]
+        stays = record.order_controlled[j]
         needed = (sleeve.accepted[j] != 0.0) | (record.position[j] != 0.0) | (share.position[j] != 0.0)
-        record.due[j] = (stays & record.due[j]) | (needed & (not stays))
-        share.due[j] = (stays & share.due[j]) | (needed & trading & (not stays))
-        share.follows[j] &= stays
+        record.rebalance_pending[j] = (stays & record.rebalance_pending[j]) | (needed & (not stays))
+        share.rebalance_pending[j] = (stays & share.rebalance_pending[j]) | (needed & trading & (not stays))
+        share.copies_record[j] &= stays
     await_prices(record, state.market)
 
 
-def await_prices(account: Account, market: Market) -> None:
-    for j in range(len(account.due)):
-        market.waiting[account.instrument[j]] |= account.due[j]
+def await_prices(account: AccountState, market: MarketState) -> None:
+    for j in range(len(account.rebalance_pending)):
+        market.waiting[account.instrument[j]] |= account.rebalance_pending[j]
 
 
-def try_again(account: Account, market: Market, j: int, rest: float) -> None:
+def try_again(account: AccountState, market: MarketState, j: int, rest: float) -> None:
     """Leave the rest of a trade for the instrument's next price."""
     market.waiting[account.instrument[j]] = True
     if account.resize[j]:
-        account.due[j] = True
+        account.rebalance_pending[j] = True
     else:
-        account.owed[j] += rest
+        account.pending_quantity[j] += rest
 
 
-def flatten(account: Account, market: Market) -> None:
+def flatten(account: AccountState, market: MarketState) -> None:
     """Forget what is pending, and close each position at its next price."""
     for j in range(len(account.position)):
-        account.due[j], account.owed[j] = False, -account.position[j]
+        account.rebalance_pending[j], account.pending_quantity[j] = False, -account.position[j]
         market.waiting[account.instrument[j]] |= account.position[j] != 0.0
 
 
-def freeze(account: Account, market: Market) -> None:
+def freeze(account: AccountState, market: MarketState) -> None:
     account.frozen = True
     flatten(account, market)

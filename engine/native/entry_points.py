@@ -33,13 +33,13 @@ class RefusedError(Exception):
 
 
 @dataclass(frozen=True)
-class Unit:
+class EntryPoint:
     address: int  # for `invoke`
     c_address: int  # of `void f(int64, int64)`, for ctypes
     code: Any
 
 
-_loaded: dict[str, Unit] = {}
+_loaded: dict[str, EntryPoint] = {}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Argument:
     methods: Mapping[str, FunctionType] = field(default_factory=dict)
 
 
-def compile_unit(reach: Reach, first: Argument, second: Argument, trusted: bool) -> Unit:
+def compile_entry_point(reach: Reach, first: Argument, second: Argument, trusted: bool) -> EntryPoint:
     """`trusted` is for the engine's own code, which allocates nothing and needs no bounds checks."""
     arguments = first, second
     shapes = [(each.layout.digest, sorted(reach.names & set(each.methods))) for each in arguments]
@@ -56,14 +56,16 @@ def compile_unit(reach: Reach, first: Argument, second: Argument, trusted: bool)
     if key not in _loaded:
         compiled = _compile(reach, arguments, key, trusted)
         inner = compiled._library.get_pointer_to_function(compiled.native_name.removeprefix("cfunc."))
-        _loaded[key] = Unit(inner, compiled.address, compiled)
+        _loaded[key] = EntryPoint(inner, compiled.address, compiled)
     return _loaded[key]
 
 
 @cache
-def compile_stage(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> Unit:
+def compile_stage(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> EntryPoint:
     """A part of the engine. Its code cannot change while the process lives."""
-    return compile_unit(Reach(cast(FunctionType, function)), Argument(first), Argument(second), trusted=True)
+    return compile_entry_point(
+        Reach(cast(FunctionType, function)), Argument(first), Argument(second), trusted=True
+    )
 
 
 def native(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> Any:
@@ -86,11 +88,11 @@ class _Entry(CFunc):  # type: ignore[misc]
 
 
 def _compile(reach: Reach, arguments: tuple[Argument, Argument], key: str, trusted: bool) -> Any:
-    unit = _Entry(key, partial(_entry_globals, reach, arguments, key, trusted))
+    entry_point = _Entry(key, partial(_entry_globals, reach, arguments, key, trusted))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Cannot cache compiled function")
-        unit.compile()
-    return unit
+        entry_point.compile()
+    return entry_point
 
 
 def _entry_globals(

@@ -16,7 +16,7 @@ def _struct_at(typing: Any, address: Any, kind: Any) -> Any:
     return kind.instance_type(types.int64, kind), build
 
 
-def _invoke(typing: Any, unit: Any, first: Any, second: Any) -> Any:
+def _invoke(typing: Any, entry_point: Any, first: Any, second: Any) -> Any:
     """By numba's own calling convention, which spares the C wrapper and returns a status."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:

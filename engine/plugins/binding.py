@@ -15,7 +15,7 @@ from fxsim.engine.base.errors import ConfigError, PluginError
 from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.loop.state import Call
 from fxsim.engine.native.code_graph import Reach
-from fxsim.engine.native.entry_points import Argument, RefusedError, compile_unit
+from fxsim.engine.native.entry_points import Argument, RefusedError, compile_entry_point
 from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Context, can_share
 from fxsim.engine.plugins.base import Plugin, adapter, attributes, per_class, table_parameters
@@ -31,7 +31,7 @@ class PythonCall:
 
     def __init__(self, call: Call, function: Callable[..., None], *arguments: Any) -> None:
         self._function, self._arguments = function, arguments
-        call.unit, call.first, call.second = 0, id(function), id(arguments)
+        call.entry_point, call.first, call.second = 0, id(function), id(arguments)
 
 
 class Self(Context):
@@ -64,7 +64,7 @@ class Binding:
         vars(self.plugin).update({name: _own_array(name, array) for name, array in made.items()})
         self._array_names = list(made)
 
-    def refit(self, plugin: Plugin) -> bool:
+    def reuse(self, plugin: Plugin) -> bool:
         """Take a fresh plugin of the same class. False if it needs other compiled code."""
         self.plugin = plugin
         self._make_arrays()
@@ -97,7 +97,7 @@ class Binding:
                 plugin._fixed,
             )
             arguments = Argument(this._layout, own), Argument(context._layout, offered)
-            self.call.unit = compile_unit(reach, *arguments, trusted).address
+            self.call.entry_point = compile_entry_point(reach, *arguments, trusted).address
         except (NumbaError, UnsupportedBytecodeError, RecursionError, RefusedError) as error:
             raise did_not_compile(self.who, error) from error
         self.call.first, self.call.second = this._address, context._address

@@ -92,7 +92,12 @@ class Bar(Prices):
         elif quantity != 0.0:
             order = orders.table[orders.count]
             orders.count += 1
-            order["j"], order["quantity"], order["share"], order["armed"] = i, quantity, volume_share, 0
+            order["j"], order["quantity"], order["volume_share"], order["armed"] = (
+                i,
+                quantity,
+                volume_share,
+                0,
+            )
             order["cancelled"] = 0
             order["limit"], order["stop"] = limit_price, stop_price
             order["kind"] = STOP if stop_price > 0.0 else LIMIT if limit_price > 0.0 else MARKET
@@ -115,7 +120,7 @@ class Bar(Prices):
         _check(self, i, bars, until)
         if _level(trail) >= 1.0:
             raise ValueError("trail is a fraction of the price, between 0 and 1")
-        wish = self._orders.wished[i]
+        wish = self._orders.next_brackets[i]
         wish["live"], wish["side"], wish["best"] = 1, np.sign(self._position[i]), self._close[i]
         wish["stop_loss"], wish["take_profit"], wish["trail"] = (
             _level(stop_loss),
@@ -136,7 +141,7 @@ class Bar(Prices):
                 orders.table[kept] = orders.table[k]
                 kept += 1
         orders.count = kept
-        orders.wished[i]["live"] = CANCELLED if orders.brackets[i]["live"] else 0
+        orders.next_brackets[i]["live"] = CANCELLED if orders.brackets[i]["live"] else 0
 
     def on_order(self, i: int) -> float:
         """The signed quantity of the instrument's open orders."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fxsim.engine.base.ownership import is_fxsims, is_installed, is_the_engines
-from fxsim.engine.loop.state import Sleeve
+from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.native.code_graph import read_code
 from fxsim.engine.native.structs import Context
 from fxsim.engine.plugins.base import Plugin, per_class
@@ -40,15 +40,15 @@ def _is_users(function: FunctionType) -> bool:
 class WatchedEquity(np.ndarray[Any, Any]):
     """The cell behind `bar.equity`, for plain code that may reach it in a way that cannot be told beforehand."""
 
-    sleeve: Sleeve
+    sleeve: SleeveState
 
     def item(self, *_: Any) -> Any:
         self.sleeve.reads_equity = True
         return super().item()
 
 
-def equity_cell(sleeve: Sleeve) -> Any:
-    cell: Any = sleeve.record._cell("equity")
+def equity_cell(sleeve: SleeveState) -> Any:
+    cell: Any = sleeve.record_account._cell("equity")
     if not sleeve.reads_equity:
         cell = cell.view(WatchedEquity)
         cell.sleeve = sleeve

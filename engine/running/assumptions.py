@@ -83,12 +83,12 @@ def _prices(assembly: Assembly, stale: dict[str, int]) -> Iterator[str]:
 def _sleeves(assembly: Assembly) -> Iterator[str]:
     market, symbols = assembly.state.market, assembly.blueprint.symbols
     for name, sleeve in zip(assembly.sleeve_names, assembly.state.sleeves, strict=True):
-        if sleeve.record.frozen:
+        if sleeve.record_account.frozen:
             yield f"Sleeve '{name}' lost all of its capital and stopped trading."
         if sleeve.days_without_data:
             yield f"Sleeve '{name}' had no data for the first {sleeve.days_without_data:,} days, and held cash."
-        share, waiting = sleeve.share, np.zeros(len(symbols), bool)
-        waiting[share.instrument] = share.due & (share.position == 0) & (share.weight != 0)
+        share, waiting = sleeve.book_account, np.zeros(len(symbols), bool)
+        waiting[share.instrument] = share.rebalance_pending & (share.position == 0) & (share.weight != 0)
         unpriced = [symbols[i] for i in np.flatnonzero(waiting & (market.mark == 0)).tolist()]
         if unpriced := [*unpriced, *stale_prices(assembly, waiting)]:
             yield f"Sleeve '{name}' has targets in {listed(unpriced)}, which had no price; that part is cash."

@@ -8,15 +8,15 @@ import numpy as np
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.base.errors import ConfigError
-from fxsim.engine.loop.ledger import revalue_desk, transfer
+from fxsim.engine.loop.ledger import revalue_group, transfer
 from fxsim.engine.loop.running_stats import rescale
 from fxsim.engine.loop.starting import go_to_targets, rebase
-from fxsim.engine.loop.state import Sleeve, Slower, State
+from fxsim.engine.loop.state import Resampled, SleeveState, State
 from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Shared, address_of, walk
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Input
-from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve as SleevePlugin
+from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.running.snapshots import identity
 from fxsim.engine.setup.linking import link_orders
@@ -28,8 +28,8 @@ _SETTINGS = "base", "band", "watches_bars", "selects"  # of the allocator, which
 def record_levels(old: Simulation, new: Simulation) -> list[float]:
     """For each of `new`'s sleeves, the `level` at which policies would see its record go on from `old`'s."""
     return [
-        before.level * before.record.equity / after.record.equity
-        if min(before.record.equity, after.record.equity) > 0.0
+        before.level * before.record_account.equity / after.record_account.equity
+        if min(before.record_account.equity, after.record_account.equity) > 0.0
         else 1.0
         for before, after in zip(old.state.sleeves, new.state.sleeves, strict=True)
     ]
@@ -50,7 +50,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
     after.resting |= resting
     if after.resting:
         link_orders(after)
-    for kind, changed in ((SleevePlugin, sleeves), (Policy, policies), (Cost, ())):
+    for kind, changed in ((Sleeve, sleeves), (Policy, policies), (Cost, ())):
         pairs = zip(_stages(old, kind), _stages(new, kind), strict=True)
         for source, target in (pair for k, pair in enumerate(pairs) if k not in changed):
             _carry_plugin(old.assembly.wiring, source, new.assembly.wiring, target)
@@ -70,7 +70,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
         for sleeve in after.sleeves:
             go_to_targets(after, sleeve)
     elif sleeves:
-        revalue_desk(after.book, after.market)
+        revalue_group(after.book, after.market)
         for k in sleeves:
             go_to_targets(after, after.sleeves[k])
 
@@ -78,7 +78,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
 def _check_same_book(old: Simulation, new: Simulation) -> None:
     def outline(simulation: Simulation) -> tuple[Any, ...]:
         state = simulation.state
-        held = [sleeve.record.instrument.tolist() for sleeve in state.sleeves]
+        held = [sleeve.record_account.instrument.tolist() for sleeve in state.sleeves]
         return held, len(state.allocator.policies), simulation.assembly.cost_names
 
     if outline(old) != outline(new):
@@ -94,7 +94,7 @@ def _own_places(state: State, sleeves: Collection[int], policies: Collection[int
     whole: list[Shared] = [state.market.bars, *state.views, *(state.allocator.policies[k] for k in policies)]
     named: list[tuple[Shared, tuple[str, ...]]] = [(state.allocator, _SETTINGS)]
     for sleeve in (state.sleeves[k] for k in sleeves):
-        whole += [sleeve.record, sleeve.orders]
+        whole += [sleeve.record_account, sleeve.orders]
         named.append((sleeve, ("schedule", "period", "target", "reads_equity")))
     places = {identity(owner, field) for struct in whole for _, owner, field in walk(struct, "")}
     for struct, names in named:
@@ -119,18 +119,18 @@ def _stages(simulation: Simulation, kind: type) -> list[Binding]:
 
 def _carry_plugin(old: Wiring, source: Binding, new: Wiring, target: Binding) -> None:
     """All of a plugin's attributes, annotated or not, and those of the features that it reads."""
-    with source.in_python() as plugin, target.in_python() as heir:
+    with source.in_python() as plugin, target.in_python() as successor:
         for name, value in vars(plugin).items():
-            own = vars(heir).get(name)
+            own = vars(successor).get(name)
             if not (
                 isinstance(own, np.ndarray) and isinstance(value, np.ndarray) and own.shape == value.shape
             ):
-                vars(heir)[name] = value
+                vars(successor)[name] = value
             elif own.flags.writeable:  # in place, since a feature may share it
                 own[...] = value
     if isinstance(source.context, Input):
         target.context.out = source.context.out
-        for before, after in zip(_slower(old, source), _slower(new, target), strict=True):
+        for before, after in zip(_resampled(old, source), _resampled(new, target), strict=True):
             for name in ("forming", "bars"):
                 _copy(getattr(before, name), getattr(after, name))
             after.period = before.period
@@ -146,15 +146,15 @@ def _features(wiring: Wiring, reader: Binding) -> Iterator[Binding]:
             yield maker
 
 
-def _slower(wiring: Wiring, feature: Binding) -> list[Slower]:
+def _resampled(wiring: Wiring, feature: Binding) -> list[Resampled]:
     fresh = address_of(feature.context.fresh)
-    return [each for each in wiring.slower if address_of(each.bars.fresh) == fresh]
+    return [each for each in wiring.resampled if address_of(each.bars.fresh) == fresh]
 
 
-def _replace_record(state: State, old: Sleeve, new: Sleeve) -> None:
+def _replace_record(state: State, old: SleeveState, new: SleeveState) -> None:
     """The new record has the sleeve's orders and stops. Its equity and statistics go on from the old one's."""
-    if not old.share.frozen:
-        rebase(state, new, old.record.equity)
+    if not old.book_account.frozen:
+        rebase(state, new, old.record_account.equity)
         new.level = old.level
     new.switched |= not np.array_equal(old.accepted, new.accepted)
 
@@ -166,14 +166,14 @@ def _has_allocator(state: State) -> bool:
 
 def _reallocate(earlier: F64, state: State, cash: float) -> None:
     """Orders are sized in the records, so these get the capital that the new allocations would have given them."""
-    equity, allocator = revalue_desk(state.book, state.market), state.allocator
+    equity, allocator = revalue_group(state.book, state.market), state.allocator
     for sleeve, was, allocation in zip(state.sleeves, earlier.tolist(), allocator.base.tolist(), strict=True):
         if _has_allocator(state):
-            capital = sleeve.record.equity if allocation == was else (allocation or 1.0) * cash
+            capital = sleeve.record_account.equity if allocation == was else (allocation or 1.0) * cash
         else:
             capital, sleeve.scale = (allocation or 1.0) * equity, 1.0 if allocation else 0.0
-            allocator.allocation[sleeve.share.sleeve] = allocation
-            transfer(state.book, sleeve.share, allocation * equity - sleeve.share.equity)
-        if not sleeve.share.frozen and min(capital, sleeve.record.equity) > 0.0:
-            rescale(sleeve.solo.track, capital / sleeve.record.equity)
+            allocator.allocation[sleeve.book_account.sleeve] = allocation
+            transfer(state.book, sleeve.book_account, allocation * equity - sleeve.book_account.equity)
+        if not sleeve.book_account.frozen and min(capital, sleeve.record_account.equity) > 0.0:
+            rescale(sleeve.record_group.stats, capital / sleeve.record_account.equity)
             rebase(state, sleeve, capital)

@@ -28,7 +28,7 @@ class _Slot(NamedTuple):
     features: list[Binding]
 
 
-class Refit:
+class Reuse:
     """Make it before the simulation's first step. Every run gets fresh copies of all the plugins."""
 
     def __init__(self, simulation: Simulation) -> None:
@@ -70,7 +70,7 @@ class Refit:
             pairs = reversed(
                 list(zip(slot.features, features, strict=True))
             )  # inputs first, as they were built
-            if not (all(_refit_feature(*pair, done) for pair in pairs) and slot.binding.refit(plugin)):
+            if not (all(_reuse_feature(*pair, done) for pair in pairs) and slot.binding.reuse(plugin)):
                 return False
         return True
 
@@ -117,7 +117,7 @@ def _outline(asked: dict[str, Feature]) -> tuple[list[Any], list[Feature]]:
     return outline, features
 
 
-def _refit_feature(binding: Binding, feature: Feature, done: dict[int, Feature]) -> bool:
+def _reuse_feature(binding: Binding, feature: Feature, done: dict[int, Feature]) -> bool:
     if id(binding) in done:  # two features that were equal share it, so they must still be
         return repr(done[id(binding)]) == repr(feature)
     done[id(binding)], context = feature, binding.context
@@ -125,7 +125,7 @@ def _refit_feature(binding: Binding, feature: Feature, done: dict[int, Feature])
     # Another's `_output` may share its array with the plugin that reads it.
     if not is_the_engines(type(feature)._output):
         return False
-    return feature._output(context.n).shape == context.out.shape and binding.refit(feature)
+    return feature._output(context.n).shape == context.out.shape and binding.reuse(feature)
 
 
 def _memories(simulation: Simulation) -> list[NDArray[Any]]:

@@ -22,7 +22,7 @@ from fxsim.engine.running.splits import Splits
 from fxsim.engine.running.statistics import summarise
 from fxsim.engine.setup.assembly import Assembly
 from fxsim.engine.setup.blueprint import Blueprint
-from fxsim.engine.setup.linking import link, link_orders, unit_of
+from fxsim.engine.setup.linking import entry_point_of, link, link_orders
 
 _NO_BARS = Batch(no_closes())
 
@@ -135,7 +135,7 @@ class Simulation:
     def finish(self) -> None:
         """Mark the day that is still open, so that the daily events cover the whole run. No step may follow."""
         if self.state.clock.trading:
-            WITH_GIL(unit_of(keep_days).c_address)(self.state._address, self.state.clock._address)
+            WITH_GIL(entry_point_of(keep_days).c_address)(self.state._address, self.state.clock._address)
             self.bus.flush()
 
     def preview_finish(self) -> None:

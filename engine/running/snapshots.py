@@ -55,8 +55,8 @@ def identity(owner: Shared, field: Field) -> object:
 def places(assembly: Assembly) -> Iterator[tuple[str, Shared, Field]]:
     """Each number and array once."""
     found = list(walk(assembly.state, "state"))
-    for number, slower in enumerate(assembly.wiring.slower):
-        found += walk(slower, f"slower.{number}")
+    for number, resampled in enumerate(assembly.wiring.resampled):
+        found += walk(resampled, f"resampled.{number}")
     for number, binding in enumerate(assembly.wiring.bindings):
         if isinstance(binding.context, Input):
             found += [place for place in walk(binding.context, f"outputs.{number}") if place[2].name == "out"]

@@ -37,9 +37,9 @@ class Splits:
             self.check(self._rows)
         assembly.wiring.restate([state.market.bars, *state.views], i, 1 / ratio)
         for sleeve, binding in zip(state.sleeves, assembly.sleeves, strict=True):
-            if sleeve.record.place[i] >= 0:
+            if sleeve.record_account.place[i] >= 0:
                 with blamed(binding.who, "at a split"), binding.in_python() as plugin:
-                    plugin.rescale(int(sleeve.record.place[i]), 1 / ratio)
+                    plugin.rescale(int(sleeve.record_account.place[i]), 1 / ratio)
 
     def check(self, rows: Rows) -> None:
         """Refuse a split that the next price does not show, which would multiply the position's value."""

@@ -12,7 +12,7 @@ from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import day_has_return, gross_pnl
 from fxsim.engine.loop.quantities import RESIDUE
 from fxsim.engine.loop.running_stats import mark_day
-from fxsim.engine.loop.state import State, Track
+from fxsim.engine.loop.state import RunningStats, State
 from fxsim.engine.running.assumptions import assumptions, stale_prices
 from fxsim.engine.setup.assembly import Assembly
 
@@ -35,7 +35,7 @@ def summarise(assembly: Assembly) -> dict[str, Any]:
         "currency": blueprint.currency,
         "initial_cash": blueprint.cash,
         "final_equity": state.step_equity,
-        **_figures(state, book.track, state.step_equity, periods),
+        **_figures(state, book.stats, state.step_equity, periods),
         "periods_per_year": periods,
         "fill": "same_close" if blueprint.same_close else "next_open",
         "fills": state.fills,
@@ -66,7 +66,7 @@ def periods_per_year(assembly: Assembly) -> float:
     """The calendar's, unless the data is so much sparser that it would inflate every ratio."""
     clock, assumed = assembly.state.clock, assembly.blueprint.periods_per_year
     span = clock.last_step - clock.first_step if clock.trading else 0
-    marks = assembly.state.book.track.count + day_has_return(clock)
+    marks = assembly.state.book.stats.count + day_has_return(clock)
     if not (assembly.blueprint.counts_periods and span >= YEAR // 2 and marks >= ENOUGH_MARKS):
         return assumed
     counted = marks * YEAR / span
@@ -85,7 +85,7 @@ def book_positions(state: State) -> F64:
 def book_figures(assembly: Assembly) -> dict[str, Any]:
     """The summary's single numbers for the book, with `costs` as a total. It is quick enough for a sweep."""
     state = assembly.state
-    return _figures(state, state.book.track, state.step_equity, periods_per_year(assembly)) | {
+    return _figures(state, state.book.stats, state.step_equity, periods_per_year(assembly)) | {
         "final_equity": state.step_equity,
         "fills": state.fills,
         "switches": state.allocator.switches,
@@ -98,31 +98,31 @@ def _iso(instant: int) -> str:
     return to_datetime(instant).isoformat()
 
 
-def _figures(state: State, kept: Track, equity: float, periods: float) -> dict[str, Any]:
-    track = kept._twin()
+def _figures(state: State, kept: RunningStats, equity: float, periods: float) -> dict[str, Any]:
+    stats = kept._twin()
     if day_has_return(state.clock):  # the day that is still open
-        mark_day(track, equity, state.carry.cash_index)
+        mark_day(stats, equity, state.carry.cash_index)
     span = state.clock.last_step - state.clock.first_step if state.clock.trading else 0
-    growth = equity / track.initial if track.initial > 0 else 1.0
-    enough, annualiser = track.count >= 2, math.sqrt(periods)
-    deviation = math.sqrt(max(track.squares, 0.0) / (track.count - 1)) if enough else 0.0
-    downside = math.sqrt(track.downside / track.count) if enough else 0.0
+    growth = equity / stats.initial if stats.initial > 0 else 1.0
+    enough, annualiser = stats.count >= 2, math.sqrt(periods)
+    deviation = math.sqrt(max(stats.squares, 0.0) / (stats.count - 1)) if enough else 0.0
+    downside = math.sqrt(stats.downside / stats.count) if enough else 0.0
     return {
         "total_return": growth - 1,
         "cagr": max(growth, 0.0) ** (YEAR / span) - 1 if span >= SHORTEST_YEAR else None,
         "volatility": deviation * annualiser if enough else None,
-        "sharpe": track.mean / deviation * annualiser if deviation >= FLAT_DEVIATION else None,
-        "sortino": track.mean / downside * annualiser if min(deviation, downside) >= FLAT_DEVIATION else None,
-        "max_drawdown": min(track.max_drawdown, 1.0),
-        "turnover": track.turnover * YEAR / span if span else None,
-        "periods": track.count,
+        "sharpe": stats.mean / deviation * annualiser if deviation >= FLAT_DEVIATION else None,
+        "sortino": stats.mean / downside * annualiser if min(deviation, downside) >= FLAT_DEVIATION else None,
+        "max_drawdown": min(stats.max_drawdown, 1.0),
+        "turnover": stats.turnover * YEAR / span if span else None,
+        "periods": stats.count,
     }
 
 
 def _sleeve(assembly: Assembly, k: int) -> dict[str, Any]:
     """Money is the sleeve's share of the book. Ratios are its stand-alone record's, which pays no costs."""
     state, sleeve = assembly.state, assembly.state.sleeves[k]
-    share, pnl = sleeve.share, gross_pnl(sleeve.share)
+    share, pnl = sleeve.book_account, gross_pnl(sleeve.book_account)
     return {
         "allocation": float(state.allocator.allocation[k]),
         "capital": share.equity,
@@ -130,5 +130,7 @@ def _sleeve(assembly: Assembly, k: int) -> dict[str, Any]:
         "carry": share.carry,
         "costs": share.costs,
         "net_pnl": pnl + share.carry - share.costs,
-        **_figures(state, sleeve.solo.track, sleeve.record.equity, periods_per_year(assembly)),
+        **_figures(
+            state, sleeve.record_group.stats, sleeve.record_account.equity, periods_per_year(assembly)
+        ),
     }

@@ -21,7 +21,7 @@ from fxsim.engine.plugins.contexts import Bar, Book, Trade
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 from fxsim.engine.plugins.live_arrays import equity_cell, reads_equity
 from fxsim.engine.plugins.scope import Scope
-from fxsim.engine.setup import initial_state as parts
+from fxsim.engine.setup import initial_state
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.engine.setup.wiring import Wiring, bar_fields
 
@@ -100,10 +100,10 @@ class Assembly:
 
     def _empty_state(self, chosen: list[list[int]]) -> loop.State:
         blueprint, count = self.blueprint, len(chosen)
-        market = parts.new_market(blueprint, set().union(*chosen))
-        offer = loop.Offer(unit=np.zeros(len(market.mark)))
+        market = initial_state.new_market(blueprint, set().union(*chosen))
+        offer = loop.Offer(unit_value=np.zeros(len(market.mark)))
         sleeves = [self._new_sleeve(market, offer, k, instruments) for k, instruments in enumerate(chosen)]
-        records = [parts.new_view(np.arange(count, dtype=np.uint32)) for _ in range(2)]
+        records = [initial_state.new_view(np.arange(count, dtype=np.uint32)) for _ in range(2)]
         for view in records:
             view.fresh[:] = True
             for name in ("open", "high", "low"):
@@ -116,33 +116,33 @@ class Assembly:
             days=records[0],
             bars=records[1],
             watches_bars=any(policy.every == "bar" for policy in blueprint.policies),
-            paused=parts.flags(count),
+            paused=initial_state.flags(count),
             selects=blueprint.charges_by_rule,
         )
         return loop.State(
             clock=self._new_clock(),
-            calendar=loop.Calendar(instrument=np.array(blueprint.calendar, np.uint32)),
+            calendar=loop.CalendarState(instrument=np.array(blueprint.calendar, np.uint32)),
             control=loop.Control(),
             stages=loop.Stages(),
             market=market,
             offer=offer,
             views=[sleeve.bars for sleeve in sleeves],
             sleeves=sleeves,
-            book=parts.new_desk(
-                [each.share for each in sleeves], market.bars.instrument, blueprint.cash, True
+            book=initial_state.new_group(
+                [each.book_account for each in sleeves], market.bars.instrument, blueprint.cash, True
             ),
             allocator=allocator,
-            carry=parts.new_carry(blueprint),
-            risk=parts.new_risk(blueprint),
+            carry=initial_state.new_carry(blueprint),
+            risk=initial_state.new_risk(blueprint),
             logs=new_logs(),
             link_orders=loop.Call(plugin=-1),
             step_equity=blueprint.cash,
         )
 
-    def _new_clock(self) -> loop.Clock:
+    def _new_clock(self) -> loop.ClockState:
         blueprint, bar = self.blueprint, self._scope.bar
         longer = codes.EACH_MONTH if bar >= MONTH else codes.EACH_WEEK
-        return loop.Clock(
+        return loop.ClockState(
             start=blueprint.start,
             same_close=blueprint.same_close,
             long_bars=bar >= DAY,
@@ -150,24 +150,28 @@ class Assembly:
             marks_each=longer if bar >= WEEK and blueprint.source_count > 1 else codes.EACH_DAY,
         )
 
-    def _new_sleeve(self, market: loop.Market, offer: loop.Offer, k: int, chosen: list[int]) -> loop.Sleeve:
+    def _new_sleeve(
+        self, market: loop.MarketState, offer: loop.Offer, k: int, chosen: list[int]
+    ) -> loop.SleeveState:
         plugin, n, instrument = self.blueprint.sleeves[k], len(chosen), np.array(chosen, np.uint32)
         whole = np.array_equal(instrument, market.bars.instrument)
-        accepted, loose = np.zeros(n), parts.flags(n)
+        accepted, order_controlled = np.zeros(n), initial_state.flags(n)
         capital = self.blueprint.cash * float(self._base[k] or 1.0)  # a policy may yet allocate to it
-        record = parts.new_account(market, instrument, k, capital, accepted, loose)
-        return loop.Sleeve(
-            bars=parts.alias_view(market.bars) if whole else parts.new_view(instrument, narrow=True),
+        record = initial_state.new_account(market, instrument, k, capital, accepted, order_controlled)
+        return loop.SleeveState(
+            bars=initial_state.alias_view(market.bars)
+            if whole
+            else initial_state.new_view(instrument, narrow=True),
             call=loop.Call(),
             schedule=codes.SCHEDULES.index(plugin.rebalance),
             target=np.zeros(n),
             accepted=accepted,
-            record=record,
-            solo=parts.new_desk([record], instrument, capital, False),
-            share=parts.new_account(market, instrument, k, 0.0, np.zeros(n), loose),
+            record_account=record,
+            record_group=initial_state.new_group([record], instrument, capital, False),
+            book_account=initial_state.new_account(market, instrument, k, 0.0, np.zeros(n), order_controlled),
             scale=1.0 if self._base[k] else 0.0,
-            offer=offer if whole else loop.Offer(unit=np.zeros(n)),
-            orders=parts.new_orders(n, plugin.max_orders),
+            offer=offer if whole else loop.Offer(unit_value=np.zeros(n)),
+            orders=initial_state.new_orders(n, plugin.max_orders),
         )
 
     def _scope_of(self, chosen: Sequence[int]) -> Scope:
@@ -187,17 +191,17 @@ class Assembly:
             **self._calendar_fields(len(chosen)),
             **bar_fields(sleeve.bars),
             "target": sleeve.target,
-            "position": read_only(sleeve.record.position),
+            "position": read_only(sleeve.record_account.position),
             "equity": equity_cell(sleeve),
             "trading": state.clock._cell("trading"),
             "_now": state.clock._cell("now"),
-            "_peak": sleeve.solo.track._cell("peak"),
+            "_peak": sleeve.record_group.stats._cell("peak"),
             "_trading": state.clock._cell("trading"),
             "_orders": sleeve.orders,
             "_close": read_only(sleeve.bars.close),
-            "_position": read_only(sleeve.record.position),
-            "_instrument": read_only(sleeve.record.instrument),
-            "_unit": read_only(state.market.unit),
+            "_position": read_only(sleeve.record_account.position),
+            "_instrument": read_only(sleeve.record_account.instrument),
+            "_unit": read_only(state.market.unit_value),
             "_resting": state._cell("resting", writable=True),
             **self.wiring.outputs(plugin, who, self.wiring.place(sleeve.bars, plugin.scope)),
         }
@@ -205,13 +209,13 @@ class Assembly:
         sleeve._rebind("call", self.sleeves[-1].call)
         sleeve.reads_equity |= "equity" in self.sleeves[-1].names
 
-    def _bind_cost(self, original: Cost) -> loop.Cost:
+    def _bind_cost(self, original: Cost) -> loop.CostState:
         state, book, who = self.state, self.state.book, f"Cost '{name_of(original)}'"
-        n, view = len(book.net), parts.alias_view(state.market.bars)
-        plugin, applies = original._for_run(self._scope_of(range(n))), parts.flags(n)
+        n, view = len(book.net), initial_state.alias_view(state.market.bars)
+        plugin, applies = original._for_run(self._scope_of(range(n))), initial_state.flags(n)
         applies[choose_instruments(self.blueprint, plugin, who)] = True
         name = self.cost_names.index(name_of(plugin))
-        cost = loop.Cost(call=loop.Call(), name=name, applies=applies, narrow=plugin.symbols is not None)
+        cost = loop.CostState(call=loop.Call(), name=name, applies=applies, narrow=plugin.symbols is not None)
         fields = {
             "n": n,
             "time": state.clock._cell("now"),
@@ -231,7 +235,7 @@ class Assembly:
         cost._rebind("call", self.wiring.bind(plugin, who, Trade.of(fields)).call)
         return cost
 
-    def _bind_policy(self, original: Policy) -> loop.Policy:
+    def _bind_policy(self, original: Policy) -> loop.PolicyState:
         state, allocator, who = self.state, self.state.allocator, f"Policy '{name_of(original)}'"
         names = tuple(self.sleeve_names)
         days = self.wiring.place(
@@ -243,7 +247,7 @@ class Assembly:
         fields = {
             **self._calendar_fields(len(names)),
             "equity": state.book._cell("equity"),
-            "peak": state.book.track._cell("peak"),
+            "peak": state.book.stats._cell("peak"),
             "allocation": allocation,
             "paused": allocator.paused,
             "rule": allocator._cell("rule", writable=plugin.selects),
@@ -251,7 +255,7 @@ class Assembly:
         }
         call = self.wiring.bind(plugin, who, Book.of(fields)).call
         schedule = codes.SCHEDULES.index(plugin.every)
-        return loop.Policy(
+        return loop.PolicyState(
             allocates=plugin.allocates,
             multiplies=plugin.multiplies,
             outright=plugin.outright,

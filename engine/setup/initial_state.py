@@ -13,15 +13,15 @@ from fxsim.engine.loop import codes
 from fxsim.engine.loop.state import (
     BRACKET,
     ORDER,
-    Account,
+    AccountGroup,
+    AccountState,
     Call,
     Carry,
-    Cost,
-    Desk,
-    Market,
+    CostState,
+    MarketState,
     Orders,
     Risk,
-    Track,
+    RunningStats,
     View,
 )
 from fxsim.engine.plugins.scope import Swap
@@ -56,7 +56,7 @@ def alias_view(view: View) -> View:
     )
 
 
-def new_market(blueprint: Blueprint, traded: Collection[int]) -> Market:
+def new_market(blueprint: Blueprint, traded: Collection[int]) -> MarketState:
     instruments, n = blueprint.instruments, len(blueprint.instruments)
     links = conversion_links(instruments, traded, blueprint.currency)
     numbers = {currency: c for c, currency in enumerate([blueprint.currency, *links])}
@@ -66,9 +66,9 @@ def new_market(blueprint: Blueprint, traded: Collection[int]) -> Market:
     slots = max(
         sum(each.size for each in blueprint.series.values()), 2
     )  # 1 would be another layout to compile
-    return Market(
+    return MarketState(
         bars=new_view(np.arange(n, dtype=np.uint32)),
-        **zeros(n, "mark", "spread", "unit", "taken"),
+        **zeros(n, "mark", "spread", "unit_value", "taken"),
         worth=multiplier * rate[currency],
         opened_at=np.full(n, LONG_AGO),
         closed_at=np.full(n, LONG_AGO),
@@ -92,37 +92,37 @@ def new_market(blueprint: Blueprint, traded: Collection[int]) -> Market:
 
 
 def new_account(
-    market: Market, instrument: U32, sleeve: int, cash: float, weight: F64, loose: Flags
-) -> Account:
+    market: MarketState, instrument: U32, sleeve: int, cash: float, weight: F64, order_controlled: Flags
+) -> AccountState:
     n, place = len(instrument), np.full(len(market.mark), -1)
     place[instrument] = np.arange(n)
     balances = np.zeros(len(market.rate))
     balances[0] = cash
-    return Account(
+    return AccountState(
         instrument=instrument,
         place=place,
         sleeve=sleeve,
         cash=balances,
         equity=cash,
         weight=weight,
-        loose=loose,
-        due=flags(n),
-        follows=flags(n),
+        order_controlled=order_controlled,
+        rebalance_pending=flags(n),
+        copies_record=flags(n),
         resize=flags(n),
-        **zeros(n, "position", "owed", "wanted", "trade"),
+        **zeros(n, "position", "pending_quantity", "wanted", "trade"),
     )
 
 
-def new_desk(accounts: list[Account], instrument: U32, equity: float, is_book: bool) -> Desk:
-    n, costs = len(instrument), list[Cost]()
+def new_group(accounts: list[AccountState], instrument: U32, equity: float, is_book: bool) -> AccountGroup:
+    n, costs = len(instrument), list[CostState]()
     nets = len(accounts) > 1 or not np.array_equal(accounts[0].instrument, instrument)
-    return Desk(
+    return AccountGroup(
         accounts=accounts,
         instrument=instrument,
         is_book=is_book,
         nets=nets,
         costs=costs,
-        track=Track(initial=equity, peak=equity, trough=equity, marked=equity),
+        stats=RunningStats(initial=equity, peak=equity, trough=equity, marked=equity),
         reserve=equity if is_book else 0.0,
         equity=equity,
         net=np.zeros(n) if nets else accounts[0].trade,
@@ -132,7 +132,9 @@ def new_desk(accounts: list[Account], instrument: U32, equity: float, is_book: b
 
 def new_orders(n: int, spare: int) -> Orders:
     return Orders(
-        table=np.zeros(4 * n + spare, ORDER), wished=np.zeros(n, BRACKET), brackets=np.zeros(n, BRACKET)
+        table=np.zeros(4 * n + spare, ORDER),
+        next_brackets=np.zeros(n, BRACKET),
+        brackets=np.zeros(n, BRACKET),
     )
 
 

@@ -13,8 +13,8 @@ from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.features.lookups import close_of
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.bar_views import advance_slower
-from fxsim.engine.loop.state import Call, Clock, Market, Slower, View
+from fxsim.engine.loop.bar_views import advance_resampled
+from fxsim.engine.loop.state import Call, ClockState, MarketState, Resampled, View
 from fxsim.engine.native.entry_points import compile_stage
 from fxsim.engine.native.structs import Context, address_of
 from fxsim.engine.plugins.base import Plugin
@@ -39,7 +39,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Stream:
+class Signal:
     values: F64
     power: int  # how it scales with prices in a split: 1 for a price, -1 for volume, 0 for a ratio
 
@@ -49,15 +49,15 @@ def bar_fields(view: View) -> dict[str, Any]:
 
 
 class Wiring:
-    def __init__(self, clock: Clock, market: Market, plain: bool) -> None:
+    def __init__(self, clock: ClockState, market: MarketState, plain: bool) -> None:
         self.clock, self.market, self.plain = clock, market, plain
         self.bindings: list[Binding] = []
-        self.slower: list[Slower] = []
+        self.resampled: list[Resampled] = []
         self._longer: dict[tuple[int, int], Place] = {}
-        self._built: dict[tuple[int, int, str], Stream] = {}
+        self._built: dict[tuple[int, int, str], Signal] = {}
         self._makers: dict[int, Binding] = {}
         self._inputs: set[str] = set()
-        self._priced: list[tuple[Binding, Place, Stream, int]] = []
+        self._priced: list[tuple[Binding, Place, Signal, int]] = []
 
     def place(self, view: View, scope: Scope) -> Place:
         return Place(view, self.clock._cell("now"), scope, view.instrument if scope.instruments else None)
@@ -91,7 +91,7 @@ class Wiring:
             for name, feature in asked.items()
         }
 
-    def _build(self, feature: Feature, who: str, home: Place, period: str | None) -> Stream:
+    def _build(self, feature: Feature, who: str, home: Place, period: str | None) -> Signal:
         """A feature and its inputs run on the same bars, unless one of them names its own."""
         period = feature._period or period or _period_of_input(feature)
         with blamed(who, "while it was set up"):
@@ -106,16 +106,16 @@ class Wiring:
             source = self._build(feature.of, who, home, period)
         else:
             self._inputs.add(feature.of)
-            source = Stream(getattr(place.view, feature.of), 1 if feature.of in PRICE_FIELDS else -1)
+            source = Signal(getattr(place.view, feature.of), 1 if feature.of in PRICE_FIELDS else -1)
         is_built_in = is_the_engines(type(feature))
         key = id(place.view), id(source.values), repr(feature) if is_built_in else str(len(self.bindings))
         if key not in self._built:
             self._built[key] = self._attach(feature._for_run(place.scope), who, place, source)
         return self._built[key]
 
-    def _attach(self, feature: Feature, who: str, place: Place, source: Stream) -> Stream:
+    def _attach(self, feature: Feature, who: str, place: Place, source: Signal) -> Signal:
         n = len(place.view.fresh)
-        stream = Stream(feature._output(n), source.power if feature.keeps_units else 0)
+        stream = Signal(feature._output(n), source.power if feature.keeps_units else 0)
         fields = {
             "n": n,
             "time": place.time,
@@ -147,20 +147,20 @@ class Wiring:
             raise ConfigError(
                 f"'{period}' must be longer than the bars, and divide a day or be 1d, 1w or 1mo."
             )
-        lanes = np.arange(len(home.view.fresh), dtype=np.uint32)
-        slower = Slower(
+        instruments = np.arange(len(home.view.fresh), dtype=np.uint32)
+        resampled = Resampled(
             source=home.view,
-            forming=new_view(lanes),
-            bars=new_view(lanes),
+            forming=new_view(instruments),
+            bars=new_view(instruments),
             length=0 if length in _CALENDAR else length,
             schedule=_CALENDAR.get(length, 0),
         )
-        self.slower.append(slower)
-        unit = compile_stage(advance_slower, Clock._layout, Slower._layout)
-        call = Call(unit=unit.address, first=self.clock._address, second=slower._address)
+        self.resampled.append(resampled)
+        stage = compile_stage(advance_resampled, ClockState._layout, Resampled._layout)
+        call = Call(entry_point=stage.address, first=self.clock._address, second=resampled._address)
         home.view._rebind("features", [*home.view.features, call])
         place = Place(
-            slower.bars, slower.bars._cell("time"), replace(home.scope, bar=length), home.instrument
+            resampled.bars, resampled.bars._cell("time"), replace(home.scope, bar=length), home.instrument
         )
         self._longer[id(home.view), length] = place
         return place
@@ -184,9 +184,12 @@ class Wiring:
     def restate(self, views: list[View], i: int, factor: float) -> None:
         """Put what bars and features remember of instrument `i` in its units after a split."""
         held = [(view, view.instrument) for view in views if view.narrow or view is self.market.bars]
-        for slower in self.slower:
-            if any(slower.source is view for view in views):
-                held += [(slower.forming, slower.source.instrument), (slower.bars, slower.source.instrument)]
+        for resampled in self.resampled:
+            if any(resampled.source is view for view in views):
+                held += [
+                    (resampled.forming, resampled.source.instrument),
+                    (resampled.bars, resampled.source.instrument),
+                ]
         for view, instrument in held:
             for name in BAR_FIELDS:
                 getattr(view, name)[instrument == i] *= factor if name in PRICE_FIELDS else 1 / factor

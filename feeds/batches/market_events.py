@@ -7,18 +7,18 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, LONG_AGO
-from fxsim.engine.io.batch import NOTICES, Columns, no_rows
+from fxsim.engine.io.batch import MARKET_EVENTS, Columns, no_rows
 from fxsim.engine.loop import codes
 from fxsim.feeds.calendar.book_day import BookDay
 from fxsim.feeds.calendar.markets import MARKETS, SATURDAY, weekdays
 
 
-def notice_rows(kind: int, time: I64, slot: Any, value: Any = 0.0) -> Columns:
+def event_rows(kind: int, time: I64, slot: Any, value: Any = 0.0) -> Columns:
     given = {"time": time, "kind": kind, "slot": slot, "value": value}
-    return {name: np.full(len(time), given[name], dtype) for name, dtype in NOTICES.items()}
+    return {name: np.full(len(time), given[name], dtype) for name, dtype in MARKET_EVENTS.items()}
 
 
-class Notices:
+class MarketEvents:
     def __init__(self, book_day: BookDay, listed: Sequence[Columns] = (), rolls: bool = False) -> None:
         self.book_day, self._rolls = book_day, rolls
         self._listed = _in_order(listed)
@@ -32,19 +32,19 @@ class Notices:
         days = self.book_day.days(after // DAY - 2, until // DAY + 5)
         ends = self.book_day.ends(days[:-1])
         within = (ends > after) & (ends <= until)
-        parts.append(notice_rows(codes.DAY_END, ends[within], days[1:][within]))
+        parts.append(event_rows(codes.DAY_END, ends[within], days[1:][within]))
         if self._rolls:
             days = days[weekdays(days) < SATURDAY]
             rolls = MARKETS["fx"].closes(days)
             within = (rolls > after) & (rolls <= until)
-            parts.append(notice_rows(codes.ROLL, rolls[within], weekdays(days[within])))
+            parts.append(event_rows(codes.ROLL, rolls[within], weekdays(days[within])))
         return _in_order(parts)
 
 
 def _in_order(parts: Sequence[Columns]) -> Columns:
     parts = [part for part in parts if len(part["time"])]
     if not parts:
-        return no_rows(NOTICES)
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in NOTICES}
+        return no_rows(MARKET_EVENTS)
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in MARKET_EVENTS}
     order = np.lexsort((joined["kind"], joined["time"]))
     return {name: column[order] for name, column in joined.items()}

@@ -1,4 +1,4 @@
-"""Merges several sources' bars, and the notices between them, into the engine's batches."""
+"""Merges several sources' bars, and the market events between them, into the engine's batches."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -8,31 +8,35 @@ import pyarrow as pa
 from fxsim.engine.base.arrays import U32
 from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.io.batch import OPENS, Batch, Columns, columns_of, no_rows
-from fxsim.feeds.batches.market_events import Notices
+from fxsim.feeds.batches.market_events import MarketEvents
 
 
 class Merger:
     """Holds bars until every source has given all that comes before them.
 
-    `lanes` has, for each source, the book's index of each of its instruments. `fields` are the optional
+    `book_index` has, for each source, the book's index of each of its instruments. `fields` are the optional
     columns that any source has.
     """
 
-    def __init__(self, lanes: Sequence[U32], fields: Collection[str], notices: Notices) -> None:
-        self._lanes = [None if np.array_equal(each, np.arange(len(each))) else each for each in lanes]
-        self._fields, self._notices = fields, notices
-        self._closes: list[list[Columns]] = [[] for _ in lanes]
-        self._opens: list[list[Columns]] = [[] for _ in lanes]
+    def __init__(
+        self, book_index: Sequence[U32], fields: Collection[str], market_events: MarketEvents
+    ) -> None:
+        self._book_index = [
+            None if np.array_equal(each, np.arange(len(each))) else each for each in book_index
+        ]
+        self._fields, self._market_events = fields, market_events
+        self._closes: list[list[Columns]] = [[] for _ in book_index]
+        self._opens: list[list[Columns]] = [[] for _ in book_index]
         self.released = LONG_AGO  # the last close that has gone out
 
     def held(self, source: int) -> int:
         return sum(len(part["time"]) for part in self._closes[source])
 
     def add(self, source: int, bars: Columns) -> None:
-        lanes, close = self._lanes[source], bars["close"]
+        book_index, close = self._book_index[source], bars["close"]
         if not len(close):
             return
-        instrument = bars["instrument"] if lanes is None else lanes[bars["instrument"]]
+        instrument = bars["instrument"] if book_index is None else book_index[bars["instrument"]]
         closes = {"time": bars["time"], "instrument": instrument, "close": close}
         closes |= {name: bars[name] for name in ("open", "high", "low") if name in bars}
         if "open" in self._fields or "high" in self._fields:
@@ -61,9 +65,9 @@ class Merger:
         until = int(closes["time"][-1])
         opens = _interleaved([_split_off(each, until - 1) for each in self._opens]) or no_rows(OPENS)
         first_price = int(min([closes["time"][0], *opens["time"][:1]]))
-        notices = self._notices.between(self.released, until, first_price)
+        market_events = self._market_events.between(self.released, until, first_price)
         self.released = until
-        return Batch(closes, opens, notices)
+        return Batch(closes, opens, market_events)
 
 
 def merge(

@@ -36,7 +36,7 @@ _TELLING_GAPS = 10  # fewer may be daily bars with days missing
 
 
 @dataclass(frozen=True)
-class Clock:
+class BarClock:
     market: Market
     bar: int
     stamp: Literal["open", "close"] = "open"
@@ -131,7 +131,7 @@ def find_clock(
     bar: int | None,
     stamp: Literal["open", "close"] | None,
     label: str,
-) -> Clock:
+) -> BarClock:
     """`head` is the first distinct stamps; `dated` says that all the source's stamps are midnights."""
     if dated and (bar is None or bar >= DAY or not bar):
         dating: Callable[[I64], I64] = dates_of
@@ -142,7 +142,7 @@ def find_clock(
         found = _session_dating(head, market, stamp) if bar >= DAY - HOUR else None
         if found is None:
             regular = stamp != "close" and 0 < bar < DAY and _ends_with_session(head, market, bar)
-            return Clock(market, bar, stamp or "open", regular_hours=regular)
+            return BarClock(market, bar, stamp or "open", regular_hours=regular)
         dating, bar = found, bar if bar % DAY == 0 and bar <= WEEK else None
     days = dating(head)
     bar = bar or _evident_bar(days, label)
@@ -150,11 +150,11 @@ def find_clock(
         raise DataError(f"{label} has dates, so `bar` must be a whole number of days, weeks or months.")
     weekday = commonest(weekdays(days)) if bar > DAY else 0
     if bar == DAY and market.name == "fx" and _is_sunday_to_thursday(days):
-        return Clock(market, bar, dating=lambda stamps: dating(stamps) + 1)
+        return BarClock(market, bar, dating=lambda stamps: dating(stamps) + 1)
     if stamp is None and bar > DAY:
         early = np.median(days - first_days(months_of(days))) < 7 if bar % MONTH == 0 else weekday != FRIDAY
         stamp = "open" if early else "close"
-    return Clock(market, bar, stamp or "open", dating, weekday)
+    return BarClock(market, bar, stamp or "open", dating, weekday)
 
 
 def parse_bar(text: str | None) -> int | None:

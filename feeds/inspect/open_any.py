@@ -6,7 +6,7 @@ import numpy as np
 
 from fxsim.feeds.base.symbols import is_fiat
 from fxsim.feeds.config.specs import DataSpec, FileSpec, SeriesSpec
-from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.source import PriceSource, open_prices
 from fxsim.feeds.readers.roles import NotPricesError
 from fxsim.feeds.series.series import Series, read_series
@@ -41,7 +41,7 @@ def open_either(
         return read_series(spec.model_copy(update={"column": error.choices[0]}))
 
 
-def _is_series(catalog: Catalog) -> bool:
+def _is_series(catalog: SourceIndex) -> bool:
     """One impossible price is a fault in a file of prices; many, under no heading of a price, are rates."""
     layout, piece = catalog.layout, catalog.pieces[0]
     if "column" in piece.reader.table.facts:

@@ -9,7 +9,7 @@ import numpy as np
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import format_instant
 from fxsim.engine.base.errors import FxsimError
-from fxsim.feeds.calendar.bar_clock import Clock
+from fxsim.feeds.calendar.bar_clock import BarClock
 from fxsim.feeds.cells.column_names import VALUES, role_of
 from fxsim.feeds.live.source import LiveSource
 from fxsim.feeds.prices.store import SAMPLE
@@ -125,7 +125,7 @@ class Review:
             )
 
 
-def _cure(clock: Clock, better: Clock) -> str:
+def _cure(clock: BarClock, better: BarClock) -> str:
     if clock.regular_hours != better.regular_hours:
         return f'hours = "{"regular" if better.regular_hours else "extended"}"'
     if clock.stamp != better.stamp:

@@ -39,7 +39,7 @@ class Stream(Protocol):
         """As JSON, for a later process to go on from."""
 
 
-class Lane:
+class SourceBuffer:
     def __init__(
         self, source: LiveSource, stream: Stream, report: Report, archive: Archive, history: bool
     ) -> None:

@@ -41,13 +41,13 @@ class OldRows:
         if self._source.resampled:
             self._archive.keep(*_span(rows), _hashes(rows))
 
-    def leave_out(self, rows: Rows, lane: Progress, released: int, again: bool) -> Rows:
+    def leave_out(self, rows: Rows, buffer: Progress, released: int, again: bool) -> Rows:
         """`again` says that the rows are from a file that was replaced, whose earlier rows are expected."""
         time = rows["time"]
-        if time.item(0) > max(lane.latest, released) and rows.get("open_time", time).item(0) >= released:
+        if time.item(0) > max(buffer.latest, released) and rows.get("open_time", time).item(0) >= released:
             return rows
-        if (old := self._marked(rows, lane, released)).any():
-            self._judge(take(rows, old), lane, again)
+        if (old := self._marked(rows, buffer, released)).any():
+            self._judge(take(rows, old), buffer, again)
             rows = take(rows, ~old)
         if "open_time" in rows and (opened := rows["open_time"] < released).any():
             self._tell(
@@ -55,41 +55,41 @@ class OldRows:
             )
         return rows
 
-    def _marked(self, rows: Rows, lane: Progress, released: int) -> Flags:
-        resampler, time, last = self._source.resampler, rows["time"], lane.last[rows["instrument"]]
-        old = time <= last if self._source.clock.bar else self._old_ticks(rows, last, lane)
+    def _marked(self, rows: Rows, buffer: Progress, released: int) -> Flags:
+        resampler, time, last = self._source.resampler, rows["time"], buffer.last[rows["instrument"]]
+        old = time <= last if self._source.clock.bar else self._old_ticks(rows, last, buffer)
         if self._source.clock.bar and not resampler and old.any():
             # One that is only out of order can still be put in its place.
-            old &= np.isin(_keys(rows), _keys(lane.held)) if lane.held else False
+            old &= np.isin(_keys(rows), _keys(buffer.held)) if buffer.held else False
         passed: Flags = (resampler.spans(time)[1] if resampler else time) <= released
         return old | passed
 
-    def _old_ticks(self, rows: Rows, last: I64, lane: Progress) -> Flags:
+    def _old_ticks(self, rows: Rows, last: I64, buffer: Progress) -> Flags:
         """Two trades may be exactly alike. One is a repeat only if the source is going over its past."""
         old, tied = rows["time"] < last, rows["time"] == last
         if old.any():
-            self._went_back_from = lane.latest
-        if self._went_back_from == lane.latest and tied.any():
-            old[tied] = self._were_taken(take(rows, tied), lane)
+            self._went_back_from = buffer.latest
+        if self._went_back_from == buffer.latest and tied.any():
+            old[tied] = self._were_taken(take(rows, tied), buffer)
         return old
 
-    def _were_taken(self, rows: Rows, lane: Progress) -> Flags:
+    def _were_taken(self, rows: Rows, buffer: Progress) -> Flags:
         if self._source.resampled:
             return np.isin(_hashes(rows), self._archive.hashes(*_span(rows)))
-        return np.isin(_hashes(rows), _hashes(self._bars_beside(rows, lane)))
+        return np.isin(_hashes(rows), _hashes(self._bars_beside(rows, buffer)))
 
-    def _bars_beside(self, rows: Rows, lane: Progress) -> Rows:
-        return concat([self._archive.bars(*_span(rows)), *filter(None, [lane.held])])
+    def _bars_beside(self, rows: Rows, buffer: Progress) -> Rows:
+        return concat([self._archive.bars(*_span(rows)), *filter(None, [buffer.held])])
 
-    def _judge(self, rows: Rows, lane: Progress, again: bool) -> None:
-        same = self._were_taken(rows, lane)
+    def _judge(self, rows: Rows, buffer: Progress, again: bool) -> None:
+        same = self._were_taken(rows, buffer)
         if same.any() and not again:
             self._tell(RepeatedRow, take(rows, same), "had been taken already")
         if same.all():
             return
         rows = take(rows, ~same)
         if again and not self._source.resampled:
-            changed = np.isin(_keys(rows), _keys(self._bars_beside(rows, lane)))
+            changed = np.isin(_keys(rows), _keys(self._bars_beside(rows, buffer)))
             if changed.any():
                 bar = self._name(take(rows, changed))
                 raise DataError(f"Past data changed: {self._source.label} now has another close for {bar}.")

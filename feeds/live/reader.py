@@ -15,7 +15,7 @@ from fxsim.feeds.prices.index import drop_unwanted_adjustment
 from fxsim.feeds.readers.json_rows import ArrowRows, Complain, Lookalikes, Records, as_text
 from fxsim.feeds.readers.roles import price_layout
 from fxsim.feeds.readers.row_reader import Parsed, RowReader
-from fxsim.feeds.readers.tables import Block, Table
+from fxsim.feeds.readers.tables import Block, RawTable
 
 MOST_CELLS = 1 << 21  # read at once. A short line of JSON may stand for a whole row of a wide table
 _DIRECT = (Records, ArrowRows)
@@ -24,7 +24,7 @@ _DIRECT = (Records, ArrowRows)
 class LiveReader(RowReader):
     """`table` has the first rows, which settle how the rest are read. `index` numbers the run's symbols."""
 
-    def __init__(self, table: Table, spec: DataSpec, index: Mapping[str, int]) -> None:
+    def __init__(self, table: RawTable, spec: DataSpec, index: Mapping[str, int]) -> None:
         layout = price_layout(table, spec)
         drop_unwanted_adjustment(layout, spec)
         super().__init__(table, layout, spec)

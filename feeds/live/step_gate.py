@@ -13,7 +13,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch
 from fxsim.feeds.base.rows import size
 from fxsim.feeds.batches.merge import Merger
-from fxsim.feeds.live.buffer import Lane
+from fxsim.feeds.live.buffer import SourceBuffer
 from fxsim.feeds.live.events import Report, SkippedFeed, StaleFeed
 
 MOST_HELD = 1 << 16  # a source that is this many rows ahead of the others is left unread
@@ -40,27 +40,33 @@ class Patience:
 
 class Gate:
     def __init__(
-        self, lanes: Sequence[Lane], patience: Patience, report: Report, new_merger: Callable[[], Merger]
+        self,
+        buffers: Sequence[SourceBuffer],
+        patience: Patience,
+        report: Report,
+        new_merger: Callable[[], Merger],
     ) -> None:
-        self.lanes, self._patience, self._report = lanes, patience, report
+        self.buffers, self._patience, self._report = buffers, patience, report
         self._new_merger = new_merger
         self._empty_merger: Merger | None = None
         self.released = LONG_AGO
-        self._waiting: dict[Lane, tuple[int, float]] = {}  # how far each laggard had got, and since when
+        self._waiting: dict[
+            SourceBuffer, tuple[int, float]
+        ] = {}  # how far each laggard had got, and since when
 
     def read(self) -> bool:
         """Returns whether anything came."""
         came = False
-        for lane in self.lanes:
-            if lane.held and size(lane.held) > MOST_HELD and lane.frontier() > self.horizon():
-                lane.is_busy = True
+        for buffer in self.buffers:
+            if buffer.held and size(buffer.held) > MOST_HELD and buffer.frontier() > self.horizon():
+                buffer.is_busy = True
             else:
-                lane.read(self.released)
-                came |= lane.is_busy
+                buffer.read(self.released)
+                came |= buffer.is_busy
         return came
 
     def horizon(self) -> int:
-        return min(map(Lane.frontier, self.lanes))
+        return min(map(SourceBuffer.frontier, self.buffers))
 
     def release(self, horizon: int) -> Batch | None:
         """The held bars up to `horizon`, with the opens before them. The loop skips opens that it has seen."""
@@ -68,88 +74,90 @@ class Gate:
             return None
         merger = self._empty_merger or self._new_merger()
         merger.released = self.released
-        for k, lane in enumerate(self.lanes):
-            if lane.held:
-                merger.add(k, lane.held)
+        for k, buffer in enumerate(self.buffers):
+            if buffer.held:
+                merger.add(k, buffer.held)
         batch = merger.take(horizon)
         self.released, self._empty_merger = merger.released, merger
-        for lane in self.lanes:
-            lane.drop(self.released)
-            if lane.held:  # these may yet change, so the merger's copy of them is of no use
+        for buffer in self.buffers:
+            buffer.drop(self.released)
+            if buffer.held:  # these may yet change, so the merger's copy of them is of no use
                 self._empty_merger = None
         return batch
 
     def _first_held(self) -> int:
-        first: int = min([lane.held["time"].item(0) for lane in self.lanes if lane.held], default=NEVER)
+        first: int = min(
+            [buffer.held["time"].item(0) for buffer in self.buffers if buffer.held], default=NEVER
+        )
         return first
 
     def watch(self) -> bool:
         """Report overdue bars, and give up those that have held a step for too long. Returns whether it did."""
-        latest, step, gave_up = max(lane.latest for lane in self.lanes), self._first_held(), False
-        for lane in self.lanes:
-            if not (lane.is_busy or lane.stream.ended):
-                self._report_silence(lane, latest)
-                gave_up |= self._give_up(lane, step, latest)
+        latest, step, gave_up = max(buffer.latest for buffer in self.buffers), self._first_held(), False
+        for buffer in self.buffers:
+            if not (buffer.is_busy or buffer.stream.ended):
+                self._report_silence(buffer, latest)
+                gave_up |= self._give_up(buffer, step, latest)
         return gave_up
 
-    def _report_silence(self, lane: Lane, latest: int) -> None:
+    def _report_silence(self, buffer: SourceBuffer, latest: int) -> None:
         seconds = min(self._patience.stale_after, self._patience.wait)
-        silent = lane.heard <= wall.monotonic() - seconds
+        silent = buffer.heard <= wall.monotonic() - seconds
         overdue_by = max(latest, wall.time_ns() - int(min(seconds, 1e9) * SECOND))
-        for which, _, due in _cohorts(lane, silent):
+        for which, _, due in _cohorts(buffer, silent):
             if due <= overdue_by:
-                self._report_stale(lane, which)
+                self._report_stale(buffer, which)
 
-    def _report_stale(self, lane: Lane, which: Flags) -> None:
-        if (which := which & (lane.heard < math.inf)).any():
-            lane.heard[which], last = math.inf, int(lane.last[which].max())
+    def _report_stale(self, buffer: SourceBuffer, which: Flags) -> None:
+        if (which := which & (buffer.heard < math.inf)).any():
+            buffer.heard[which], last = math.inf, int(buffer.last[which].max())
             since = "yet" if last == LONG_AGO else f"since {format_instant(last)}"
             self._report(
                 StaleFeed,
-                lane.source.label,
+                buffer.source.label,
                 int(which.sum()),
-                f"No bar of {lane.source.names(which)} {since}.",
+                f"No bar of {buffer.source.names(which)} {since}.",
             )
 
-    def _give_up(self, lane: Lane, step: int, latest: int) -> bool:
-        laggards, patience = self._laggards(lane, step, latest) if step < NEVER else (None, 0.0)
+    def _give_up(self, buffer: SourceBuffer, step: int, latest: int) -> bool:
+        laggards, patience = self._laggards(buffer, step, latest) if step < NEVER else (None, 0.0)
         if laggards is None or not laggards.any():
-            self._waiting.pop(lane, None)
+            self._waiting.pop(buffer, None)
             return False
-        reached, now = int(lane.after[laggards].min()), wall.monotonic()
-        if self._waiting.get(lane, (None,))[0] != reached:
-            self._waiting[lane] = reached, now
-        if now - self._waiting[lane][1] < patience:
+        reached, now = int(buffer.after[laggards].min()), wall.monotonic()
+        if self._waiting.get(buffer, (None,))[0] != reached:
+            self._waiting[buffer] = reached, now
+        if now - self._waiting[buffer][1] < patience:
             return False
-        if not _awaits_own_tick(lane, step):
-            if (first_time := laggards & (lane.misses == 0)).any():
-                self._report_stale(lane, first_time)
-                detail = f"Steps go on without {lane.source.names(first_time)} from {format_instant(step)}."
-                self._report(SkippedFeed, lane.source.label, int(first_time.sum()), detail)
-            lane.misses[laggards] += 1
-        lane.after[laggards] = max(latest, step) + (not lane.source.clock.bar)
+        if not _awaits_own_tick(buffer, step):
+            if (first_time := laggards & (buffer.misses == 0)).any():
+                self._report_stale(buffer, first_time)
+                detail = f"Steps go on without {buffer.source.names(first_time)} from {format_instant(step)}."
+                self._report(SkippedFeed, buffer.source.label, int(first_time.sum()), detail)
+            buffer.misses[laggards] += 1
+        buffer.after[laggards] = max(latest, step) + (not buffer.source.clock.bar)
         return True
 
-    def _laggards(self, lane: Lane, step: int, latest: int) -> tuple[Flags, float]:
+    def _laggards(self, buffer: SourceBuffer, step: int, latest: int) -> tuple[Flags, float]:
         """The symbols whose overdue bars hold up `step`, and how long they are waited for."""
-        found, patience, now = np.zeros(len(lane.after), bool), self._patience.grace, wall.time_ns()
-        for which, frontier, due in _cohorts(lane, lane.after <= step):
+        found, patience, now = np.zeros(len(buffer.after), bool), self._patience.grace, wall.time_ns()
+        for which, frontier, due in _cohorts(buffer, buffer.after <= step):
             # One missing day may be a holiday, so the next day's bar gets its time.
-            in_time = lane.source.bar >= DAY and due + self._patience.wait * SECOND > now
-            given_up = lane.misses[which].min() > in_time
+            in_time = buffer.source.bar >= DAY and due + self._patience.wait * SECOND > now
+            given_up = buffer.misses[which].min() > in_time
             if frontier < step and (given_up or due <= max(latest, now)):
                 found |= which
-                if not (given_up or _awaits_own_tick(lane, step)):
+                if not (given_up or _awaits_own_tick(buffer, step)):
                     patience = self._patience.wait
         return found, patience
 
 
-def _cohorts(lane: Lane, among: Flags) -> Iterator[tuple[Flags, int, int]]:
+def _cohorts(buffer: SourceBuffer, among: Flags) -> Iterator[tuple[Flags, int, int]]:
     """Symbols that have got equally far, with how far steps may go and when their next bar is due."""
-    for after in set(lane.after[among].tolist()):
-        yield among & (lane.after == after), *lane.schedule.next_bar(after)
+    for after in set(buffer.after[among].tolist()):
+        yield among & (buffer.after == after), *buffer.schedule.next_bar(after)
 
 
-def _awaits_own_tick(lane: Lane, step: int) -> bool:
+def _awaits_own_tick(buffer: SourceBuffer, step: int) -> bool:
     """Only another tick of the same stamp could change the step."""
-    return not lane.source.bar and int(lane.after.min()) == step
+    return not buffer.source.bar and int(buffer.after.min()) == step

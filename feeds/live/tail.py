@@ -27,7 +27,7 @@ from fxsim.feeds.readers.files import File, reading
 from fxsim.feeds.readers.json_rows import Complain, Records, parse_records
 from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
 from fxsim.feeds.readers.open_table import open_file
-from fxsim.feeds.readers.tables import Block, NoRowsError, Table
+from fxsim.feeds.readers.tables import Block, NoRowsError, RawTable
 from fxsim.feeds.readers.text import TextTable, parse_lines
 
 
@@ -185,7 +185,7 @@ class Tail:
             complain(str(error))
         self._cursors[name] = Cursor(offset=stamp[0], modified=stamp[1])
 
-    def _reader(self, table: Table) -> tuple[LiveReader, str]:
+    def _reader(self, table: RawTable) -> tuple[LiveReader, str]:
         source, catalog = self._source, self._source.catalog
         reader = LiveReader(table, source.spec, catalog.index)
         layout, symbol = reader.layout, source.spec.symbol or catalog.name_of(table)

@@ -1,10 +1,10 @@
 """Which of a source's instruments have prices that already include splits and dividends."""
 
-from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.readers.row_reader import RowReader
 
 
-def adjusted_and_raw(catalog: Catalog, stated: bool | None) -> tuple[set[str], set[str]]:
+def adjusted_and_raw(catalog: SourceIndex, stated: bool | None) -> tuple[set[str], set[str]]:
     """The symbols with prices of each kind. One whose files differ is in both."""
     adjusted, raw = set[str](), set[str]()
     for piece in catalog.pieces:

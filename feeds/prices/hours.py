@@ -10,7 +10,7 @@ from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.calendar.zones import split_zone, to_utc
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.timing import Timing, stored_hours
 from fxsim.feeds.readers.tables import BLOCK_ROWS
 
@@ -18,7 +18,7 @@ from fxsim.feeds.readers.tables import BLOCK_ROWS
 class Hours:
     """`whole` says that no more rows will come."""
 
-    def __init__(self, catalog: Catalog, timing: Timing, spec: DataSpec, whole: bool) -> None:
+    def __init__(self, catalog: SourceIndex, timing: Timing, spec: DataSpec, whole: bool) -> None:
         self._catalog, self._timing, self._whole = catalog, timing, whole
         self._market, self._stated = timing.clock.market, spec.hours
         self._stored = stored_hours(catalog, spec, self._market)

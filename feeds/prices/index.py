@@ -16,9 +16,9 @@ from fxsim.feeds.prices import store
 from fxsim.feeds.prices.store import Piece, Store, has_values
 from fxsim.feeds.readers.files import File, bare_name
 from fxsim.feeds.readers.open_table import Origin
-from fxsim.feeds.readers.roles import Layout, price_layout
+from fxsim.feeds.readers.roles import ColumnRoles, price_layout
 from fxsim.feeds.readers.row_reader import RowReader, refuse_instruments
-from fxsim.feeds.readers.tables import BLOCK_ROWS, Table
+from fxsim.feeds.readers.tables import BLOCK_ROWS, RawTable
 
 UNNAMED = "asset"  # the symbol of a table in memory that gives none
 _DAY = r"(\d\d\.\d\d\.\d{4}|(19|20)\d\d[-.]?\d\d[-.]?\d\d(\d{4})?)"
@@ -30,7 +30,7 @@ _PART = re.compile(
 )
 
 
-class Catalog:
+class SourceIndex:
     def __init__(self, spec: DataSpec) -> None:
         self.origin, self.store = Origin(spec), Store()
         self.readers: list[tuple[RowReader, str]] = []
@@ -78,7 +78,7 @@ class Catalog:
             return False
         return True
 
-    def _add(self, table: Table, spec: DataSpec, in_place: bool) -> None:
+    def _add(self, table: RawTable, spec: DataSpec, in_place: bool) -> None:
         layout, name = price_layout(table, spec), spec.symbol or self.name_of(table)
         wanted = set(spec.symbols) if spec.symbols and not spec.symbol else None
         if wanted is not None and layout.key is None:
@@ -91,7 +91,7 @@ class Catalog:
         self.readers.append((reader, name))
         self.store.add(reader, name, in_place)
 
-    def name_of(self, table: Table) -> str:
+    def name_of(self, table: RawTable) -> str:
         """A file's name; among several, without the part that only tells one period or part from the next."""
         if table.file is None:
             return UNNAMED
@@ -178,17 +178,17 @@ class Catalog:
         return columns
 
 
-def drop_unwanted_adjustment(layout: Layout, spec: DataSpec) -> None:
+def drop_unwanted_adjustment(layout: ColumnRoles, spec: DataSpec) -> None:
     if spec.adjusted is False and layout.roles.get("close") is not None:
         layout.values.pop("adj_close", None)
         layout.matrices.pop("adj_close", None)
 
 
-def _columns(layout: Layout) -> set[str]:
+def _columns(layout: ColumnRoles) -> set[str]:
     return {*layout.values, *layout.matrices}
 
 
-def _keep_symbols(layout: Layout, wanted: set[str]) -> None:
+def _keep_symbols(layout: ColumnRoles, wanted: set[str]) -> None:
     kept = [at for at, symbol in enumerate(layout.symbols) if symbol in wanted]
     layout.symbols = [layout.symbols[at] for at in kept]
     layout.matrices = {name: [columns[at] for at in kept] for name, columns in layout.matrices.items()}

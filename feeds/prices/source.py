@@ -19,13 +19,13 @@ from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.prices.adjustment import adjusted_and_raw, is_adjusted
 from fxsim.feeds.prices.bar_checks import BadBarError, Checker, blemish_notes
 from fxsim.feeds.prices.hours import Hours
-from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.ordering import merged, whole_steps
 from fxsim.feeds.prices.resample import Resampler
 from fxsim.feeds.prices.store import Piece, depth
 from fxsim.feeds.prices.timing import find_timing
 from fxsim.feeds.readers.tables import BLOCK_ROWS
-from fxsim.feeds.series.weights import Weights
+from fxsim.feeds.series.weights import WeightRows
 
 COLUMNS = (
     "time",
@@ -45,7 +45,7 @@ _TYPES = {"time": pa.int64(), "open_time": pa.int64(), "instrument": pa.uint32()
 class PriceSource:
     def __init__(self, spec: DataSpec, *, alone: bool = True, whole: bool = False) -> None:
         """`whole` says that no rows will come after those that are there now."""
-        self.catalog = catalog = Catalog(spec)
+        self.catalog = catalog = SourceIndex(spec)
         self.label, self.files, self.symbols = catalog.origin.label, catalog.origin.files, catalog.symbols
         self.timing = find_timing(catalog, spec, alone)
         self.clock, self.market = self.timing.clock, self.timing.clock.market
@@ -104,7 +104,7 @@ class PriceSource:
     def last_times(self) -> dict[str, int]:
         return dict(self._last_times)
 
-    def known_at(self, weights: Weights) -> I64:
+    def known_at(self, weights: WeightRows) -> I64:
         """When this source's bars with each row's stamp close, or the last of its date or period."""
         stamps, market = weights.stamps, self.market
         if weights.last_days is not None:

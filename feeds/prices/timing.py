@@ -11,12 +11,19 @@ from fxsim.engine.base.durations import DAY, WEEK
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import count_of
 from fxsim.feeds.base.symbols import is_fx
-from fxsim.feeds.calendar.bar_clock import Clock, commonest, find_clock, format_bar, infer_market, parse_bar
+from fxsim.feeds.calendar.bar_clock import (
+    BarClock,
+    commonest,
+    find_clock,
+    format_bar,
+    infer_market,
+    parse_bar,
+)
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, Market
 from fxsim.feeds.calendar.zones import dates_of, distinct_zones
 from fxsim.feeds.cells.column_names import key_of
 from fxsim.feeds.config.specs import DataSpec, MarketSpec
-from fxsim.feeds.prices.index import Catalog
+from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.trading_days import own_days, shuts_at_weekends
 from fxsim.feeds.readers.row_reader import NO_ZONE
 
@@ -25,7 +32,7 @@ _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
 
 @dataclass(frozen=True)
 class Timing:
-    clock: Clock
+    clock: BarClock
     dated: bool  # the stamps are dates
     zones: tuple[str, ...]  # the zones or offsets that the stamps are written in, if anything shows them
     zone_assumed: bool
@@ -37,7 +44,7 @@ class Timing:
     doubt: str | None = None  # why the bars cannot be lined up with other data, and the remedy
 
 
-def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
+def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
     reader, store, label = catalog.readers[0][0], catalog.store, catalog.origin.label
     vendor, spec = catalog.layout.format, _with_stored_settings(catalog, spec)
     bar = _stated_bar(catalog, spec)
@@ -114,19 +121,19 @@ def find_timing(catalog: Catalog, spec: DataSpec, alone: bool) -> Timing:
     return Timing(clock, dated, zones, zone_assumed, named, stamp, spec.adjusted, notes, weekdays_only, doubt)
 
 
-def stored_hours(catalog: Catalog, spec: DataSpec, market: Market) -> dict[str, Any]:
+def stored_hours(catalog: SourceIndex, spec: DataSpec, market: Market) -> dict[str, Any]:
     """The hours that a converted file's original kept, unless it is now read against another clock."""
     hours = _stored_fact(catalog, "hours") or {}
     return hours if hours.get("market") == market.name and not spec.timezone else {}
 
 
-def _stored_fact(catalog: Catalog, name: str) -> Any:
+def _stored_fact(catalog: SourceIndex, name: str) -> Any:
     """What the source's files all say, if they were converted and agree."""
     first, *others = (reader.table.facts.get(name) for reader, _ in catalog.readers)
     return first if all(other == first for other in others) else None
 
 
-def _with_known_hours(clock: Clock, catalog: Catalog, spec: DataSpec) -> Clock:
+def _with_known_hours(clock: BarClock, catalog: SourceIndex, spec: DataSpec) -> BarClock:
     if _stored_fact(catalog, "resampled"):  # its bars lie on the UTC clock, whatever the market's hours
         return replace(clock, regular_hours=False, resampled=True)
     regular = (
@@ -148,7 +155,7 @@ def _refuse_mixed_markets(symbols: list[str], label: str) -> None:
         )
 
 
-def _refuse_mixed_lengths(catalog: Catalog, bar: int) -> None:
+def _refuse_mixed_lengths(catalog: SourceIndex, bar: int) -> None:
     """A daily file among hourly ones would have its closes known after an hour."""
     for label, gap in catalog.store.least_gaps.items():
         if bar and gap >= 2 * bar and len(catalog.readers) > 1:
@@ -159,7 +166,7 @@ def _refuse_mixed_lengths(catalog: Catalog, bar: int) -> None:
             )
 
 
-def _with_stored_settings(catalog: Catalog, spec: DataSpec) -> DataSpec:
+def _with_stored_settings(catalog: SourceIndex, spec: DataSpec) -> DataSpec:
     stored = catalog.readers[0][0].table.settings or {}
     for reader, _ in catalog.readers:
         if (reader.table.settings or {}) != stored:
@@ -175,7 +182,7 @@ def _with_stored_settings(catalog: Catalog, spec: DataSpec) -> DataSpec:
         raise DataError(f"{catalog.origin.label} holds settings that are not valid: {unset}") from error
 
 
-def _stated_bar(catalog: Catalog, spec: DataSpec) -> int | None:
+def _stated_bar(catalog: SourceIndex, spec: DataSpec) -> int | None:
     """The bar's length if the settings, the stamps or the columns give it, and 0 for ticks."""
     layout, store = catalog.layout, catalog.store
     if spec.bar:

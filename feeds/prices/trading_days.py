@@ -4,7 +4,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, HOUR
-from fxsim.feeds.calendar.bar_clock import Clock, commonest
+from fxsim.feeds.calendar.bar_clock import BarClock, commonest
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, SUNDAY, Market, weekdays
 from fxsim.feeds.calendar.zones import to_utc
 from fxsim.feeds.config.specs import MarketSpec
@@ -42,7 +42,7 @@ def own_days(
     return MarketSpec(zone=zone, open="00:00", close="24:00", seven_day=True), None
 
 
-def shuts_at_weekends(clock: Clock, head: I64, inferred: bool, notes: list[str]) -> bool:
+def shuts_at_weekends(clock: BarClock, head: I64, inferred: bool, notes: list[str]) -> bool:
     """Whether bars dated Saturday or Sunday are left out."""
     market = clock.market
     if clock.dating is None or clock.bar != DAY or market.seven_day:

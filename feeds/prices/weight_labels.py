@@ -8,10 +8,10 @@ from fxsim.feeds.calendar.markets import MONDAY, weekdays
 from fxsim.feeds.calendar.periods import period_months
 from fxsim.feeds.calendar.zones import to_wall
 from fxsim.feeds.prices.source import PriceSource
-from fxsim.feeds.series.weights import Weights
+from fxsim.feeds.series.weights import WeightRows
 
 
-def name_own_bars(weights: Weights, source: PriceSource) -> bool:
+def name_own_bars(weights: WeightRows, source: PriceSource) -> bool:
     """Whether each row has a dated bar's stamp, and so moves with that bar whatever span it is given."""
     dating = source.clock.dating
     if dating is None or weights.last_days is not None or weights.dated != source.timing.dated:
@@ -20,7 +20,7 @@ def name_own_bars(weights: Weights, source: PriceSource) -> bool:
     return bool((np.isin(days, bars) | (days % length == commonest(bars % length))).all())
 
 
-def left_label_note(weights: Weights, source: PriceSource) -> str | None:
+def left_label_note(weights: WeightRows, source: PriceSource) -> str | None:
     """Rebalancing as each period begins is ordinary, and looks the same as a period labelled by its start."""
     if (span := _span_begun(weights)) <= source.bar:
         return None
@@ -32,7 +32,7 @@ def left_label_note(weights: Weights, source: PriceSource) -> str | None:
     )
 
 
-def _span_begun(weights: Weights) -> int:
+def _span_begun(weights: WeightRows) -> int:
     """The length of the even periods that the stamps begin, or 0."""
     stamps = weights.stamps
     if weights.last_days is not None or len(stamps) < 3:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fxsim.engine.base.errors import DataError
 from fxsim.feeds.readers.files import File, reading
-from fxsim.feeds.readers.tables import BLOCK_ROWS, Block, NoRowsError, Table, kind_of_column, refuse_width
+from fxsim.feeds.readers.tables import BLOCK_ROWS, Block, NoRowsError, RawTable, kind_of_column, refuse_width
 
 SETTINGS_KEY, SETTINGS_VERSION = b"fxsim", 1
 _BLOCK_CELLS = 8 * BLOCK_ROWS
@@ -38,7 +38,7 @@ def unreadable(height: int) -> pl.Series:
     return pl.repeat("(not a plain value)", height, eager=True)
 
 
-class ColumnarTable(Table):
+class ColumnarTable(RawTable):
     def __init__(self, file: File, schema: pa.Schema, parts: Sequence[int]) -> None:
         self.file, self.label, self.parts = file, file.label, parts
         with reading(self.label):
@@ -138,7 +138,7 @@ class IpcTable(ColumnarTable):
     def _batches(self, part: int, wanted: list[int], height: int) -> Iterable[pa.RecordBatch]:
         with pa.OSFile(str(self._source.path)) as stream:
             reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=wanted))
-            table = pa.Table.from_batches([reader.get_batch(index) for index in self._groups[part]])
+            table = pa.RawTable.from_batches([reader.get_batch(index) for index in self._groups[part]])
         table.validate(full=True)
         return [table.slice(at, height) for at in range(0, table.num_rows, height)]
 

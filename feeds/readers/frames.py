@@ -15,10 +15,10 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import DataError
 from fxsim.feeds.cells.column_names import VALUES, role_of
 from fxsim.feeds.readers.columnar import to_series, unreadable, zones_of
-from fxsim.feeds.readers.tables import Block, Kind, NoRowsError, Table, kind_of_column, refuse_width
+from fxsim.feeds.readers.tables import Block, Kind, NoRowsError, RawTable, kind_of_column, refuse_width
 
 
-class Frame(Table):
+class Frame(RawTable):
     def __init__(
         self,
         names: list[str],
@@ -127,7 +127,7 @@ def open_frame(table: Any) -> Frame:
         return PandasFrame(table)
     if isinstance(table, dict) or hasattr(table, "__arrow_c_stream__"):
         try:
-            arrow = table if isinstance(table, pa.Table) else pa.table(table)
+            arrow = table if isinstance(table, pa.RawTable) else pa.table(table)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise DataError(f"The data is not a table of columns: {error}") from error
         frame = Frame(

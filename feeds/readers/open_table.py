@@ -13,15 +13,15 @@ from fxsim.feeds.readers.columnar import IpcStream, IpcTable, ParquetTable
 from fxsim.feeds.readers.files import ZIP, File, file_hash, find_files
 from fxsim.feeds.readers.frames import open_frame
 from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
-from fxsim.feeds.readers.tables import Block, NoRowsError, Table, kind_of_cell
+from fxsim.feeds.readers.tables import Block, NoRowsError, RawTable, kind_of_cell
 from fxsim.feeds.readers.text import TextTable
 
 
-class Partition(Table):
+class Partition(RawTable):
     """A file's table, with the columns that the names of its folders give."""
 
-    def __init__(self, table: Table, constants: dict[str, str]) -> None:
-        vars(self).update({name: getattr(table, name) for name in Table.__annotations__})
+    def __init__(self, table: RawTable, constants: dict[str, str]) -> None:
+        vars(self).update({name: getattr(table, name) for name in RawTable.__annotations__})
         self._table, self._values = table, dict(enumerate(constants.values(), len(table.names)))
         self.names = [*table.names, *constants]
         self.kinds = [
@@ -56,7 +56,7 @@ class Origin:
         self.label = Path(spec.path).name if on_disk else "table"
         self.files = list(dict.fromkeys(member.path for member in self.members))
 
-    def tables(self, members: Sequence[File] | None = None) -> Iterator[Table]:
+    def tables(self, members: Sequence[File] | None = None) -> Iterator[RawTable]:
         if self._frame:
             yield self._frame
             return
@@ -80,10 +80,10 @@ class Origin:
         return {file.relative_to(root).as_posix(): file_hash(file) for file in self.files}
 
 
-def open_file(file: File, spec: FileSpec) -> Table:
+def open_file(file: File, spec: FileSpec) -> RawTable:
     magic = file.magic()
     if magic.startswith(b"PAR1"):
-        table: Table = ParquetTable(file)
+        table: RawTable = ParquetTable(file)
     elif magic.startswith(b"ARROW1"):
         table = IpcTable(file)
     elif magic.startswith(b"\xff\xff\xff\xff"):

@@ -18,7 +18,7 @@ from fxsim.feeds.cells.column_names import (
 from fxsim.feeds.cells.numbers import has_ratios, to_numbers
 from fxsim.feeds.config.specs import DataSpec, FileSpec, SeriesSpec
 from fxsim.feeds.config.vendors import FORMATS, PLAIN, Format, bare_names, find_format, recognise
-from fxsim.feeds.readers.tables import Table
+from fxsim.feeds.readers.tables import RawTable
 
 _CALENDAR = ("year", "quarter", "month", "week", "weekday", "dayofweek", "dayofyear")
 _TICKERS = ("ASK", "BID", "CODE", "DATA", "DAY", "DT", "MID", "PX", "SIZE", "SYM", "TIC", "TS", "VOL")
@@ -31,7 +31,7 @@ class NotPricesError(DataError):
 
 
 @dataclass
-class Layout:
+class ColumnRoles:
     """A long or single table has `values`; a wide one has `matrices`, with a column for each of `symbols`."""
 
     format: Format
@@ -53,7 +53,7 @@ class Layout:
     def position(self, name: str, label: str) -> int:
         return find_column(self.names, name, label)
 
-    def numeric(self, table: Table) -> list[int]:
+    def numeric(self, table: RawTable) -> list[int]:
         """The named columns of numbers that are not there to give the time or the key, or to filter."""
         taken = {
             self.time,
@@ -83,7 +83,7 @@ def find_column(names: list[str], name: str | int, label: str) -> int:
     raise DataError(f"{label} has no column '{name}'. {suggestion(name, names)}")
 
 
-def find_layout(table: Table, spec: FileSpec) -> Layout:
+def find_layout(table: RawTable, spec: FileSpec) -> ColumnRoles:
     """The vendor, the time and the filters: what prices, series and weights have in common."""
     vendor = find_format(spec.format) if spec.format else PLAIN
     names = _names(table, spec, vendor)
@@ -102,12 +102,14 @@ def find_layout(table: Table, spec: FileSpec) -> Layout:
     usual = {name: value for name, value in vendor.where.items() if name in names and "ask" not in roles}
     filters = usual | spec.where
     where = {find_column(names, name, table.label): value for name, value in filters.items()}
-    layout = Layout(vendor, names, roles, time, clock, roles.get("symbol"), where=dict(where), ratios=ratios)
+    layout = ColumnRoles(
+        vendor, names, roles, time, clock, roles.get("symbol"), where=dict(where), ratios=ratios
+    )
     layout.time_chosen = time in chosen.values()
     return layout
 
 
-def price_layout(table: Table, spec: DataSpec) -> Layout:
+def price_layout(table: RawTable, spec: DataSpec) -> ColumnRoles:
     layout = find_layout(table, spec)
     values = {role: at for role, at in layout.roles.items() if role in VALUES}
     if owned := _owned_columns(table, layout, values):
@@ -144,7 +146,7 @@ def _date_parts(names: list[str]) -> set[int]:
     return parts and parts | {at for at, key in keys.items() if key == "day"}
 
 
-def wide_layout(table: Table, layout: Layout, columns: list[int], name: str) -> Layout:
+def wide_layout(table: RawTable, layout: ColumnRoles, columns: list[int], name: str) -> ColumnRoles:
     """Each of `columns` holds one symbol's values."""
     base, names = layout.format.base, table.owners or layout.names
     by_symbol = {(base + _currency_in(names[at]) if base else names[at]).strip(): at for at in columns}
@@ -161,7 +163,7 @@ def _currency_in(name: str) -> str:
     return re.sub(r".*EXR\.\w\.(\w{3})\..*", r"\1", name).upper()
 
 
-def _no_close(table: Table, layout: Layout) -> NotPricesError:
+def _no_close(table: RawTable, layout: ColumnRoles) -> NotPricesError:
     error = NotPricesError(
         f"{table.label} has no column of closing prices among {', '.join(layout.names[:12])}. Name one with "
         'columns = {close = "…"} (--columns close=…), set wide = true if each column is a symbol, or list '
@@ -171,7 +173,7 @@ def _no_close(table: Table, layout: Layout) -> NotPricesError:
     return error
 
 
-def _names(table: Table, spec: FileSpec, vendor: Format) -> list[str]:
+def _names(table: RawTable, spec: FileSpec, vendor: Format) -> list[str]:
     width = len(table.names)
     if isinstance(spec.columns, list):
         if len(spec.columns) > width:
@@ -192,7 +194,7 @@ def _names(table: Table, spec: FileSpec, vendor: Format) -> list[str]:
     )
 
 
-def _mark_ratios(table: Table, names: list[str]) -> list[int]:
+def _mark_ratios(table: RawTable, names: list[str]) -> list[int]:
     """Splits such as "4:1" and "1:10" are numbers, though they look like text and a time of day."""
     named = [at for at, name in enumerate(names) if key_of(name) in SPLITS and table.kinds[at] != "stamp"]
     ratios = [at for at in named if any(has_ratios(block.column(at)) for block in table.blocks((), [at]))]
@@ -215,7 +217,7 @@ def _chosen(columns: dict[str, str | int], names: list[str], label: str) -> dict
     return chosen
 
 
-def _plausible(candidates: dict[str, list[int]], names: list[str], table: Table) -> dict[str, list[int]]:
+def _plausible(candidates: dict[str, list[int]], names: list[str], table: RawTable) -> dict[str, list[int]]:
     """In a wide table, tickers such as DAY, TS, SYM and PX are not the fields that they spell."""
     candidates = {
         role: kept
@@ -243,7 +245,7 @@ def _plausible(candidates: dict[str, list[int]], names: list[str], table: Table)
     return {role: found for role, found in left.items() if found}
 
 
-def _is_time_of_day(table: Table, at: int) -> bool:
+def _is_time_of_day(table: RawTable, at: int) -> bool:
     """Times such as 93000 tell apart the rows of one date, or are the same for every date."""
     date = table.kinds.index("stamp")
     for block in table.blocks((), [date, at]):
@@ -265,7 +267,7 @@ def _refuse_twins(names: list[str], candidates: dict[str, list[int]], label: str
 
 
 def _time_columns(
-    table: Table, names: list[str], roles: dict[str, int], chosen: set[str]
+    table: RawTable, names: list[str], roles: dict[str, int], chosen: set[str]
 ) -> tuple[int, int | None]:
     date, time = (roles.get(role) for role in ("date", "time"))
     if date is not None and time is not None:
@@ -288,7 +290,7 @@ def _time_columns(
     )
 
 
-def _owned_columns(table: Table, layout: Layout, values: dict[str, int]) -> dict[str, dict[str, int]]:
+def _owned_columns(table: RawTable, layout: ColumnRoles, values: dict[str, int]) -> dict[str, dict[str, int]]:
     """Each symbol's columns, when there are several fields for each."""
     if table.owners:
         pairs = list(zip(table.owners, layout.names, strict=True))
@@ -307,7 +309,7 @@ def _owned_columns(table: Table, layout: Layout, values: dict[str, int]) -> dict
     return owned
 
 
-def _could_be_tickers(layout: Layout, width: int) -> bool:
+def _could_be_tickers(layout: ColumnRoles, width: int) -> bool:
     """LOW and OPEN are tickers too, but seldom most of a table's."""
     parts = [layout.names[at] for role, at in layout.roles.items() if role in (*PARTS, "volume")]
     few = len(parts) < 2 or width >= 6 * len(parts)
@@ -316,7 +318,7 @@ def _could_be_tickers(layout: Layout, width: int) -> bool:
     )
 
 
-def _price_fields(roles: dict[str, int], layout: Layout) -> dict[str, int]:
+def _price_fields(roles: dict[str, int], layout: ColumnRoles) -> dict[str, int]:
     """The columns to read, by the names that the checks know them by; none if there is no close."""
     found = dict(roles)
     quotes = [found.pop(side) for side in ("bid", "ask") if side in found]

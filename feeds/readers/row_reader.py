@@ -18,8 +18,8 @@ from fxsim.feeds.cells.column_names import zone_in
 from fxsim.feeds.cells.numbers import MISSING, to_numbers, to_ratios
 from fxsim.feeds.cells.stamps import StampReader, Stamps, UnclearStampsError, time_of_day
 from fxsim.feeds.config.specs import FileSpec, SeriesSpec
-from fxsim.feeds.readers.roles import Layout
-from fxsim.feeds.readers.tables import Block, Table, refuse_garbled
+from fxsim.feeds.readers.roles import ColumnRoles
+from fxsim.feeds.readers.tables import Block, RawTable, refuse_garbled
 
 NO_ZONE = "the stamps give no time zone and are taken as UTC (set `timezone`)."
 _FOOTER_LINES = 50
@@ -44,7 +44,7 @@ class RowReader:
     """Reads one table's blocks. The first pass must take them in order."""
 
     def __init__(
-        self, table: Table, layout: Layout, spec: FileSpec, wanted: Collection[str] | None = None
+        self, table: RawTable, layout: ColumnRoles, spec: FileSpec, wanted: Collection[str] | None = None
     ) -> None:
         self.table, self.layout = table, layout
         self.zone = spec.timezone or zone_in(layout.names[layout.time]) or layout.format.timezone

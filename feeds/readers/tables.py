@@ -38,7 +38,7 @@ class Block:
     cut_short: bool = False  # the file ends part way through the last line
 
 
-class Table(ABC):
+class RawTable(ABC):
     label: str = "table"
     file: File | None = None
     names: list[str]

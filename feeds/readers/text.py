@@ -20,7 +20,7 @@ from fxsim.feeds.cells.numbers import Decimal, find_decimal
 from fxsim.feeds.config.specs import FileSpec
 from fxsim.feeds.readers.dialect import Dialect, find_dialect
 from fxsim.feeds.readers.files import File
-from fxsim.feeds.readers.tables import Block, Table, refuse_garbled
+from fxsim.feeds.readers.tables import Block, RawTable, refuse_garbled
 
 BLOCK_BYTES = 6 << 20  # larger blocks are given back to the system and faulted in again each time
 _HEAD_BYTES = 1 << 16
@@ -28,7 +28,7 @@ _HEAD_LINES = 12  # more bytes are read when lines are so long that the head has
 _PARSERS = 2
 
 
-class TextTable(Table):
+class TextTable(RawTable):
     is_text = True
 
     def __init__(self, file: File, spec: FileSpec) -> None:

@@ -17,9 +17,9 @@ from fxsim.feeds.cells.column_names import EX_DATES, is_index, key_of
 from fxsim.feeds.cells.numbers import to_numbers
 from fxsim.feeds.config.specs import SeriesSpec
 from fxsim.feeds.readers.open_table import Origin
-from fxsim.feeds.readers.roles import Layout, find_layout, wide_layout
+from fxsim.feeds.readers.roles import ColumnRoles, find_layout, wide_layout
 from fxsim.feeds.readers.row_reader import Parsed, RowReader, refuse_instruments
-from fxsim.feeds.readers.tables import Table
+from fxsim.feeds.readers.tables import RawTable
 
 _FUNDING_NAMES = ("fundingrate", "lastfundingrate")
 _VALUE_NAMES = ("value", "obsvalue", "weight", "rate", *_FUNDING_NAMES)
@@ -124,7 +124,7 @@ def is_funding(name: str) -> bool:
     return key_of(name) in _FUNDING_NAMES
 
 
-def _series_layout(table: Table, spec: SeriesSpec, always_keyed: bool) -> Layout:
+def _series_layout(table: RawTable, spec: SeriesSpec, always_keyed: bool) -> ColumnRoles:
     if always_keyed:  # a signal's true and false are weights of 1 and 0
         table.kinds = ["number" if kind == "flag" else kind for kind in table.kinds]
     layout = find_layout(table, spec)
@@ -167,7 +167,7 @@ def _series_layout(table: Table, spec: SeriesSpec, always_keyed: bool) -> Layout
     return layout
 
 
-def _keep_spoilt_columns(table: Table, layout: Layout) -> None:
+def _keep_spoilt_columns(table: RawTable, layout: ColumnRoles) -> None:
     """Numbers that begin with cells such as #DIV/0! are read, so that those are refused and not passed over."""
     taken = {layout.time, layout.clock, layout.key, *layout.where}
     texts = [at for at, kind in enumerate(table.kinds) if kind == "text" and at not in taken]
@@ -177,7 +177,7 @@ def _keep_spoilt_columns(table: Table, layout: Layout) -> None:
                 table.kinds[at] = "number"
 
 
-def _refuse_rival_dates(table: Table, layout: Layout, keys: list[str]) -> None:
+def _refuse_rival_dates(table: RawTable, layout: ColumnRoles, keys: list[str]) -> None:
     """The end of a quarter comes weeks before its report, and a dividend is declared before its ex-date."""
     others = [
         at for at, kind in enumerate(table.kinds) if kind == "stamp" and at not in (layout.time, layout.clock)

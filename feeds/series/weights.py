@@ -20,7 +20,7 @@ _ADVICE = re.compile(r"[.:] [^.:]*(\(--|`timezone`|columns = ).*")
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightRows:
     """A row a stamp, in order. `dated` stamps are midnights in UTC; `naive` ones gave no zone."""
 
     stamps: I64
@@ -40,7 +40,7 @@ class Weights:
         return self._origin.fingerprint()
 
 
-def read_weights(table: Any) -> Weights:
+def read_weights(table: Any) -> WeightRows:
     """From a file or frame with a column a symbol, or with columns for time, symbol and weight."""
     found = _values(table)
     stamps, values = (found.blocks[0][1].rows[name] for name in ("stamp", "value"))
@@ -61,7 +61,7 @@ def read_weights(table: Any) -> Weights:
     last_days = stamps // DAY if found.reader.period_ends else None
     if months := found.reader.months:
         last_days = days_after(stamps // DAY, months) - 1
-    return Weights(
+    return WeightRows(
         stamps, found.dated, found.reader.zone_assumed, last_days, zones, found.keys, values, found.origin
     )
 

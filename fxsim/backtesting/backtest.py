@@ -22,7 +22,7 @@ from fxsim.feeds.config.specs import DataSpec
 from fxsim.planning.inputs import by_label
 from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
-from fxsim.results.market_digest import Sketch
+from fxsim.results.market_digest import MarketDigest
 from fxsim.results.result import TABLES, Recording, Result
 
 Subscribers = Mapping[type[Event], Callable[[Any], object]]
@@ -140,13 +140,13 @@ def run(
         ending = simulation.state.clock.last_step, simulation.state.market.bars.close.copy()
         result.look_back = partial(_look_back, plan.config, *ending)
         return result
-    sketch = Sketch(plan)
+    digest = MarketDigest(plan)
     with folders.staged(out, overwrite) as stage:
         with folders.table_writers(stage, simulation.bus) as writers:
             for name, kind in TABLES.items():
                 simulation.bus.subscribe_batches(kind, writers[name].add)
-            summary = drive(plan, simulation, progress, watch=sketch.watching)
-        sketch.write(stage, simulation.state.clock.last_step)
+            summary = drive(plan, simulation, progress, watch=digest.watching)
+        digest.write(stage, simulation.state.clock.last_step)
         folders.write_json(stage / "summary.json", summary)
         folders.write_json(stage / "config.json", resolved_config(plan))
         folders.write_manifest(stage, "backtest", **provenance(plan))
@@ -157,13 +157,13 @@ def _look_back(config: Config, until: int, last_closes: F64) -> Any:
     """Reading the data again spares every run that is never plotted both the time and the memory."""
     try:
         plan = Plan(config)
-        sketch = Sketch(plan)
-        sketch.read(plan.batches(), until)
+        digest = MarketDigest(plan)
+        digest.read(plan.batches(), until)
     except (FxsimError, OSError):
         return None
-    if not sketch.ends_at(last_closes):
+    if not digest.ends_at(last_closes):
         return None
-    return provenance(plan), json.loads(folders.to_json(resolved_config(plan))), sketch.tables(until)
+    return provenance(plan), json.loads(folders.to_json(resolved_config(plan))), digest.tables(until)
 
 
 def resolved_config(plan: Plan) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def split_file_use(use: str) -> tuple[str, str] | None:
     return (file, name) if file.endswith(".py") else (use, "") if use.endswith(".py") else None
 
 
-class Catalog:
+class PluginLoader:
     """Reads each user's file once, so a new catalog sees edits and one catalog gives the same classes."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ from fxsim.lookahead.cuts import choose_cuts
 from fxsim.lookahead.findings import BLIND_SPOTS, Audit, Finding
 from fxsim.lookahead.reruns import Opened, Reruns
 from fxsim.lookahead.workspace import Workspace
-from fxsim.parallel.run_cache import Bench
+from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
 
 MOST_CUTS = 1000
@@ -48,17 +48,17 @@ def audit(
     """
     if not 1 <= cuts <= MOST_CUTS:
         raise ConfigError(f"cuts is {cuts}, but must be from 1 to {MOST_CUTS:,}.")
-    bench = Bench(as_config(config, changes))
+    run_cache = RunCache(as_config(config, changes))
     with tempfile.TemporaryDirectory(prefix="fxsim-audit-") as home:
         workspace = partial(Workspace, home=Path(home), include=include)
-        reruns, steps = _first_run(workspace(bench.config))
-        bench.local.reruns = reruns
+        reruns, steps = _first_run(workspace(run_cache.config))
+        run_cache.local.reruns = reruns
         times, began = choose_cuts(reruns.plan, reruns.baseline, steps, cuts), time.perf_counter()
         findings, opened = checks.repeats(reruns, reruns.baseline), reruns.opened()
         if not findings:
             work, seconds = _work(reruns, times, len(steps), time.perf_counter() - began)
             is_short = workers is None and seconds < SECONDS_WORTH_PROCESSES
-            with Workers(bench, 1 if is_short else workers) as pool:
+            with Workers(run_cache, 1 if is_short else workers) as pool:
                 findings = _run_checks(pool, workspace, work, opened, progress)
         repeats = not any(each.kind == "not_repeatable" for each in findings)
         skipped = [] if repeats else ["Look-ahead and compiled code, until the run repeats."]
@@ -127,11 +127,11 @@ def _run_checks(
 
 
 def _run_check(
-    workspace: Callable[[Config], Workspace], bench: Bench, check: Check
+    workspace: Callable[[Config], Workspace], run_cache: RunCache, check: Check
 ) -> tuple[list[Finding], set[Opened]]:
-    if not hasattr(bench.local, "reruns"):
-        bench.local.reruns = Reruns(workspace(bench.config))
-    return check(bench.local.reruns), bench.local.reruns.opened()
+    if not hasattr(run_cache.local, "reruns"):
+        run_cache.local.reruns = Reruns(workspace(run_cache.config))
+    return check(run_cache.local.reruns), run_cache.local.reruns.opened()
 
 
 def _inputs(reruns: Reruns) -> set[Path]:

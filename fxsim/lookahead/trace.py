@@ -112,13 +112,13 @@ def _standing(simulation: Simulation) -> Iterator[tuple[int, str, str, str, floa
     for name, sleeve, paused in zip(
         simulation.assembly.sleeve_names, state.sleeves, state.allocator.paused, strict=True
     ):
-        orders, own = sleeve.orders, [symbols[i] for i in sleeve.record.instrument]
+        orders, own = sleeve.orders, [symbols[i] for i in sleeve.record_account.instrument]
         for order in orders.table[: orders.count]:
             yield from (
                 (now, f"open order's {field}", name, own[order["j"]], float(order[field]))
                 for field in _ORDER_FIELDS
             )
-        for table in (orders.wished, orders.brackets):
+        for table in (orders.next_brackets, orders.brackets):
             for j in np.flatnonzero(table["live"] > 0):
                 yield from ((now, field, name, own[j], float(table[j][field])) for field in _BRACKET_FIELDS)
         yield now, "pause", name, "", float(paused)

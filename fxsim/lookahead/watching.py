@@ -9,11 +9,11 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from fxsim.config.plugin_loader import Catalog
+from fxsim.config.plugin_loader import PluginLoader
 from fxsim.engine.base.ownership import is_engine_module, is_fxsims
 from fxsim.planning.plan import Plan
 
-_MAKE_PLUGINS = Catalog.__module__, Plan.__module__
+_MAKE_PLUGINS = PluginLoader.__module__, Plan.__module__
 
 _watchers: list[set[Path]] = []
 

@@ -12,7 +12,7 @@ from fxsim.papertrade import results
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.store import journal as journals
 from fxsim.papertrade.store.journal import Journal
-from fxsim.papertrade.store.outcome import Outcome
+from fxsim.papertrade.store.outcome import SessionOutcome
 from fxsim.results import folder as folders
 from fxsim.results.lock import LOCK, in_use
 
@@ -93,7 +93,7 @@ def describe(folder: Path, feed: Feed) -> None:
         folders.write_manifest(stage, "paper", files=sorted((*_OWN, *results.FILES)), **feed.provenance())
 
 
-def write_results(folder: Path, journal: Journal, feed: Feed, outcome: Outcome) -> None:
+def write_results(folder: Path, journal: Journal, feed: Feed, outcome: SessionOutcome) -> None:
     describe(folder, feed)
     with _stage(folder) as stage:
         results.write_results(stage, journal, outcome, feed.history())

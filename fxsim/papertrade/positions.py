@@ -8,10 +8,10 @@ import numpy as np
 
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import gross_pnl
-from fxsim.engine.loop.ledger import capital_of, desk_cash
+from fxsim.engine.loop.ledger import capital_of, group_cash
 from fxsim.engine.loop.quantities import DUST, whole_lots
 from fxsim.engine.loop.sizing import weight_in_record
-from fxsim.engine.loop.state import Sleeve
+from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.running.simulation import Simulation
 
@@ -21,19 +21,19 @@ class BookView:
         self._state, assembly = simulation.state, simulation.assembly
         self._symbols, self._names = simulation.blueprint.symbols, assembly.sleeve_names
         self._currency, self._cash = simulation.blueprint.currency, simulation.blueprint.cash
-        self._lanes = [sleeve.share.instrument.tolist() for sleeve in self._state.sleeves]
+        self._book_index = [sleeve.book_account.instrument.tolist() for sleeve in self._state.sleeves]
         self._learners = [each for each in assembly.wiring.bindings if hasattr(each.plugin, "uncertainty")]
 
     def now(self) -> dict[str, Any]:
         state, symbols = self._state, self._symbols
-        clock, track, equity = state.clock, state.book.track, state.step_equity
-        marks, units = state.market.mark.tolist(), state.market.unit.tolist()
+        clock, stats, equity = state.clock, state.book.stats, state.step_equity
+        marks, units = state.market.mark.tolist(), state.market.unit_value.tolist()
         held, wanted = [0.0] * len(symbols), [0.0] * len(symbols)
-        for k, (sleeve, lanes) in enumerate(zip(state.sleeves, self._lanes, strict=True)):
-            for i, quantity in zip(lanes, sleeve.share.position.tolist(), strict=True):
+        for k, (sleeve, book_index) in enumerate(zip(state.sleeves, self._book_index, strict=True)):
+            for i, quantity in zip(book_index, sleeve.book_account.position.tolist(), strict=True):
                 held[i] += quantity
             for j, quantity in self._wishes(k, sleeve, units):
-                wanted[lanes[j]] += quantity
+                wanted[book_index[j]] += quantity
         return {
             "time": clock.last_step if clock.steps else None,
             "steps": clock.steps,
@@ -41,9 +41,9 @@ class BookView:
             "currency": self._currency,
             "initial_cash": self._cash,
             "equity": equity,
-            "cash": float(desk_cash(state.book, state.market)),
-            "drawdown": max(1 - equity / track.peak, 0.0),
-            "max_drawdown": track.max_drawdown,
+            "cash": float(group_cash(state.book, state.market)),
+            "drawdown": max(1 - equity / stats.peak, 0.0),
+            "max_drawdown": stats.max_drawdown,
             "fills": state.fills,
             "halted": codes.LIMITS[state.risk.halted_by] if state.risk.halted_by >= 0 else None,
             "positions": {
@@ -60,8 +60,10 @@ class BookView:
             "sleeves": {
                 name: {
                     "allocation": allocation,
-                    "capital": sleeve.share.equity,
-                    "net_pnl": gross_pnl(sleeve.share) + sleeve.share.carry - sleeve.share.costs,
+                    "capital": sleeve.book_account.equity,
+                    "net_pnl": gross_pnl(sleeve.book_account)
+                    + sleeve.book_account.carry
+                    - sleeve.book_account.costs,
                 }
                 for name, sleeve, allocation in zip(
                     self._names, state.sleeves, state.allocator.allocation.tolist(), strict=True
@@ -70,16 +72,16 @@ class BookView:
             "uncertainty": {each.who: _uncertainty(each) for each in self._learners},
         }
 
-    def _wishes(self, k: int, sleeve: Sleeve, units: list[float]) -> Iterator[tuple[int, float]]:
+    def _wishes(self, k: int, sleeve: SleeveState, units: list[float]) -> Iterator[tuple[int, float]]:
         """The sleeve's trades at the next price, were that the latest. The fill itself sizes them afresh."""
-        state, share = self._state, sleeve.share
-        due, owed = share.due.tolist(), share.owed.tolist()
+        state, share = self._state, sleeve.book_account
+        due, owed = share.rebalance_pending.tolist(), share.pending_quantity.tolist()
         if not (any(due) or any(owed)):
             return
         rebalances, capital = not (state.allocator.paused[k] or share.frozen), capital_of(share)
         weights, positions, lots = share.weight.tolist(), share.position.tolist(), state.market.lot.tolist()
-        for j, i in enumerate(self._lanes[k]):
-            if due[j] and sleeve.share.follows[j]:
+        for j, i in enumerate(self._book_index[k]):
+            if due[j] and sleeve.book_account.copies_record[j]:
                 weights[j], owed[j] = weight_in_record(state, sleeve, j), 0.0
             if due[j] and rebalances and units[i] > 0:
                 yield j, whole_lots(capital * weights[j] / units[i], lots[i]) - positions[j] + owed[j]
@@ -88,24 +90,24 @@ class BookView:
 
     def _resting(self) -> Iterator[dict[str, Any]]:
         """Open orders and protection, in the book's units."""
-        for name, sleeve, lanes in zip(self._names, self._state.sleeves, self._lanes, strict=True):
+        for name, sleeve, book_index in zip(self._names, self._state.sleeves, self._book_index, strict=True):
             orders = sleeve.orders
             for order in orders.table[: orders.count]:
                 yield {
                     "sleeve": name,
-                    "symbol": self._symbols[lanes[order["j"]]],
+                    "symbol": self._symbols[book_index[order["j"]]],
                     "kind": codes.ORDER_KINDS[order["kind"]],
                     "quantity": float(order["quantity"]) * sleeve.scale,
                     **_levels(order, ("limit", "stop")),
                 }
-            for j in np.flatnonzero(orders.wished["live"] | orders.brackets["live"]):
-                bracket = (orders.wished if orders.wished["live"][j] else orders.brackets)[j]
+            for j in np.flatnonzero(orders.next_brackets["live"] | orders.brackets["live"]):
+                bracket = (orders.next_brackets if orders.next_brackets["live"][j] else orders.brackets)[j]
                 if bracket["live"] == 1:
                     yield {
                         "sleeve": name,
-                        "symbol": self._symbols[lanes[j]],
+                        "symbol": self._symbols[book_index[j]],
                         "kind": "protection",
-                        "quantity": 0.0 - float(sleeve.share.position[j]),
+                        "quantity": 0.0 - float(sleeve.book_account.position[j]),
                         **_levels(bracket, ("stop_loss", "take_profit", "trail")),
                     }
 

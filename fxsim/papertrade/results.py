@@ -17,25 +17,27 @@ from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Bus, new_logs
 from fxsim.papertrade.feeds.archive import journalled
 from fxsim.papertrade.store.journal import Journal
-from fxsim.papertrade.store.outcome import Outcome
+from fxsim.papertrade.store.outcome import SessionOutcome
 from fxsim.papertrade.store.packing import unpack
-from fxsim.results import folder as folders, market_digest as sketch
+from fxsim.results import folder as folders, market_digest
 from fxsim.results.result import TABLES
 
-FILES = ("summary.json", *sketch.FILES, *(f"{name}.parquet" for name in TABLES))
+FILES = ("summary.json", *market_digest.FILES, *(f"{name}.parquet" for name in TABLES))
 
 
-def write_results(target: Path, journal: Journal, outcome: Outcome, bars: Iterable[Batch] | None) -> None:
+def write_results(
+    target: Path, journal: Journal, outcome: SessionOutcome, bars: Iterable[Batch] | None
+) -> None:
     _write_tables(target, journal, outcome)
     if bars is not None:
-        plan: Any = SimpleNamespace(blueprint=outcome, traded=outcome.traded)  # all that a sketch asks of one
-        market = sketch.Sketch(plan)
+        plan: Any = SimpleNamespace(blueprint=outcome, traded=outcome.traded)  # all that a digest asks of one
+        market = market_digest.MarketDigest(plan)
         market.read(bars, outcome.last_step)
         market.write(target, outcome.last_step)
     folders.write_json(target / "summary.json", outcome.summary)
 
 
-def _write_tables(target: Path, journal: Journal, outcome: Outcome) -> None:
+def _write_tables(target: Path, journal: Journal, outcome: SessionOutcome) -> None:
     sleeves = journal.get_json("events")["sleeve_day"]["sleeve"][1]
     bus = Bus(new_logs(), outcome.symbols, sleeves, (), 0)
     tables = {kind.log: (name, kind, bus.describe(kind).values()) for name, kind in TABLES.items()}
@@ -59,7 +61,7 @@ def results_so_far(folder: Path) -> Iterator[Path]:
         target = Path(scratch) / folder.resolve().name
         target.mkdir()
         with closing(Journal(folder)) as journal:
-            if (outcome := Outcome.read(journal)) is None:
+            if (outcome := SessionOutcome.read(journal)) is None:
                 raise DataError(f"The session in {folder} has no results yet. Let it run for ten seconds.")
             outcome.summary["assumptions"].append(_how_far(journal, outcome))
             is_live = journal.get("live") is not None  # the journal has no copy of replayed bars
@@ -69,7 +71,7 @@ def results_so_far(folder: Path) -> Iterator[Path]:
         yield target
 
 
-def _how_far(journal: Journal, outcome: Outcome) -> str:
+def _how_far(journal: Journal, outcome: SessionOutcome) -> str:
     note, latest = "The paper session was running, or had been killed.", journal.get_json("status")["instant"]
     if latest <= outcome.last_step or outcome.last_step == LONG_AGO:
         return note

@@ -26,7 +26,7 @@ from fxsim.papertrade.status import iso_time
 from fxsim.papertrade.store.checkpoints import Checkpoints, Memory, origin
 from fxsim.papertrade.store.event_tables import EventLines, joined
 from fxsim.papertrade.store.journal import Commit, Journal
-from fxsim.papertrade.store.outcome import Outcome
+from fxsim.papertrade.store.outcome import SessionOutcome
 from fxsim.papertrade.store.packing import pack
 from fxsim.papertrade.store.randomness import load_generators, save_generators
 
@@ -227,7 +227,7 @@ class Session:
         self._journal.write(state | (more or {}) | (self.lines.place() if self.lines else {}))
         self._journal.tidy()
 
-    def final_outcome(self, ended: bool) -> Outcome:
+    def final_outcome(self, ended: bool) -> SessionOutcome:
         """No commit may follow. Part of a step counts as in a backtest, but its other bars may yet be sent."""
         notes = [] if ended else ["The paper session was stopped here, and can be resumed."]
         steps = self.simulation.state.clock.steps
@@ -243,7 +243,7 @@ class Session:
         outcome.summary["assumptions"] += notes
         return outcome
 
-    def _outcome(self, ended: bool) -> Outcome:
+    def _outcome(self, ended: bool) -> SessionOutcome:
         clock, blueprint = self.simulation.state.clock, self._plan.blueprint
         summary = self.feed.summary(self.simulation, ended)
         if not clock.trading:
@@ -257,4 +257,4 @@ class Session:
         events = joined(self._written)
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
-        return Outcome(self._journal.last_id(), clock.last_step, summary, *market, events)
+        return SessionOutcome(self._journal.last_id(), clock.last_step, summary, *market, events)

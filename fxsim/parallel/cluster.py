@@ -20,8 +20,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.ownership import is_users
 from fxsim.engine.plugins.base import Plugin, parameters
 from fxsim.parallel.files import files_at, leaves
-from fxsim.parallel.run_cache import Bench
-from fxsim.parallel.workers import Work
+from fxsim.parallel.run_cache import RunCache, Work
 
 PATIENCE = 15  # seconds, for the scheduler and its first worker
 DESERTED = 120  # seconds for which a cluster may have no workers, as while they restart
@@ -35,14 +34,14 @@ _RESUME = "With --out, the same command resumes."
 class Cluster:
     """`size` follows the workers as they come and go."""
 
-    def __init__(self, address: str, bench: Bench, changes: Any) -> None:
+    def __init__(self, address: str, run_cache: RunCache, changes: Any) -> None:
         try:
             import distributed
         except ImportError:
             raise ConfigError(
                 'A cluster needs Dask. Install it with: pip install "fxsim-engine[cluster]"'
             ) from None
-        parcel = _pack(bench, changes)
+        parcel = _pack(run_cache, changes)
         try:
             self._client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -151,8 +150,8 @@ class _Parcel:
     absolute: Mapping[str, Path]  # the config's values that name files without regard to its folder
 
 
-def _pack(bench: Bench, changes: Any) -> bytes:
-    config, paths, absolute = bench.config, set(bench.catalog.files), {}
+def _pack(run_cache: RunCache, changes: Any) -> bytes:
+    config, paths, absolute = run_cache.config, set(run_cache.catalog.files), {}
     values = list(leaves([config.tables(), changes]))
     for key, value in {(key, value) for key, value in values if isinstance(value, str | Path)}:
         if found := files_at(config, key, value):
@@ -193,7 +192,7 @@ def _dumps(value: Any) -> bytes:
     return bytes(cloudpickle.dumps(value))
 
 
-_unpacked: dict[str, Bench] = {}  # on a worker: by token
+_unpacked: dict[str, RunCache] = {}  # on a worker: by token
 _lock = threading.Lock()
 
 
@@ -203,17 +202,17 @@ def _work_there(token: str, parcel: bytes, job: bytes) -> Any:
             if len(_unpacked) >= MOST_UNPACKED:
                 _forget(next(iter(_unpacked)))
             _unpacked[token] = _unpack(pickle.loads(parcel))
-        bench = _unpacked[token]
+        run_cache = _unpacked[token]
     work, task = pickle.loads(job)
-    return work(bench, task)
+    return work(run_cache, task)
 
 
 def _forget(token: str) -> None:
     _unpacked.pop(token, None)
 
 
-def _unpack(parcel: _Parcel) -> Bench:
-    """The files keep their places relative to each other, under a folder that lasts as long as the bench."""
+def _unpack(parcel: _Parcel) -> RunCache:
+    """The files keep their places relative to each other, under a folder that lasts as long as the cache."""
     if version(_PACKAGE) != parcel.version:  # a worker that has just joined gets tasks before it is checked
         raise ConfigError(
             f"A worker has {_PACKAGE} {version(_PACKAGE)}, and every one needs {parcel.version}."
@@ -241,4 +240,4 @@ def _unpack(parcel: _Parcel) -> Bench:
     for path, content in parcel.files.items():
         moved(path).parent.mkdir(parents=True, exist_ok=True)
         moved(path).write_bytes(content)
-    return Bench(Config.from_tables(relocate(parcel.tables), moved(parcel.folder)), relocate=relocate)
+    return RunCache(Config.from_tables(relocate(parcel.tables), moved(parcel.folder)), relocate=relocate)

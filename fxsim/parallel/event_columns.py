@@ -11,7 +11,7 @@ from fxsim.engine.io.events import Day, Event
 from fxsim.engine.running.simulation import Simulation
 
 
-class Tape:
+class EventColumns:
     def __init__(self, *kinds: type[Event]) -> None:
         self._batches: dict[type[Event], list[pa.RecordBatch]] = {kind: [] for kind in kinds}
 

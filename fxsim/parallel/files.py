@@ -18,7 +18,7 @@ from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.feeds.readers.files import file_hash
 from fxsim.identity.code_hashes import code_hashes
 from fxsim.identity.value_hashes import PLAIN, object_hash, set_by_hand
-from fxsim.parallel.run_cache import Bench
+from fxsim.parallel.run_cache import RunCache
 from fxsim.results.folder import finite, to_json
 
 
@@ -69,18 +69,18 @@ def _with_patterns_in_order(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def content_hashes(
-    bench: Bench, changes: Mapping[str, Any], axes: Any, *others: Blueprint
+    run_cache: RunCache, changes: Mapping[str, Any], axes: Any, *others: Blueprint
 ) -> dict[str, dict[str, str]]:
     """Of the data read with `changes` or by `others`, of other files that the config or `axes` name, and of plugins."""
-    config, plan = bench.config, bench.plan(changes)
+    config, plan = run_cache.config, run_cache.plan(changes)
     tables = {name: each for name, each in config.tables().items() if name not in ("data", "series")}
-    files = named_files(config, [tables, axes]) | set(bench.catalog.files)
+    files = named_files(config, [tables, axes]) | set(run_cache.catalog.files)
     hashes = {_label(config, path): file_hash(path) for path in sorted(files)}
     plugins = {name: each for name, each in hashes.items() if name.endswith(".py")}
     data = plan.fingerprints(*others) | {name: each for name, each in hashes.items() if name not in plugins}
     texts = {value for _, value in leaves([tables, axes]) if isinstance(value, str)}
     code: list[Any] = [
-        bench.catalog.find(kind, use, config.folder)
+        run_cache.catalog.find(kind, use, config.folder)
         for kind in BASES
         for use in sorted(texts & (installed(kind).keys() - BUILT_IN[kind].keys()))
     ]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fxsim.config.config import Config, as_tables
 from fxsim.config.keys import _parts, position
-from fxsim.config.plugin_loader import BASES, Catalog
+from fxsim.config.plugin_loader import BASES, PluginLoader
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
 from fxsim.engine.running.simulation import Simulation
@@ -21,6 +21,9 @@ from fxsim.planning.plan import Plan
 Changes = Mapping[str, Any]
 History = Callable[[], Iterable[Batch]]
 Kept = TypeVar("Kept")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Work = Callable[["RunCache", Task], Result]
 
 MOST_ROWS_KEPT = 20_000_000  # longer data is read again for each run
 BATCH_ROWS = 1 << 18  # each batch costs every run a little
@@ -44,7 +47,7 @@ class Setup:
         return Simulation(self.blueprint, history=self.history)
 
 
-class Shelf:
+class DataCache:
     """The data that was read last. Several benches may share it, as a study's arms do."""
 
     def __init__(self) -> None:
@@ -71,32 +74,35 @@ class Shelf:
             return cache[key]
 
 
-class Bench:
+class RunCache:
     """It pickles as its config alone. `relocate` points paths at a worker's copies of the files."""
 
     def __init__(
-        self, config: Config, shelf: Shelf | None = None, relocate: Callable[[Any], Any] = lambda value: value
+        self,
+        config: Config,
+        data_cache: DataCache | None = None,
+        relocate: Callable[[Any], Any] = lambda value: value,
     ) -> None:
-        self.config, self.shelf, self._relocate = config, shelf or Shelf(), relocate
-        self.catalog, self.local = Catalog(), threading.local()
+        self.config, self.data_cache, self._relocate = config, data_cache or DataCache(), relocate
+        self.catalog, self.local = PluginLoader(), threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bench, (self.config,)
+        return RunCache, (self.config,)
 
     def configured(self, changes: Changes) -> Config:
         return self.config.with_values(self._relocate(changes)) if changes else self.config
 
     def plan(self, changes: Changes) -> Plan:
         config = self.configured(changes)
-        with self.shelf.lock:
-            return Plan(config, self.shelf.inputs(config), self.catalog)
+        with self.data_cache.lock:
+            return Plan(config, self.data_cache.inputs(config), self.catalog)
 
     def setup(self, changes: Changes) -> Setup:
         planned: _Planned | None = getattr(self.local, "planned", None)
         if planned and planned.fits(changes):
             return planned.varied(self._relocate(changes))
         plan = self.plan(changes)
-        setup = Setup(plan.blueprint, self.shelf.history(plan), plan.summary)
+        setup = Setup(plan.blueprint, self.data_cache.history(plan), plan.summary)
         self.local.planned = _Planned(plan, setup, changes)
         return setup
 

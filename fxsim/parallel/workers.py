@@ -12,11 +12,10 @@ from typing import Any, Protocol, Self, TypeVar
 from fxsim.engine.base.errors import ConfigError, PluginError
 from fxsim.engine.kernels.checks import whole_number
 from fxsim.engine.running.simulation import Simulation
-from fxsim.parallel.run_cache import Bench, History
+from fxsim.parallel.run_cache import History, RunCache, Work
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Work = Callable[[Bench, Task], Result]
 
 BEAT = 0.1  # seconds that a wait may hold off Ctrl-C, where waits do
 
@@ -40,16 +39,16 @@ class Workers:
     """`count` defaults to every core. A cluster is also sent the files that `changes` name."""
 
     def __init__(
-        self, bench: Bench, count: int | None = None, cluster: str | None = None, changes: Any = ()
+        self, run_cache: RunCache, count: int | None = None, cluster: str | None = None, changes: Any = ()
     ) -> None:
-        self.bench = bench
+        self.run_cache = run_cache
         self._count = _cores() if count is None else whole_number("workers", count, least=1)
         self._pools: dict[bool, Pool] = {}
         self.cluster: Pool | None = None
         if cluster is not None:
             from fxsim.parallel.cluster import Cluster
 
-            self.cluster = Cluster(cluster, bench, changes)
+            self.cluster = Cluster(cluster, run_cache, changes)
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +77,7 @@ class Workers:
         tasks = iter(tasks)
         first = list(islice(tasks, 2))
         if not self.cluster and (self._count == 1 or len(first) < 2):
-            yield from ((task, work(self.bench, task)) for some in (first, tasks) for task in some)
+            yield from ((task, work(self.run_cache, task)) for some in (first, tasks) for task in some)
             return
         running = {self._submit(work, task, native): task for task in first}
         while running:
@@ -96,7 +95,7 @@ class Workers:
 
     def _submit(self, work: Work[Task, Result], task: Task, native: bool) -> Future[Result]:
         if not self.cluster and native not in self._pools:
-            self._pools[native] = (Threads if native else Processes)(self.bench, self._count)
+            self._pools[native] = (Threads if native else Processes)(self.run_cache, self._count)
         try:
             return (self.cluster or self._pools[native]).submit(work, task)
         except BrokenExecutor as error:
@@ -158,14 +157,14 @@ def run_through(simulation: Simulation, history: History) -> None:
 
 
 class Threads:
-    def __init__(self, bench: Bench, size: int) -> None:
-        self.size, self.closing, self._bench = size, False, bench
+    def __init__(self, run_cache: RunCache, size: int) -> None:
+        self.size, self.closing, self._run_cache = size, False, run_cache
         self.running: dict[int, Simulation] = {}
         self._busy: set[Future[Any]] = set()
         self._executor = ThreadPoolExecutor(size, initializer=lambda: setattr(_thread, "pool", self))
 
     def submit(self, work: Work[Any, Any], task: Any) -> Future[Any]:
-        future = self._executor.submit(work, self._bench, task)
+        future = self._executor.submit(work, self._run_cache, task)
         self._busy.add(future)
         future.add_done_callback(self._busy.discard)
         return future
@@ -182,12 +181,12 @@ class Threads:
 class Processes:
     """loky's workers take classes from a script or a notebook, and need no `__main__` guard."""
 
-    def __init__(self, bench: Bench, size: int) -> None:
+    def __init__(self, run_cache: RunCache, size: int) -> None:
         from cloudpickle import dumps
         from loky import ProcessPoolExecutor
 
         try:
-            dumps(bench)
+            dumps(run_cache)
         except (PicklingError, TypeError) as error:
             raise ConfigError(
                 f"The config cannot be sent to other processes: {error}. Open such things in the plugin's "
@@ -198,7 +197,7 @@ class Processes:
         env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # or a worker is restarted for holding 300 MB of data
         self.size = size
         self._executor = ProcessPoolExecutor(
-            size, initializer=_settle_in, initargs=(bench, os.getpid()), env=env
+            size, initializer=_settle_in, initargs=(run_cache, os.getpid()), env=env
         )
 
     def submit(self, work: Work[Any, Any], task: Any) -> Future[Any]:
@@ -209,13 +208,13 @@ class Processes:
         self._executor.shutdown(kill_workers=True)
 
 
-_benches: list[Bench] = []  # a worker process has one
+_run_caches: list[RunCache] = []  # a worker process has one
 
 
-def _settle_in(bench: Bench, parent: int) -> None:
+def _settle_in(run_cache: RunCache, parent: int) -> None:
     import signal
 
-    _benches.append(bench)
+    _run_caches.append(run_cache)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it, and stops the workers
     os.dup2(2, 1)  # what plugins print must stay out of the result
     threading.Thread(target=_outlive_nobody, args=(parent,), daemon=True).start()
@@ -228,4 +227,4 @@ def _outlive_nobody(parent: int) -> None:
 
 
 def _work_here(work: Work[Task, Result], task: Task) -> Result:
-    return work(_benches[0], task)
+    return work(_run_caches[0], task)

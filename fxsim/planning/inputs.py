@@ -61,7 +61,7 @@ class Inputs:
                     )
         self.symbols = sorted(self.source_of)  # so that the order of files and columns never matters
         self.index = {symbol: i for i, symbol in enumerate(self.symbols)}
-        self.lanes = [
+        self.book_index = [
             np.array([self.index[each] for each in source.symbols], np.uint32) for source in self.sources
         ]
         self.fields = frozenset[str]().union(*(source.fields for source in self.sources))

@@ -1,4 +1,4 @@
-"""Turning series into notices: their own rows, and the funding and corporate actions that they list."""
+"""Turning series into market events: their own rows, and the funding and corporate actions that they list."""
 
 from collections import defaultdict
 
@@ -11,7 +11,7 @@ from fxsim.engine.base.errors import ConfigError, DataError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Columns
 from fxsim.engine.loop import codes
-from fxsim.feeds.batches.market_events import notice_rows
+from fxsim.feeds.batches.market_events import event_rows
 from fxsim.feeds.calendar.markets import Market
 from fxsim.feeds.calendar.zones import to_utc, to_wall
 from fxsim.feeds.cells.column_names import DIVIDENDS, SPLITS, VALUES, key_of, role_of
@@ -29,23 +29,23 @@ HEADINGS = {"splits": SPLITS, "dividends": DIVIDENDS}
 HIGHEST_FUNDING = 0.1  # of notional, at one event
 
 
-def series_notices(inputs: Inputs) -> list[Columns]:
+def series_events(inputs: Inputs) -> list[Columns]:
     return [
-        notice_rows(
+        event_rows(
             codes.SERIES, series.time, inputs.slots[name].first + series.key.astype(np.int64), series.value
         )
         for name, series in inputs.series.items()
     ]
 
 
-def payment_notices(inputs: Inputs, settings: dict[str, InstrumentSpec]) -> tuple[list[Columns], list[str]]:
-    """The notices, and what was assumed."""
+def payment_events(inputs: Inputs, settings: dict[str, InstrumentSpec]) -> tuple[list[Columns], list[str]]:
+    """The market events, and what was assumed."""
     users: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for symbol, spec in settings.items():
         for key in KINDS:
             if name := getattr(spec, key):
                 users[key, name].append(symbol)
-    notices, notes = [], []
+    market_events, notes = [], []
     for (key, name), symbols in users.items():
         series = inputs.find_series(name, f"instruments.{symbols[0]}.{key}")
         if key in HEADINGS and inputs.series_specs[name].column is None:
@@ -57,8 +57,8 @@ def payment_notices(inputs: Inputs, settings: dict[str, InstrumentSpec]) -> tupl
                     f"{listed(sorted(adjusted))}: prices are adjusted, so {key} are not applied again."
                 )
             symbols = [symbol for symbol in symbols if symbol not in adjusted]
-        notices += _notices(inputs, series, key, symbols)
-    return notices, notes
+        market_events += _market_events(inputs, series, key, symbols)
+    return market_events, notes
 
 
 def _column_for(inputs: Inputs, series: Series, key: str) -> Series:
@@ -94,13 +94,13 @@ def _check_match(series: Series, key: str, symbols: list[str]) -> None:
         raise ConfigError(f"The {key} series '{series.name}' has no rows for {listed(symbols)}. {hint}")
 
 
-def _notices(inputs: Inputs, series: Series, key: str, symbols: list[str]) -> list[Columns]:
+def _market_events(inputs: Inputs, series: Series, key: str, symbols: list[str]) -> list[Columns]:
     wanted = set(symbols)
     owners = series.keys or symbols or [""]
     instrument = np.array([inputs.index[each] if each in wanted else -1 for each in owners])[series.key]
     source = np.array([inputs.source_of[each] if each in wanted else -1 for each in owners])[series.key]
     does_something = series.value != 0 if key != "delisting" else True  # vendors write 0 on ordinary days
-    notices = []
+    market_events = []
     for k in np.unique(source[source >= 0]).tolist():
         rows = np.flatnonzero((source == k) & does_something)
         time = series.time[rows]
@@ -111,8 +111,8 @@ def _notices(inputs: Inputs, series: Series, key: str, symbols: list[str]) -> li
         if key == "splits" and len(rows):
             _check_bars(inputs.sources[k])
         _check_values(series.name, key, time, series.value[rows])
-        notices.append(notice_rows(KINDS[key], time, instrument[rows], series.value[rows]))
-    return notices
+        market_events.append(event_rows(KINDS[key], time, instrument[rows], series.value[rows]))
+    return market_events
 
 
 def _action_times(market: Market, days: I64, key: str) -> I64:

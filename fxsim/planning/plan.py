@@ -10,13 +10,13 @@ from typing import Any
 
 from fxsim.config.config import Config, PluginSpec
 from fxsim.config.keys import default_name
-from fxsim.config.plugin_loader import BASES, Catalog, split_file_use
+from fxsim.config.plugin_loader import BASES, PluginLoader, split_file_use
 from fxsim.engine.base.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.state import Clock
+from fxsim.engine.loop.state import ClockState
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.plugins.scope import Table
@@ -24,12 +24,12 @@ from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import choose_instruments, sleeve_names
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.feeds.base.symbols import is_fx
-from fxsim.feeds.batches.market_events import Notices
+from fxsim.feeds.batches.market_events import MarketEvents
 from fxsim.feeds.batches.merge import Merger, merge
 from fxsim.feeds.calendar.book_day import BookDay
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.instruments import describe, settings_by_symbol, settle_currencies
-from fxsim.planning.payments import KINDS, payment_notices, series_notices
+from fxsim.planning.payments import KINDS, payment_events, series_events
 from fxsim.planning.remaking import with_changes
 
 BATCH_ROWS = 1 << 16
@@ -52,8 +52,10 @@ def _tables_of(plugins: Iterable[Any]) -> list[Table]:
 class Plan:
     """Runs of configs with the same `[[data]]` and `[[series]]` may share `inputs` and a `catalog`."""
 
-    def __init__(self, config: Config, inputs: Inputs | None = None, catalog: Catalog | None = None) -> None:
-        self.config, self.catalog = config, catalog or Catalog()
+    def __init__(
+        self, config: Config, inputs: Inputs | None = None, catalog: PluginLoader | None = None
+    ) -> None:
+        self.config, self.catalog = config, catalog or PluginLoader()
         plugins: dict[str, Any] = {
             kind: [self._plugin(kind, spec) for spec in getattr(config, kind)] for kind in BASES
         }
@@ -78,9 +80,9 @@ class Plan:
         )
         self._traded_sources = {inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
         self.book_day = BookDay(source.market for source in self._traded_sources)
-        payments, notes = payment_notices(inputs, self._settings)
+        payments, notes = payment_events(inputs, self._settings)
         rolls = any(each.swap for each in instruments)
-        self.notices = Notices(self.book_day, [*series_notices(inputs), *payments], rolls)
+        self.market_events = MarketEvents(self.book_day, [*series_events(inputs), *payments], rolls)
         self._notes += notes + inputs.table_notes(_tables_of(chain(*plugins.values())))
         self._weights_begin = min(
             min((int(table.times[0]) for table in _tables_of([sleeve]) if len(table.times)), default=LONG_AGO)
@@ -206,7 +208,7 @@ class Plan:
         return self.inputs.fingerprints(_tables_of(plugins))
 
     def merger(self) -> Merger:
-        return Merger(self.inputs.lanes, self.inputs.fields, self.notices)
+        return Merger(self.inputs.book_index, self.inputs.fields, self.market_events)
 
     def batches(self, rows: int = BATCH_ROWS, since: int | None = None) -> Iterator[Batch]:
         """`since` leaves out earlier bars, for a simulation that has been through them."""
@@ -252,7 +254,7 @@ class Plan:
         ):
             yield "The data has no opens, so orders fill at the next close."
 
-    def _late_weights(self, clock: Clock) -> Iterator[str]:
+    def _late_weights(self, clock: ClockState) -> Iterator[str]:
         """Idle days lower the Sharpe ratio by the root of their share."""
         first, end = clock.first_step if clock.trading else clock.last_step, clock.last_step
         if self._weights_begin - first > max(2 * MONTH, (end - first) // 10):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
 from fxsim.loading import UnderwayError, load
-from fxsim.reporting.page import Origin, Page
+from fxsim.reporting.page import Page, Provenance
 from fxsim.reporting.run import run_page
 from fxsim.results import folder as folders
 from fxsim.results.result import Result
@@ -55,12 +55,12 @@ def _own_folder(found: Any) -> Path | None:
     return Path(found.folder)
 
 
-def _origin(folder: Path | None) -> Origin:
+def _origin(folder: Path | None) -> Provenance:
     if folder is None:
-        return Origin(
+        return Provenance(
             note="These results were not saved. Run with `out` for a report with hashes and the config."
         )
-    return Origin(
+    return Provenance(
         folder.resolve().name, folders.read_manifest(folder), folders.read_json(folder / "config.json")
     )
 
@@ -79,10 +79,10 @@ def _run_in_folder(result: Result) -> Page:
 def _run_in_memory(result: Result) -> Page:
     tables, origin = {name: getattr(result, name).lazy() for name in _RUN_TABLES}, _origin(None)
     if found := result.look_back and result.look_back():
-        manifest, config, sketched = found
-        tables |= {name: pl.DataFrame(table).lazy() for name, table in sketched.items()}
+        manifest, config, digested = found
+        tables |= {name: pl.DataFrame(table).lazy() for name, table in digested.items()}
         note = "The run was not saved, so its prices and hashes were read when this report was made."
-        origin = Origin("", manifest, config, note)
+        origin = Provenance("", manifest, config, note)
     else:
         origin = replace(
             origin, note=f"The data could not be read again as it was, so prices are left out. {origin.note}"
@@ -102,7 +102,7 @@ def _research(source: Any, file: str = "") -> Page:
     from fxsim.strategies.learning.models.model import Model
 
     if isinstance(source, Model):
-        return training_page(source, Origin(file))
+        return training_page(source, Provenance(file))
     if not isinstance(source, Sweep | Validation | Study):
         raise ConfigError(f"A {type(source).__name__} has no report. Give a result, a model, or their path.")
     folder = _own_folder(source)

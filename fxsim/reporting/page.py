@@ -16,7 +16,7 @@ class Chart:
     figure: dict[str, Any]  # plotly's data and layout
     note: str = ""
     wide: bool = True
-    export: "Table | None" = None  # its numbers, offered as CSV
+    export: "PageTable | None" = None  # its numbers, offered as CSV
 
     def alone(self) -> dict[str, Any]:
         """The figure with its title, for use outside the page."""
@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     name: str
     title: str
     columns: Sequence[Column]
@@ -48,12 +48,12 @@ class Table:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[Chart | Table]
+    blocks: Sequence[Chart | PageTable]
     folded: bool = False
 
 
 @dataclass
-class Origin:
+class Provenance:
     """Where results came from, as far as that is known."""
 
     name: str = ""
@@ -72,13 +72,13 @@ class Page:
     facts: Sequence[tuple[str, str]]
     sections: Sequence[Section]
     assumptions: Sequence[str]
-    origin: Origin
+    origin: Provenance
 
     def charts(self) -> dict[str, Chart]:
         blocks = (block for section in self.sections for block in section.blocks)
         return {block.name: block for block in blocks if isinstance(block, Chart)}
 
 
-def section(title: str, blocks: Iterable[Chart | Table | None], folded: bool = False) -> Section:
+def section(title: str, blocks: Iterable[Chart | PageTable | None], folded: bool = False) -> Section:
     """None stands for a block that has nothing to show."""
     return Section(title, [block for block in blocks if block], folded)

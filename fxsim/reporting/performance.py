@@ -13,7 +13,7 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import to_instant
 from fxsim.engine.kernels.rolling import rolling_sharpe, rolling_volatility
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Row, Table
+from fxsim.reporting.page import Chart, Column, PageTable, Row
 from fxsim.reporting.text import percent
 from fxsim.reporting.thinning import Curve, trace
 
@@ -133,7 +133,7 @@ def monthly_chart(track: Track) -> Chart | None:
     axes = draw.categories(side="top"), draw.categories(autorange="reversed")
     columns = [Column("year", "Year"), *(Column(key, key) for key in keys)]
     note = "Net of costs. The first and last month and year may be partial."
-    export = Table("monthly", "Monthly returns", columns, rows)
+    export = PageTable("monthly", "Monthly returns", columns, rows)
     return Chart(
         "monthly", export.title, draw.figure([cells], *axes, 66 + 22 * len(rows)), note, export=export
     )

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from fxsim.reporting.page import Column, Origin, Page, Row, Table
+from fxsim.reporting.page import Column, Page, PageTable, Provenance, Row
 from fxsim.reporting.text import csv_text
 from fxsim.results.folder import REPORT_MARK
 from fxsim.results.version import __version__
@@ -56,7 +56,7 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _csv_link(table: Table) -> str:
+def _csv_link(table: PageTable) -> str:
     """With a byte order mark, without which Excel misreads names that are not ASCII."""
     text = csv_text([column.key for column in table.columns], table.rows)
     return (
@@ -64,7 +64,7 @@ def _csv_link(table: Table) -> str:
     )
 
 
-def _hash_table(origin: Origin) -> Table | None:
+def _hash_table(origin: Provenance) -> PageTable | None:
     rows = [
         {"kind": kind, "name": name, "sha256": digest}
         for kind in ("plugin", "data")
@@ -72,14 +72,14 @@ def _hash_table(origin: Origin) -> Table | None:
     ]
     columns = [Column("kind", "Kind"), Column("name", "File or table"), Column("sha256", "SHA-256")]
     note = f"manifest.json has all {len(rows):,}." if len(rows) > MOST_HASHES else ""
-    return Table("hashes", "Data hashes", columns, rows[:MOST_HASHES], note, shown=20) if rows else None
+    return PageTable("hashes", "Data hashes", columns, rows[:MOST_HASHES], note, shown=20) if rows else None
 
 
-def _command(origin: Origin) -> str:
+def _command(origin: Provenance) -> str:
     return shlex.join(map(_without_secrets, origin.manifest.get("command") or ()))
 
 
-def _config(origin: Origin) -> str:
+def _config(origin: Provenance) -> str:
     text = json.dumps(_without_secrets(origin.config), indent=2, ensure_ascii=False) if origin.config else ""
     return text if len(text) <= LONGEST_CONFIG else f"{text[:LONGEST_CONFIG]}\n… config.json has the rest."
 

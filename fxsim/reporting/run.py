@@ -10,7 +10,7 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, trades
-from fxsim.reporting.page import Origin, Page, Row, Section, section
+from fxsim.reporting.page import Page, Provenance, Row, Section, section
 from fxsim.reporting.performance import Track, instants
 from fxsim.reporting.sleeves import Sleeves, gross_to_net_chart, sleeve_table
 from fxsim.reporting.text import money, number, percent, span_of, whole
@@ -21,7 +21,7 @@ CHUNK = 1 << 20  # steps of equity in memory at once
 Tables = Mapping[str, pl.LazyFrame]
 
 
-def run_page(summary: Row, tables: Tables, origin: Origin) -> Page:
+def run_page(summary: Row, tables: Tables, origin: Provenance) -> Page:
     if summary["start"] is None:
         raise DataError("There is nothing to report: the session is still warming up, and has not traded.")
     days = tables["days"].collect()

@@ -5,7 +5,7 @@ import polars as pl
 
 from fxsim.engine.base.arrays import F64
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Row, Table
+from fxsim.reporting.page import Chart, Column, PageTable, Row
 from fxsim.reporting.performance import instants
 from fxsim.reporting.text import label, money, number, percent, sleeve_rows
 
@@ -67,7 +67,7 @@ class Sleeves:
         return Chart("pnl", "P&L by sleeve", figure, "Cumulative, before costs and carry.", wide=False)
 
 
-def sleeve_table(summary: Row) -> Table:
+def sleeve_table(summary: Row) -> PageTable:
     columns = [
         Column("sleeve", "Sleeve"),
         Column("allocation", "Last allocation", percent),
@@ -80,7 +80,7 @@ def sleeve_table(summary: Row) -> Table:
         Column("max_drawdown", "Drawdown*", percent),
     ]
     note = "* Of the sleeve's stand-alone record, before costs."
-    return Table("sleeves", "Sleeves", columns, sleeve_rows(summary), note)
+    return PageTable("sleeves", "Sleeves", columns, sleeve_rows(summary), note)
 
 
 def gross_to_net_chart(summary: Row) -> Chart:
@@ -107,7 +107,9 @@ def gross_to_net_chart(summary: Row) -> Chart:
     }
     items = draw.axis(tickvals=bars["x"], ticktext=list(map(label, names)), showgrid=False, zeroline=False)
     rows = [{"item": name, "amount": amount} for name, amount in steps]
-    export = Table("gross_to_net", "Gross to net", [Column("item", "Item"), Column("amount", "Amount")], rows)
+    export = PageTable(
+        "gross_to_net", "Gross to net", [Column("item", "Item"), Column("amount", "Amount")], rows
+    )
     figure = draw.figure([bars], items, draw.axis(summary["currency"]), 300)
     return Chart(
         export.name,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Origin, Page, Row, Section, Table, section
+from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, Row, Section, section
 from fxsim.reporting.text import chance, label, number, percent, signed
 from fxsim.reporting.validation import equity_chart, evidence_charts
 from fxsim.research.arms import shared_assumptions
@@ -16,7 +16,7 @@ MOST_DETAILED = 16  # arms with charts of their own
 _CONDITIONS = {"p_value": "p", "holm_p_value": "Holm p", "max_drawdown": "drawdown"}
 
 
-def study_page(study: Study, validations: Mapping[str, Validation], origin: Origin) -> Page:
+def study_page(study: Study, validations: Mapping[str, Validation], origin: Provenance) -> Page:
     summary, arms, bar = study.summary, study.summary["arms"], study.summary["bar"]
     tested = [arm for arm in arms if arm["verdict"] != UNTESTED]
     passed = [arm["name"] for arm in arms if arm["verdict"] == "PASS"]
@@ -52,7 +52,7 @@ def _stop_rules(summary: Row) -> Iterator[str]:
             yield f"The stop rule does not apply: not all of {names} are rejected."
 
 
-def _verdict_table(arms: Sequence[Row]) -> Table:
+def _verdict_table(arms: Sequence[Row]) -> PageTable:
     columns = [
         Column("name", "Arm"),
         Column("verdict", "Verdict"),
@@ -73,10 +73,10 @@ def _verdict_table(arms: Sequence[Row]) -> Table:
         missed += " (inconclusive)" if arm["inconclusive"] else ""
         rows.append({**arm, "missed": missed, "interval_low": low, "interval_high": high})
     note = f"Holm p allows for having tried {count_of(len(arms), 'arm')}. Inconclusive: the margin is not ruled out."
-    return Table("arms", "Verdicts", columns, rows, note, shown=len(rows))
+    return PageTable("arms", "Verdicts", columns, rows, note, shown=len(rows))
 
 
-def _descriptions(arms: Sequence[Row]) -> Table:
+def _descriptions(arms: Sequence[Row]) -> PageTable:
     rows = [
         {
             **arm,
@@ -90,7 +90,7 @@ def _descriptions(arms: Sequence[Row]) -> Table:
         *(Column(key, key.capitalize()) for key in ("description", "baseline", "tested")),
     ]
     columns += [Column("seeds", "Seeds' uplifts")] if any(row["seeds"] for row in rows) else []
-    return Table("designs", "What was tested", columns, rows, shown=len(rows))
+    return PageTable("designs", "What was tested", columns, rows, shown=len(rows))
 
 
 def _interval_chart(arms: Sequence[Row], bar: Row) -> Chart:

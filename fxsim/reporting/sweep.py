@@ -9,7 +9,7 @@ import polars as pl
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
-from fxsim.reporting.page import Chart, Column, Origin, Page, Row, Section, Table, section
+from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, Row, Section, section
 from fxsim.reporting.performance import Track
 from fxsim.reporting.text import label, money, number, percent, setting, short_keys, span_of, whole
 from fxsim.research.search import LOWER_IS_BETTER
@@ -34,7 +34,7 @@ FIGURES = {
 }
 
 
-def sweep_page(sweep: Sweep, origin: Origin) -> Page:
+def sweep_page(sweep: Sweep, origin: Provenance) -> Page:
     summary, best, days = sweep.summary, sweep.summary["best_summary"], pl.DataFrame(sweep.tables["days"])
     trials = pl.DataFrame(sweep.tables["trials"])
     tracks = [Track.of_days("Best trial, net of costs", days, days["book_return"].to_numpy(), best)]
@@ -156,10 +156,10 @@ def _spread(trials: pl.DataFrame, search: Row, wide: bool) -> Chart | None:
     return Chart("trials", "All trials", figure, note, wide)
 
 
-def _trial_table(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Table:
+def _trial_table(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> PageTable:
     figures = dict.fromkeys([ranking, *islice(FIGURES.values(), 5)])
     columns = [Column("rank", "Rank", whole), *(Column(key, key, setting) for key in keys), *figures]
     note = ""
     if len(trials) > MOST_EXPORTED:
         note = f"These are the best of {len(trials):,} trials; trials.parquet has them all."
-    return Table("trials", "Best trials", columns, trials.head(MOST_EXPORTED).to_dicts(), note, shown=10)
+    return PageTable("trials", "Best trials", columns, trials.head(MOST_EXPORTED).to_dicts(), note, shown=10)

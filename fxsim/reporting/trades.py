@@ -4,7 +4,7 @@ import polars as pl
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Row, Table
+from fxsim.reporting.page import Chart, Column, PageTable, Row
 from fxsim.reporting.performance import instants
 from fxsim.reporting.text import label, money, whole
 
@@ -24,7 +24,7 @@ def by_instrument(fills: pl.LazyFrame) -> pl.DataFrame:
     return found.sort("fills", pl.col("costs").round(2), "symbol", descending=[True, True, False])
 
 
-def instrument_table(totals: pl.DataFrame, summary: Row) -> Table | None:
+def instrument_table(totals: pl.DataFrame, summary: Row) -> PageTable | None:
     rows = [
         row | {"sells": row["fills"] - row["buys"], "position": summary["positions"].get(row["symbol"], 0.0)}
         for row in totals.to_dicts()
@@ -39,7 +39,11 @@ def instrument_table(totals: pl.DataFrame, summary: Row) -> Table | None:
             lambda units: f"{units:.4g}" if abs(units) < 1 else money(units),
         ),
     ]
-    return Table("instruments", "Instruments traded", columns, rows, shown=MOST_INSTRUMENTS) if rows else None
+    return (
+        PageTable("instruments", "Instruments traded", columns, rows, shown=MOST_INSTRUMENTS)
+        if rows
+        else None
+    )
 
 
 def trade_chart(totals: pl.DataFrame, fills: pl.LazyFrame, prices: pl.LazyFrame | None) -> Chart | None:

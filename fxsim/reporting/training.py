@@ -9,7 +9,7 @@ import numpy as np
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Origin, Page, Table, section
+from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, section
 from fxsim.reporting.text import day_of, number, percent, whole
 from fxsim.reporting.thinning import thin
 from fxsim.strategies.learning.models.model import Model, TrainingRow
@@ -41,7 +41,7 @@ _CURVES = (
 )
 
 
-def training_page(model: Model, origin: Origin) -> Page:
+def training_page(model: Model, origin: Provenance) -> Page:
     card, logs = model.card, defaultdict[int, list[TrainingRow]](list)
     for row in model.log:
         logs[row.seed].append(row)
@@ -110,7 +110,7 @@ def _median_and_range(curves: Sequence[dict[int, float]]) -> list[draw.Spec]:
     ]
 
 
-def _seed_table(model: Model, logs: dict[int, list[TrainingRow]]) -> Table | None:
+def _seed_table(model: Model, logs: dict[int, list[TrainingRow]]) -> PageTable | None:
     rows = [
         asdict(logs[kept["seed"]][-1]) | {"kept_at": kept["step"], "validation": kept["validation"]}
         for kept in model.kept
@@ -124,4 +124,4 @@ def _seed_table(model: Model, logs: dict[int, list[TrainingRow]]) -> Table | Non
         Column("validation", "Validation reward", lambda reward: number(reward, 4)),
         Column("disagreement", "Disagreement", percent),
     ]
-    return Table("seeds", "Seeds", columns, rows) if rows else None
+    return PageTable("seeds", "Seeds", columns, rows) if rows else None

@@ -8,7 +8,7 @@ import polars as pl
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
-from fxsim.reporting.page import Chart, Column, Origin, Page, Row, Section, Table, section
+from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, Row, Section, section
 from fxsim.reporting.performance import Track
 from fxsim.reporting.sweep import search_facts, search_section
 from fxsim.reporting.text import chance, money, number, percent, setting, short_keys, signed, whole
@@ -19,7 +19,7 @@ from fxsim.research.validation import Validation
 from fxsim.strategies.learning.models.model import Model
 
 
-def validation_page(validation: Validation, origin: Origin) -> Page:
+def validation_page(validation: Validation, origin: Provenance) -> Page:
     summary, tracks = validation.summary, tracks_of(validation)
     deepest = (
         f"Of daily marks. The bar judges the book's over every step: {percent(summary['max_drawdown'])}."
@@ -84,7 +84,7 @@ def _remarks(summary: Row) -> Iterator[str]:
         yield "Nothing was fitted, so this is out of sample only if the parameters were chosen without this data."
 
 
-def _conditions(summary: Row) -> Table:
+def _conditions(summary: Row) -> PageTable:
     bar, limit = summary["bar"], 100 * summary["bar"]["drawdown_limit"]
     rows = [
         {
@@ -100,10 +100,10 @@ def _conditions(summary: Row) -> Table:
         )
     ]
     columns = [Column(key, key.capitalize()) for key in rows[0]]
-    return Table("bar", "The bar", columns, rows, "A PASS needs all three.")
+    return PageTable("bar", "The bar", columns, rows, "A PASS needs all three.")
 
 
-def _side_by_side(summary: Row) -> Table:
+def _side_by_side(summary: Row) -> PageTable:
     columns = [
         Column("name", ""),
         Column("gross_sharpe", "Gross Sharpe", number),
@@ -120,7 +120,7 @@ def _side_by_side(summary: Row) -> Table:
         summary[name] | {"name": name.capitalize(), "costs": sum(summary[name]["costs"].values())}
         for name in ("book", "baseline")
     ]
-    return Table("gross_to_net", "Gross to net", columns, rows)
+    return PageTable("gross_to_net", "Gross to net", columns, rows)
 
 
 def _bootstrap_chart(validation: Validation) -> Chart:
@@ -163,7 +163,7 @@ def _fold_chart(summary: Row) -> Chart:
     return Chart("folds", "Uplift by fold", figure, note, wide=False)
 
 
-def _fold_table(summary: Row) -> Table:
+def _fold_table(summary: Row) -> PageTable:
     keys = list(summary["folds"][0].get("chosen", ()))
     dates = ["train_start", "train_end"] * bool(summary["fitted"]) + ["test_start", "test_end"]
     columns = [
@@ -176,10 +176,10 @@ def _fold_table(summary: Row) -> Table:
         Column("uplift", "Uplift", signed),
         Column("total_return", "Return", percent),
     ]
-    return Table("folds", "Folds", columns, [fold | fold.get("chosen", {}) for fold in summary["folds"]])
+    return PageTable("folds", "Folds", columns, [fold | fold.get("chosen", {}) for fold in summary["folds"]])
 
 
-def _seed_table(summary: Row) -> Table | None:
+def _seed_table(summary: Row) -> PageTable | None:
     columns = [
         Column("seed", "Seed"),
         Column("sharpe", "Sharpe", number),
@@ -189,7 +189,7 @@ def _seed_table(summary: Row) -> Table | None:
         Column("switches", "Switches", whole),
     ]
     note = "The verdict is on the seeds' average book, never on the best seed."
-    return Table("seeds", "Seeds", columns, summary["seeds"]["each"], note) if summary["seeds"] else None
+    return PageTable("seeds", "Seeds", columns, summary["seeds"]["each"], note) if summary["seeds"] else None
 
 
 def _fitting(validation: Validation) -> Iterator[Section]:
@@ -197,7 +197,7 @@ def _fitting(validation: Validation) -> Iterator[Section]:
         trials = pl.DataFrame(validation.tables["trials"])
         found = search_section("The search, in sample over the whole span", search, trials, "sharpe")
         rows = [{"figure": name, "value": value} for name, value in search_facts(search)]
-        luck = Table("search", "Luck", [Column("figure", "Figure"), Column("value", "Value", str)], rows)
+        luck = PageTable("search", "Luck", [Column("figure", "Figure"), Column("value", "Value", str)], rows)
         yield replace(found, blocks=[*found.blocks, luck])
     if validation.folder:
         paths = sorted((validation.folder / WORK / "models").glob("*.safetensors"))

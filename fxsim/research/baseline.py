@@ -7,9 +7,9 @@ from fxsim.config.plugin_loader import BUILT_IN, installed, split_file_use
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.kinds import Sleeve, Stage
 from fxsim.engine.setup.assembly import name_of
-from fxsim.parallel.run_cache import Bench, Changes
+from fxsim.parallel.run_cache import Changes, RunCache
 from fxsim.strategies.holding import EqualHolding
-from fxsim.training.fitting import learner_key
+from fxsim.training.learners import learner_key
 
 
 class Baseline(NamedTuple):
@@ -17,19 +17,19 @@ class Baseline(NamedTuple):
     description: str
 
 
-def without_learner(bench: Bench, learner: str | None) -> dict[str, Any]:
+def without_learner(run_cache: RunCache, learner: str | None) -> dict[str, Any]:
     """Changes that leave the sleeves alone, with a learned one holding its instruments instead."""
     changes: dict[str, Any] = {"policies": []}
     if learner and learner.startswith("sleeves."):
         k = int(learner.removeprefix("sleeves."))
-        sleeve = bench.plan({}).blueprint.sleeves[k]
-        changes["sleeves"] = bench.config.tables()["sleeves"]
+        sleeve = run_cache.plan({}).blueprint.sleeves[k]
+        changes["sleeves"] = run_cache.config.tables()["sleeves"]
         changes["sleeves"][k] = _holding(sleeve) | {"allocation": sleeve.allocation}
     return changes
 
 
-def baseline_of(bench: Bench, learner: str | None, sleeves: Sequence[Sleeve]) -> Baseline:
-    config, given = bench.config, bench.config.validate.baseline
+def baseline_of(run_cache: RunCache, learner: str | None, sleeves: Sequence[Sleeve]) -> Baseline:
+    config, given = run_cache.config, run_cache.config.validate.baseline
     is_learned_sleeve = bool(learner and learner.startswith("sleeves."))
     if given == "equal_weight" and len(config.sleeves) == 1 and (not config.policies or is_learned_sleeve):
         # Equal weight across one sleeve would be the strategy itself.
@@ -39,9 +39,9 @@ def baseline_of(bench: Bench, learner: str | None, sleeves: Sequence[Sleeve]) ->
     tables: dict[str, list[Any]] = {"sleeves": [], "policies": []}
     for entry in given if isinstance(given, list | tuple) else [given]:
         table = dict(entry) if isinstance(entry, Mapping) else {"use": entry}
-        tables[_kind(bench, table.get("use"))].append(table)
-    changes = without_learner(bench, learner) | {kind: each for kind, each in tables.items() if each}
-    if learner_key(bench.configured(changes)):
+        tables[_kind(run_cache, table.get("use"))].append(table)
+    changes = without_learner(run_cache, learner) | {kind: each for kind, each in tables.items() if each}
+    if learner_key(run_cache.configured(changes)):
         raise ConfigError("validate.baseline is a learner without a `model`. A baseline is fixed in advance.")
     return Baseline(changes, _describe(tables, is_learned_sleeve))
 
@@ -50,7 +50,7 @@ def _holding(sleeve: Sleeve) -> dict[str, Any]:
     return {"use": EqualHolding(), "name": name_of(sleeve), "symbols": sleeve.symbols}
 
 
-def _kind(bench: Bench, use: Any) -> str:
+def _kind(run_cache: RunCache, use: Any) -> str:
     if isinstance(use, Stage):
         return "sleeves" if isinstance(use, Sleeve) else "policies"
     if not isinstance(use, str):
@@ -59,7 +59,7 @@ def _kind(bench: Bench, use: Any) -> str:
         )
     if split_file_use(use):
         try:
-            bench.catalog.find("sleeves", use, bench.config.folder)
+            run_cache.catalog.find("sleeves", use, run_cache.config.folder)
         except ConfigError:
             return "policies"
         return "sleeves"

@@ -12,15 +12,16 @@ import pyarrow as pa
 
 from fxsim.backtesting.driving import Progress
 from fxsim.engine.base.errors import ConfigError, DataError
-from fxsim.parallel.run_cache import Bench, Changes, parameters_among
+from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
 from fxsim.parallel.workers import Workers
 from fxsim.research.folds import Window
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Journal
+from fxsim.research.resumable import TrialLog
 from fxsim.research.search import ranked, search_figures, trial_table
 from fxsim.research.stitching import run_whole
 from fxsim.research.trials import Outcomes, run_trials, score, scores_width
-from fxsim.training.fitting import FitTask, fit
+from fxsim.training.fitting import fit
+from fxsim.training.learners import FitTask
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def search_grid(
     windows: Sequence[Window],
     never_warm: Mapping[int, str],
     native: bool,
-    journal: Journal | None,
+    journal: TrialLog | None,
     progress: Progress | None,
 ) -> Choices:
     """Each trial runs once over the whole span, and is scored on its own returns in each window."""
@@ -60,7 +61,7 @@ def search_grid(
     trial = partial(score, windows=windows, **fields)
     run_trials(workers, grid, trial, outcomes, native=native, journal=journal, progress=progress)
     order, facts = ranked(outcomes, "sharpe"), list[dict[str, Any]]()
-    best_run = run_whole(workers.bench.setup(grid[order[0]]).but(**fields))
+    best_run = run_whole(workers.run_cache.setup(grid[order[0]]).but(**fields))
     excess, summary = best_run.returns - best_run.cash_returns, best_run.summary
     for number, sharpes in enumerate(outcomes.window_sharpes.T * summary["periods_per_year"] ** 0.5, 1):
         if np.isnan(sharpes).all():
@@ -102,5 +103,5 @@ def train_learner(
     return Choices(changes, [{} for _ in windows])
 
 
-def _fit(bench: Bench, tasks: list[FitTask], store: Path | None) -> list[dict[str, Any]]:
-    return fit(bench.config, tasks, store=store)
+def _fit(run_cache: RunCache, tasks: list[FitTask], store: Path | None) -> list[dict[str, Any]]:
+    return fit(run_cache.config, tasks, store=store)

@@ -56,7 +56,7 @@ class Calendar:
         return (self.sharpe(returns, days) or 0.0) - (self.sharpe(baseline, days) or 0.0)
 
 
-class Book:
+class JudgedBook:
     """The average of some runs: each has an equal share of the capital every day."""
 
     def __init__(self, runs: Sequence[Stitched], calendar: Calendar) -> None:
@@ -92,7 +92,7 @@ class Book:
         }
 
 
-def judge(book: Book, baseline: Book, spec: ValidateSpec) -> Comparison:
+def judge(book: JudgedBook, baseline: JudgedBook, spec: ValidateSpec) -> Comparison:
     calendar = book.calendar
     return compare(
         book.returns - calendar.cash,
@@ -117,7 +117,9 @@ def break_even_bps(book: Mapping[str, Any], baseline: Mapping[str, Any]) -> floa
     return float(1e4 * uplift / (ours - theirs)) if uplift > 0 and ours > theirs else None
 
 
-def fold_rows(folds: Sequence[Fold], book_day: BookDay, book: Book, baseline: Book) -> list[dict[str, Any]]:
+def fold_rows(
+    folds: Sequence[Fold], book_day: BookDay, book: JudgedBook, baseline: JudgedBook
+) -> list[dict[str, Any]]:
     calendar, rows = book.calendar, []
     edges = [
         0,
@@ -150,7 +152,7 @@ def median_uplift(rows: Sequence[Mapping[str, Any]]) -> float | None:
     return median(uplifts) if uplifts else None
 
 
-def seed_figures(seeds: Sequence[int], book: Book, baseline: Book) -> dict[str, Any]:
+def seed_figures(seeds: Sequence[int], book: JudgedBook, baseline: JudgedBook) -> dict[str, Any]:
     each = [
         {
             "seed": seed,
@@ -165,7 +167,7 @@ def seed_figures(seeds: Sequence[int], book: Book, baseline: Book) -> dict[str, 
     return {"lowest": min(uplifts), "highest": max(uplifts), "deviation": spread, "each": each}
 
 
-def day_table(book: Book, baseline: Book, seeds: Sequence[int]) -> pa.Table:
+def day_table(book: JudgedBook, baseline: JudgedBook, seeds: Sequence[int]) -> pa.Table:
     columns = {"time": pa.array(book.calendar.time, TIME), "cash_return": book.calendar.cash}
     for name, each in (("book", book), ("baseline", baseline)):
         columns |= {

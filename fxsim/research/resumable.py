@@ -24,7 +24,7 @@ _DIFFERENCES = {
 }
 
 
-class Journal:
+class TrialLog:
     """Finished trials, a line each. A line that a kill cut short is dropped."""
 
     def __init__(self, path: Path) -> None:
@@ -48,7 +48,7 @@ class Journal:
             file.write("".join(json.dumps(entry) + "\n" for entry in entries).encode())
 
 
-class Record:
+class ResumableFolder:
     """`identity` is all that the results depend on. A folder of another identity is refused.
 
     Work that is to replace earlier results goes on in a hidden subfolder until it is finished.
@@ -104,8 +104,8 @@ class Record:
                 return f"{what} has changed ({', '.join(names[:5])})"
         return None
 
-    def journal(self, name: str) -> Journal:
-        return Journal(self.work / f"{name}.jsonl")
+    def journal(self, name: str) -> TrialLog:
+        return TrialLog(self.work / f"{name}.jsonl")
 
     def finish(self, findings: "Findings", config: Any) -> None:
         """Files that others have put in the folder stay out of the manifest, so no overwrite removes them."""

@@ -14,8 +14,8 @@ from fxsim.engine.io import events
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.handover import hand_over, record_levels
 from fxsim.engine.running.simulation import Simulation
-from fxsim.parallel.event_columns import Tape
-from fxsim.parallel.run_cache import Bench, Changes, History, Setup, frozen
+from fxsim.parallel.event_columns import EventColumns
+from fxsim.parallel.run_cache import Changes, History, RunCache, Setup, frozen
 from fxsim.parallel.workers import run_through
 
 WORK_WORTH_SNAPSHOTS = 200_000  # steps times positions; less is quicker run again
@@ -52,35 +52,37 @@ def last_closes(setup: Setup, instants: Sequence[int]) -> list[int]:
     return [int(each) for each in found]
 
 
-def stitch(bench: Bench, legs: Sequence[Leg], with_steps: bool = False) -> Stitched:
+def stitch(run_cache: RunCache, legs: Sequence[Leg], with_steps: bool = False) -> Stitched:
     """Trade from the first leg's close, and hand the book over wherever the next leg differs."""
     legs = list({leg.close: leg for leg in legs}.values())  # a window without bars gives way to the next
-    tape, config = _new_tape(with_steps), bench.configured(legs[0].changes)
-    setup = bench.setup(legs[0].changes).but(start=legs[0].close)
-    simulation, heirs = tape.listen(setup.simulation()), _Heirs(legs)
+    event_columns, config = _new_columns(with_steps), run_cache.configured(legs[0].changes)
+    setup = run_cache.setup(legs[0].changes).but(start=legs[0].close)
+    simulation, successors = event_columns.listen(setup.simulation()), _Successors(legs)
     for leg in legs[1:]:
-        following = bench.configured(leg.changes)
+        following = run_cache.configured(leg.changes)
         sleeves, policies = (_differing(config, following, kind) for kind in ("sleeves", "policies"))
         if not sleeves and not policies:
             continue
         pause_at(simulation, setup.history, leg.close)
         if simulation.ruined:
             break
-        config, setup = following, bench.setup(leg.changes).but(start=leg.close)
+        config, setup = following, run_cache.setup(leg.changes).but(start=leg.close)
         state = simulation.state
-        heir = heirs.warmed(setup, leg, state.clock.steps * sum(len(each.target) for each in state.sleeves))
-        if policies and set(levels := record_levels(simulation, heir)) != {1.0}:
-            heir = _idle(setup, levels)
-            pause_at(heir, setup.history, leg.close)
+        successor = successors.warmed(
+            setup, leg, state.clock.steps * sum(len(each.target) for each in state.sleeves)
+        )
+        if policies and set(levels := record_levels(simulation, successor)) != {1.0}:
+            successor = _idle(setup, levels)
+            pause_at(successor, setup.history, leg.close)
         simulation.bus.flush()
-        hand_over(simulation, heir, sleeves, policies)
-        simulation = tape.listen(heir)
-    return _finish(simulation, setup, tape)
+        hand_over(simulation, successor, sleeves, policies)
+        simulation = event_columns.listen(successor)
+    return _finish(simulation, setup, event_columns)
 
 
 def run_whole(setup: Setup) -> Stitched:
-    tape = _new_tape(False)
-    return _finish(tape.listen(setup.simulation()), setup, tape)
+    event_columns = _new_columns(False)
+    return _finish(event_columns.listen(setup.simulation()), setup, event_columns)
 
 
 def pause_at(simulation: Simulation, history: History, close: int) -> None:
@@ -100,7 +102,7 @@ def pause_at(simulation: Simulation, history: History, close: int) -> None:
         return
 
 
-class _Heirs:
+class _Successors:
     """Simulations that are warmed on the history without trading.
 
     A choice that comes back goes on from where it was left, if a snapshot holds all of its state.
@@ -146,24 +148,32 @@ def _differing(config: Config, other: Config, kind: str) -> list[int]:
     return [k for k, (before, after) in enumerate(pairs) if before != after]
 
 
-def _new_tape(with_steps: bool) -> Tape:
-    return Tape(events.Day, events.SleeveDay, events.Flow, *([events.Equity] if with_steps else []))
+def _new_columns(with_steps: bool) -> EventColumns:
+    return EventColumns(events.Day, events.SleeveDay, events.Flow, *([events.Equity] if with_steps else []))
 
 
-def _finish(simulation: Simulation, setup: Setup, tape: Tape) -> Stitched:
+def _finish(simulation: Simulation, setup: Setup, event_columns: EventColumns) -> Stitched:
     run_through(simulation, setup.history)
     simulation.finish()
-    cash, time = setup.blueprint.cash, tape.column(events.Day, "time")
-    equity, returns = (tape.column(events.Day, name) for name in ("equity", "book_return"))
-    pnl = tape.column(events.SleeveDay, "pnl").reshape(len(time), len(setup.blueprint.sleeves)).sum(axis=1)
-    flows = np.append(0.0, tape.column(events.Flow, "amount").cumsum())
-    before_costs = pnl + flows[tape.column(events.Flow, "time").searchsorted(time, "right")]
-    steps = np.append(cash, tape.column(events.Equity, "equity")) if events.Equity in tape else None
+    cash, time = setup.blueprint.cash, event_columns.column(events.Day, "time")
+    equity, returns = (event_columns.column(events.Day, name) for name in ("equity", "book_return"))
+    pnl = (
+        event_columns.column(events.SleeveDay, "pnl")
+        .reshape(len(time), len(setup.blueprint.sleeves))
+        .sum(axis=1)
+    )
+    flows = np.append(0.0, event_columns.column(events.Flow, "amount").cumsum())
+    before_costs = pnl + flows[event_columns.column(events.Flow, "time").searchsorted(time, "right")]
+    steps = (
+        np.append(cash, event_columns.column(events.Equity, "equity"))
+        if events.Equity in event_columns
+        else None
+    )
     return Stitched(
         summary=setup.summary(simulation),
         time=time,
         returns=returns,
         gross_returns=np.diff(before_costs, prepend=0.0) / np.append(cash, equity)[:-1],
-        cash_returns=tape.column(events.Day, "cash_return"),
+        cash_returns=event_columns.column(events.Day, "cash_return"),
         step_returns=None if steps is None else steps[1:] / steps[:-1] - 1.0,
     )

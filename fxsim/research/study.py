@@ -19,10 +19,10 @@ from fxsim.data_samples import SAMPLES
 from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
 from fxsim.engine.base.settings import Settings
 from fxsim.parallel.files import digest
-from fxsim.parallel.run_cache import Shelf, parameters_among
+from fxsim.parallel.run_cache import DataCache, parameters_among
 from fxsim.research.folds import TooLittleData
 from fxsim.research.grid import dotted
-from fxsim.research.resumable import Findings, Record
+from fxsim.research.resumable import Findings, ResumableFolder
 from fxsim.research.validation import Validation, WalkForward
 from fxsim.results.folder import finite
 from fxsim.verdict.selection import holm
@@ -110,7 +110,7 @@ def study(
     base = _locate(spec.config, folder) if config is None else config
     walks = _prepare(spec, base, folder, changes or {})
     bar = _one_bar(walks)
-    record = None if out is None else Record(out, "study", _identity(spec, walks), overwrite)
+    record = None if out is None else ResumableFolder(out, "study", _identity(spec, walks), overwrite)
     validations, reasons = {}, {}
     for number, name in enumerate(list(walks), 1):
         walk = walks.pop(name)  # so that its data is let go
@@ -168,7 +168,7 @@ def _of_arm(name: str) -> Iterator[None]:
 
 def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any]) -> dict[str, WalkForward]:
     """Every arm is checked before the first one runs."""
-    walks, shelf = {}, Shelf()
+    walks, data_cache = {}, DataCache()
     for arm in spec.arms:
         config = base if arm.config is None else _locate(arm.config, folder)
         if not isinstance(config, str | Path | Config | Mapping):
@@ -177,7 +177,7 @@ def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any
             )
         with _of_arm(arm.name):
             walks[arm.name] = WalkForward(
-                _changed(as_config(config), spec, arm, changes), shelf, len(spec.arms)
+                _changed(as_config(config), spec, arm, changes), data_cache, len(spec.arms)
             )
     return walks
 

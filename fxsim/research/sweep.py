@@ -11,10 +11,10 @@ from fxsim.backtesting.driving import Progress
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.io.bus import TIME
 from fxsim.parallel.files import content_hashes, digest
-from fxsim.parallel.run_cache import Bench
+from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Findings, Record
+from fxsim.research.resumable import Findings, ResumableFolder
 from fxsim.research.search import RANKINGS, ranked, search_figures, trial_table
 from fxsim.research.stitching import run_whole
 from fxsim.research.trials import (
@@ -56,30 +56,30 @@ def sweep(
     """
     if rank not in RANKINGS:
         raise ConfigError(f"Trials cannot be ranked by '{rank}'. {suggestion(rank, RANKINGS)}")
-    bench, trials = Bench(as_config(config, changes)), Grid(grid, samples, seed)
+    run_cache, trials = RunCache(as_config(config, changes)), Grid(grid, samples, seed)
     if not trials.axes:
         raise ConfigError("A sweep needs a grid, as in sleeves.trend.fast=5:45:2.")
     for key in (key for key in trials.axes if key.partition(".")[0] == "validate"):
         raise ConfigError(f"{key} has no effect on a backtest. To compare validations, use `fxsim study`.")
-    first, simulation = first_that_builds(bench, trials)
-    config_hash, record = digest(bench.config.tables()), None
+    first, simulation = first_that_builds(run_cache, trials)
+    config_hash, record = digest(run_cache.config.tables()), None
     if out is not None:
-        hashes = content_hashes(bench, trials[first], trials.axes)
+        hashes = content_hashes(run_cache, trials[first], trials.axes)
         identity = {"grid_hash": trials.digest(), "config_hash": config_hash, **hashes}
-        record = Record(out, "sweep", identity, overwrite)
+        record = ResumableFolder(out, "sweep", identity, overwrite)
     outcomes, journal = Outcomes(len(trials), scores_width(0)), record.journal("trials") if record else None
-    with Workers(bench, workers, cluster, trials.axes) as pool:
-        native = suits_threads(simulation, bench.plan(trials[first]), trials, pool.size)
+    with Workers(run_cache, workers, cluster, trials.axes) as pool:
+        native = suits_threads(simulation, run_cache.plan(trials[first]), trials, pool.size)
         run_trials(pool, trials, score, outcomes, native=native, journal=journal, progress=progress)
-    found = _findings(bench, trials, outcomes, rank, config_hash)
+    found = _findings(run_cache, trials, outcomes, rank, config_hash)
     if record:
-        record.finish(found, finite(bench.config.tables()))
+        record.finish(found, finite(run_cache.config.tables()))
     return found
 
 
-def _findings(bench: Bench, grid: Grid, outcomes: Outcomes, rank: str, config_hash: str) -> Sweep:
+def _findings(run_cache: RunCache, grid: Grid, outcomes: Outcomes, rank: str, config_hash: str) -> Sweep:
     order = ranked(outcomes, rank)
-    table, best = trial_table(grid, outcomes, order), run_whole(bench.setup(grid[order[0]]))
+    table, best = trial_table(grid, outcomes, order), run_whole(run_cache.setup(grid[order[0]]))
     summary = {
         **search_figures(outcomes, best.returns - best.cash_returns, best.summary["periods_per_year"]),
         "rank_by": rank,

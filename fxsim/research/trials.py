@@ -19,12 +19,12 @@ from fxsim.engine.io.events import Day
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.running.statistics import book_figures
 from fxsim.parallel.reuse import built
-from fxsim.parallel.run_cache import Bench, Changes, parameters_among
+from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
 from fxsim.parallel.workers import WorkerDied, Workers, run_through
 from fxsim.planning.plan import Plan
 from fxsim.research.folds import Window
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Journal
+from fxsim.research.resumable import TrialLog
 from fxsim.research.warm_up import is_warm_at, unhurried, warm_instant
 from fxsim.verdict.bootstrap import standardised
 from fxsim.verdict.overfitting import block_sums
@@ -51,12 +51,12 @@ TRIALS_WORTH_PROCESSES = 5_000
 SAME_FAILURES = 20  # so many random trials failing alike show a mistake in the config
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     values: Sequence[float]
     error: str | None = None
 
 
-Trial = Callable[[Bench, Changes], Outcome]
+Trial = Callable[[RunCache, Changes], TrialOutcome]
 
 
 class Outcomes:
@@ -87,14 +87,16 @@ def scores_width(windows: int) -> int:
     return len(FIGURES) + 3 * BLOCKS + windows
 
 
-def score(bench: Bench, changes: Changes, windows: Sequence[Window] = (), **fields: Any) -> Outcome:
+def score(
+    run_cache: RunCache, changes: Changes, windows: Sequence[Window] = (), **fields: Any
+) -> TrialOutcome:
     """The figures, the block sums and the Sharpe ratio a period in each window.
 
     `fields` replace the blueprint's. A trial that fails is still scored in the windows that it got through,
     which cannot know of it.
     """
-    setup = bench.setup(changes).but(**fields)
-    simulation, tape = built(bench, setup)
+    setup = run_cache.setup(changes).but(**fields)
+    simulation, event_columns = built(run_cache, setup)
     values, error = np.full(scores_width(len(windows)), np.nan), None
     try:
         run_through(simulation, setup.history)
@@ -105,7 +107,11 @@ def score(bench: Bench, changes: Changes, windows: Sequence[Window] = (), **fiel
     except FxsimError as failure:
         simulation.bus.flush()
         error = str(failure)
-    clock, times, excess = simulation.state.clock, tape.column(Day, "time"), tape.excess_returns()
+    clock, times, excess = (
+        simulation.state.clock,
+        event_columns.column(Day, "time"),
+        event_columns.excess_returns(),
+    )
     stopped = clock.now if error or simulation.ruined else NEVER
     if stopped == NEVER and len(excess) >= 2 * BLOCKS:
         values[len(FIGURES) : scores_width(0)] = block_sums(excess, BLOCKS).ravel()
@@ -113,7 +119,7 @@ def score(bench: Bench, changes: Changes, windows: Sequence[Window] = (), **fiel
         first, last = times.searchsorted([window.start - 1, window.end], "right")
         if window.end < stopped and last - first >= 2:
             values[k] = standardised(excess[first:last])[1]
-    return Outcome(values.tolist(), error)
+    return TrialOutcome(values.tolist(), error)
 
 
 def _check_traded(simulation: Simulation) -> None:
@@ -123,15 +129,15 @@ def _check_traded(simulation: Simulation) -> None:
         raise ConfigError(f"The sleeves have no bars between the run's start and its end.{last}")
 
 
-def warm_up(bench: Bench, changes: Changes) -> Outcome:
+def warm_up(run_cache: RunCache, changes: Changes) -> TrialOutcome:
     """When the trial is warm or, as only the latest matters, when an earlier and slower one was.
 
     The instant is in two parts, which floats can hold.
     """
-    setup, latest = unhurried(bench.setup(changes)), getattr(bench.local, "warm", None)
-    if latest is None or not is_warm_at(built(bench, setup)[0], setup.history, latest):
-        latest = bench.local.warm = warm_instant(built(bench, setup)[0], setup.history)
-    return Outcome(divmod(latest, 1 << 32))
+    setup, latest = unhurried(run_cache.setup(changes)), getattr(run_cache.local, "warm", None)
+    if latest is None or not is_warm_at(built(run_cache, setup)[0], setup.history, latest):
+        latest = run_cache.local.warm = warm_instant(built(run_cache, setup)[0], setup.history)
+    return TrialOutcome(divmod(latest, 1 << 32))
 
 
 def latest_warm(outcomes: Outcomes) -> int | None:
@@ -139,14 +145,14 @@ def latest_warm(outcomes: Outcomes) -> int | None:
     return int(((parts[:, 0] << 32) + parts[:, 1]).max()) if len(parts) else None
 
 
-def first_that_builds(bench: Bench, grid: Grid) -> tuple[int, Simulation]:
+def first_that_builds(run_cache: RunCache, grid: Grid) -> tuple[int, Simulation]:
     """Compile here, where Ctrl-C is heard, and refuse a grid whose every trial would fail."""
-    _check_distinct(bench, grid)
-    _load_plugins(bench, grid)
+    _check_distinct(run_cache, grid)
+    _load_plugins(run_cache, grid)
     order, messages, first = random.Random(0), Counter[str](), None
     for trial in [0, *order.sample(range(len(grid)), min(len(grid), 1000))]:
         try:
-            return trial, bench.setup(grid[trial]).simulation()
+            return trial, run_cache.setup(grid[trial]).simulation()
         except FxsimError as error:
             first = first or error
             messages[str(error)] += 1
@@ -156,17 +162,17 @@ def first_that_builds(bench: Bench, grid: Grid) -> tuple[int, Simulation]:
     raise first
 
 
-def _load_plugins(bench: Bench, grid: Grid) -> None:
+def _load_plugins(run_cache: RunCache, grid: Grid) -> None:
     """So that the helpers of every trial's plugins are hashed, and sent to a cluster."""
     for key, (kind, _, name) in parameters_among(grid.axes).items():
         for use in (use for use in grid.axes[key] if name == "use" and isinstance(use, str)):
             with suppress(FxsimError):  # its trials will say so
-                bench.catalog.find(kind, use, bench.config.folder)
+                run_cache.catalog.find(kind, use, run_cache.config.folder)
 
 
-def _check_distinct(bench: Bench, grid: Grid) -> None:
+def _check_distinct(run_cache: RunCache, grid: Grid) -> None:
     """An entry has a name and a position, and the later of two keys would silently win."""
-    tables, seen = bench.config.tables(), dict[object, str]()
+    tables, seen = run_cache.config.tables(), dict[object, str]()
     for key, (kind, entry, name) in parameters_among(grid.axes).items():
         if kind in grid.axes or not tables.get(kind):
             continue
@@ -189,7 +195,7 @@ def run_trials(
     outcomes: Outcomes,
     *,
     native: bool,
-    journal: Journal | None = None,
+    journal: TrialLog | None = None,
     progress: Progress | None = None,
 ) -> Outcomes:
     """Fill in `outcomes`, from the journal where it has them."""
@@ -204,9 +210,11 @@ def run_trials(
             at += len(some)
             yield {int(number): grid[number] for number in some}
 
-    def fatal(chunk: dict[int, Changes]) -> tuple[float, dict[int, Outcome]]:
+    def fatal(chunk: dict[int, Changes]) -> tuple[float, dict[int, TrialOutcome]]:
         """The trials of a larger chunk are left for the next round, which takes them singly."""
-        return CHUNK_SECONDS, dict.fromkeys(chunk if len(chunk) == 1 else (), Outcome((), str(WorkerDied())))
+        return CHUNK_SECONDS, dict.fromkeys(
+            chunk if len(chunk) == 1 else (), TrialOutcome((), str(WorkerDied()))
+        )
 
     order = _thrifty_order(grid)
     for most in (1000, 1):
@@ -232,11 +240,13 @@ def _thrifty_order(grid: Grid) -> I64:
     return np.lexsort([np.arange(len(grid)), *(places[key] for key in of_build)])
 
 
-def _run_chunk(trial: Trial, bench: Bench, chunk: dict[int, Changes]) -> tuple[float, dict[int, Outcome]]:
+def _run_chunk(
+    trial: Trial, run_cache: RunCache, chunk: dict[int, Changes]
+) -> tuple[float, dict[int, TrialOutcome]]:
     began, found = time.perf_counter(), {}
     for number, changes in chunk.items():
         try:
-            found[number] = trial(bench, changes)
+            found[number] = trial(run_cache, changes)
         except (FxsimError, OSError) as error:
-            found[number] = Outcome((), str(error))
+            found[number] = TrialOutcome((), str(error))
     return time.perf_counter() - began, found

@@ -16,14 +16,14 @@ from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.parallel.files import content_hashes, digest
-from fxsim.parallel.run_cache import Bench, Setup, Shelf
+from fxsim.parallel.run_cache import DataCache, RunCache, Setup
 from fxsim.parallel.workers import Workers
 from fxsim.research import judging
 from fxsim.research.baseline import baseline_of, without_learner
 from fxsim.research.choosing import Choices, check_walkable, search_grid, train_learner
 from fxsim.research.folds import Fold, Window, date_of, make_folds
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Findings, Record
+from fxsim.research.resumable import Findings, ResumableFolder
 from fxsim.research.search import value_column
 from fxsim.research.stitching import Leg, Stitched, last_closes, run_whole, stitch
 from fxsim.research.trials import (
@@ -36,7 +36,8 @@ from fxsim.research.trials import (
 )
 from fxsim.research.warm_up import unhurried, warm_instant
 from fxsim.results.folder import finite
-from fxsim.training.fitting import check_learner, learner_key
+from fxsim.training.fitting import check_learner
+from fxsim.training.learners import learner_key
 
 
 class Validation(Findings):
@@ -67,9 +68,11 @@ def validate(
 class WalkForward:
     """Making one checks the config, and runs nothing. `study_arms` counts those of a study that it is in."""
 
-    def __init__(self, config: Config, shelf: Shelf | None = None, study_arms: int | None = None) -> None:
+    def __init__(
+        self, config: Config, data_cache: DataCache | None = None, study_arms: int | None = None
+    ) -> None:
         self._study_arms = study_arms
-        self.config, self.spec, self.bench = config, config.validate, Bench(config, shelf)
+        self.config, self.spec, self.run_cache = config, config.validate, RunCache(config, data_cache)
         self.grid = Grid(self.spec.grid, self.spec.samples, self.spec.seed)
         check_walkable(self.grid)
         if self.spec.samples and not self.grid.axes:
@@ -81,11 +84,11 @@ class WalkForward:
                 "Make each setting an arm of a study."
             )
         self.seeds = list(range(self.spec.seed, self.spec.seed + self.spec.seeds)) if self.learner else []
-        self.stand_in, self._sample = without_learner(self.bench, self.learner), None
+        self.stand_in, self._sample = without_learner(self.run_cache, self.learner), None
         if self.learner:
-            check_learner(self.bench.plan({}), self.learner)
+            check_learner(self.run_cache.plan({}), self.learner)
         else:
-            trial, self._sample = first_that_builds(self.bench, self.grid)
+            trial, self._sample = first_that_builds(self.run_cache, self.grid)
             self.stand_in = self.grid[trial]
         self.notes: list[str] = []
         self._never_warm: dict[int, str] = {}
@@ -95,30 +98,32 @@ class WalkForward:
 
     def _set_up(self) -> None:
         """The baseline is fed the book's own batches, and is marked and charged as the book is."""
-        self.plan = self.bench.plan(self.stand_in)
-        self.history, blueprint = self.bench.shelf.history(self.plan), self.plan.blueprint
-        self.baseline = baseline_of(self.bench, self.learner, blueprint.sleeves)
+        self.plan = self.run_cache.plan(self.stand_in)
+        self.history, blueprint = self.run_cache.data_cache.history(self.plan), self.plan.blueprint
+        self.baseline = baseline_of(self.run_cache, self.learner, blueprint.sleeves)
         changes = {**self.baseline.changes, "account.currency": blueprint.currency}
         with _of_the_baseline():
-            plan = self.bench.plan(changes)
+            plan = self.run_cache.plan(changes)
         self.baseline_setup = Setup(plan.blueprint, self.history, plan.summary).but(
             periods_per_year=blueprint.periods_per_year,
             seven_day=blueprint.seven_day,
             calendar=blueprint.calendar,
             source_count=blueprint.source_count,
-            selects=(self.bench.plan({}).blueprint if self.learner else blueprint).charges_by_rule,
+            selects=(self.run_cache.plan({}).blueprint if self.learner else blueprint).charges_by_rule,
             # Halted at its worst and left in cash, a baseline would lose to almost anything.
             max_drawdown=math.inf,
             max_exposure=math.inf,
         )
         ours, theirs = (
-            self.bench.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
+            self.run_cache.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
         )
         if theirs < ours:
             last = date_of(plan.book_day, theirs)
             if last < date_of(self.plan.book_day, last_closes(self.baseline_setup, [NEVER])[0]):
                 self.notes.append(f"Testing ends on {last}, where the baseline has no data left.")
-                self.bench = Bench(self.config.with_values({"run.end": last}), self.bench.shelf)
+                self.run_cache = RunCache(
+                    self.config.with_values({"run.end": last}), self.run_cache.data_cache
+                )
                 self._set_up()
 
     @cached_property
@@ -126,7 +131,7 @@ class WalkForward:
         return {
             "grid_hash": self.grid.digest(),
             "config_hash": digest(self._tables),
-            **content_hashes(self.bench, self.stand_in, self.grid.axes, self.baseline_setup.blueprint),
+            **content_hashes(self.run_cache, self.stand_in, self.grid.axes, self.baseline_setup.blueprint),
         }
 
     @cached_property
@@ -143,10 +148,10 @@ class WalkForward:
         cluster: str | None,
         progress: Progress | None,
     ) -> Validation:
-        record = None if out is None else Record(out, "validation", self.identity, overwrite)
+        record = None if out is None else ResumableFolder(out, "validation", self.identity, overwrite)
         if record and record.complete:
             return Validation.load(record.folder)
-        with Workers(self.bench, count, cluster, self.grid.axes) as workers:
+        with Workers(self.run_cache, count, cluster, self.grid.axes) as workers:
             span = Window(self._first_instant(workers, record), last_closes(self.baseline_setup, [NEVER])[0])
             folds = make_folds(self.spec, self.plan.book_day, span, bool(self.learner or self.grid.axes))
             closes = last_closes(
@@ -168,7 +173,7 @@ class WalkForward:
     def _native(self, workers: Workers) -> bool:
         return self._sample is not None and suits_threads(self._sample, self.plan, self.grid, workers.size)
 
-    def _first_instant(self, workers: Workers, record: Record | None) -> int:
+    def _first_instant(self, workers: Workers, record: ResumableFolder | None) -> int:
         """When the sleeves of every trial and of the baseline are warm, and no model has seen the data."""
         setups = [unhurried(self.baseline_setup)]
         instants = [self.plan.blueprint.start, self._trained_until() + 1]
@@ -181,14 +186,14 @@ class WalkForward:
             instants.append(warm)
             self._never_warm = found.errors
         else:
-            setups.append(unhurried(self.bench.setup(self.stand_in)))
+            setups.append(unhurried(self.run_cache.setup(self.stand_in)))
         return max(*instants, *(warm_instant(each.simulation(), self.history) for each in setups))
 
     def _trained_until(self) -> int:
         """The end of the latest training period among the models that the config and its baseline bring."""
         blueprints = [self.plan.blueprint, self.baseline_setup.blueprint]
         if self.learner or self.grid.axes:
-            blueprints += [self.bench.plan(each).blueprint for each in self._with_each_model()]
+            blueprints += [self.run_cache.plan(each).blueprint for each in self._with_each_model()]
         plugins: list[Any] = [plugin for each in blueprints for plugin in (*each.sleeves, *each.policies)]
         ends = [_train_end(each.model) for each in plugins if hasattr(each, "_algorithm") and each.model]
         if ends:
@@ -201,7 +206,11 @@ class WalkForward:
         return [first, *({**first, key: value} for key, values in axes.items() for value in values)]
 
     def _choose(
-        self, workers: Workers, folds: Sequence[Fold], record: Record | None, progress: Progress | None
+        self,
+        workers: Workers,
+        folds: Sequence[Fold],
+        record: ResumableFolder | None,
+        progress: Progress | None,
     ) -> Choices:
         windows = [fold.train for fold in folds if fold.train]
         if self.learner:
@@ -218,7 +227,7 @@ class WalkForward:
         self, folds: Sequence[Fold], choices: Choices, runs: Sequence[Stitched], baseline_run: Stitched
     ) -> Validation:
         calendar = judging.Calendar.of([*runs, baseline_run])
-        book, baseline = judging.Book(runs, calendar), judging.Book([baseline_run], calendar)
+        book, baseline = judging.JudgedBook(runs, calendar), judging.JudgedBook([baseline_run], calendar)
         comparison = judging.judge(book, baseline, self.spec)
         ours, theirs = book.figures(), baseline.figures()
         rows = judging.fold_rows(folds, self.plan.book_day, book, baseline)
@@ -253,7 +262,7 @@ class WalkForward:
         return Validation(finite(summary), tables | choices.tables)
 
     def _why_no_difference(self) -> str:
-        ours = self.bench.plan({}).blueprint if self.learner else self.plan.blueprint
+        ours = self.run_cache.plan({}).blueprint if self.learner else self.plan.blueprint
         if repr(list(ours.policies)) == repr(list(self.baseline_setup.blueprint.policies)):
             return "The book and its baseline are the same. Set validate.baseline to another."
         return (
@@ -287,5 +296,5 @@ def _train_end(model: Any) -> int:
     return to_instant((model if isinstance(model, Model) else Model.load(model)).card.train_end)
 
 
-def _stitch(bench: Bench, task: tuple[int, list[Leg]], with_steps: bool) -> Stitched:
-    return stitch(bench, task[1], with_steps)
+def _stitch(run_cache: RunCache, task: tuple[int, list[Leg]], with_steps: bool) -> Stitched:
+    return stitch(run_cache, task[1], with_steps)

@@ -9,7 +9,7 @@ import numpy as np
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.state import Sleeve
+from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.running.simulation import Simulation
 from fxsim.parallel.run_cache import History, Setup
@@ -72,7 +72,7 @@ def _signs(simulation: Simulation) -> tuple[dict[str, Sign], dict[str, Sign]]:
 class _Rebalanced:
     """Whether a sleeve has had a turn to trade since it was ready. It may rightly choose cash."""
 
-    def __init__(self, sleeve: Sleeve, ready: list[Sign]) -> None:
+    def __init__(self, sleeve: SleeveState, ready: list[Sign]) -> None:
         self._sleeve, self._waiting = sleeve, ready
         self._period: int | None = None
 
@@ -91,8 +91,8 @@ def _has_value(values: F64) -> bool:
     return not (missing if values.ndim == 1 else missing.reshape(len(values), -1).any(axis=1)).all()
 
 
-def _has_traded(sleeve: Sleeve) -> bool:
-    return bool(sleeve.target.any() or sleeve.record.loose.any() or sleeve.orders.count)
+def _has_traded(sleeve: SleeveState) -> bool:
+    return bool(sleeve.target.any() or sleeve.record_account.order_controlled.any() or sleeve.orders.count)
 
 
 def _day_ends(simulation: Simulation, history: History) -> Iterator[None]:

@@ -17,14 +17,14 @@ from fxsim.engine.native.jit import jit
 from fxsim.planning.plan import Plan
 from fxsim.results.folder import TableWriter
 
-FILES = ("prices.parquet", "basket.parquet")
+FILES: tuple[str, ...] = ("prices.parquet", "basket.parquet")
 MOST_BUCKETS, FEWEST_BUCKETS, ALL_BUCKETS = 2048, 128, 1 << 17  # an instrument's, and everybody's together
 
 _LOW, _HIGH = range(2)
 _BUCKET, _LEFT, _WIDTH, _CLOSED = range(4)  # an instrument's cursor
 
 
-class Sketch:
+class MarketDigest:
     """Each traded instrument keeps the lowest and highest close of buckets that widen as they fill up."""
 
     def __init__(self, plan: Plan) -> None:
@@ -50,16 +50,20 @@ class Sketch:
                 return
 
     def add(self, batch: Batch, until: int = NEVER) -> None:
-        rows, count = (each["time"].searchsorted(until, "right") for each in (batch.closes, batch.notices))
+        rows, count = (
+            each["time"].searchsorted(until, "right") for each in (batch.closes, batch.market_events)
+        )
         time, instrument, close = (batch.closes[name][:rows] for name in ("time", "instrument", "close"))
-        noticed, kind, slot, value = (batch.notices[key][:count] for key in ("time", "kind", "slot", "value"))
+        noticed, kind, slot, value = (
+            batch.market_events[key][:count] for key in ("time", "kind", "slot", "value")
+        )
         if self._first == NEVER:
             begun = time[(time >= self._start) & self._traded[instrument]]
             self._first = int(begun[0]) if len(begun) else NEVER
         moves, ends = np.full(count, np.nan), np.append(time.searchsorted(noticed, "right"), rows)
         marks = self._traded, self._first, self._last, self._base
         thinned = self._cursor, self._price, self._when
-        _sketch_all(time, instrument, close, ends, kind, slot, value, *marks, *thinned, moves)
+        _digest_all(time, instrument, close, ends, kind, slot, value, *marks, *thinned, moves)
         if (marked := (kind == DAY_END) & (noticed >= self._first)).any():
             self._days.append(noticed[marked])
             self._moves.append(moves[marked])
@@ -103,7 +107,7 @@ class Sketch:
         return pa.Table.from_arrays(columns, ["time", "level"])
 
 
-def _sketch(
+def _digest(
     time: I64,
     instrument: NDArray[Any],
     close: F64,
@@ -120,7 +124,7 @@ def _sketch(
     when: I64,
     moves: F64,
 ) -> None:
-    """Notice k applies after the closes before row `ends[k]`. The last of `ends` has no notice."""
+    """Market event k applies after the closes before row `ends[k]`. The last of `ends` has none."""
     begin = 0
     for k in range(len(ends)):
         for row in range(begin, ends[k]):
@@ -176,4 +180,4 @@ def _mean_move(last: F64, base: F64) -> float:
     return total / max(count, 1)
 
 
-_sketch_all = jit(_sketch, nogil=True)
+_digest_all = jit(_digest, nogil=True)

@@ -15,7 +15,7 @@ from fxsim.engine.running.simulation import Simulation
 from fxsim.planning.plan import Plan
 from fxsim.strategies.learning.agents.agents import Agent, BaseAgent
 from fxsim.strategies.learning.envs.episodes import Timeline, driven
-from fxsim.training.fitting import agents, can_act
+from fxsim.training.learners import agents, can_act
 
 Source = str | Path | Config
 
@@ -89,7 +89,7 @@ class Setting:
         return self.plan.config.with_values({**period, f"{self.key}.actions": actions})
 
 
-_PARTS = "closes", "opens", "notices"
+_PARTS = "closes", "opens", "market_events"
 
 
 def _joined(parts: list[Columns]) -> Columns:

@@ -12,7 +12,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.results.writable import check_writable
 from fxsim.strategies.learning.models.model import Model
 from fxsim.strategies.learning.models.model_file import check_replaceable
-from fxsim.training.fitting import FitTask
+from fxsim.training.learners import FitTask
 from fxsim.training.trainer import Trainer, Training
 
 

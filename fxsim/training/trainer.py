@@ -23,10 +23,10 @@ from fxsim.identity.code_hashes import code_hashes
 from fxsim.identity.value_hashes import object_hash
 from fxsim.planning.plan import Plan
 from fxsim.results.folder import to_json
-from fxsim.strategies.learning.envs.episodes import Runner, Timeline, Window
+from fxsim.strategies.learning.envs.episodes import Decisions, Runner, Timeline
 from fxsim.strategies.learning.models.model import Actor, Model, ModelCard, TrainingRow
 from fxsim.strategies.learning.trainers.log import Trained
-from fxsim.training.fitting import FitTask
+from fxsim.training.learners import FitTask
 from fxsim.training.setting import Setting, agent_key
 
 STACK = 32  # learners trained at once: more gain little, and each has a replay memory
@@ -79,7 +79,7 @@ class Trainer:
                 checkpoint.unlink(missing_ok=True)
         return [models[k] for k in range(len(tasks))]
 
-    def _window(self, task: FitTask) -> Window:
+    def _window(self, task: FitTask) -> Decisions:
         window = self._timeline.window(task.start, task.end)
         if (count := window.last - window.first) < FEWEST_DECISIONS:
             first, last = (format_instant(self._timeline.times[each]) for each in window)
@@ -95,7 +95,7 @@ class Trainer:
         )
 
     def _train_dqn(
-        self, windows: list[Window], seeds: list[int], on_row: Any, checkpoint: Path | None
+        self, windows: list[Decisions], seeds: list[int], on_row: Any, checkpoint: Path | None
     ) -> list[Trained]:
         from fxsim.strategies.learning.dqn import train_dqn
         from fxsim.strategies.learning.envs.environments import EngineVectorEnv
@@ -103,19 +103,19 @@ class Trainer:
         share = self.settings.validation
         splits = [last - (max(round(share * (last - first)), 1) if share else 0) for first, last in windows]
         env = EngineVectorEnv(
-            self._timeline, [Window(w.first, s) for w, s in zip(windows, splits, strict=True)]
+            self._timeline, [Decisions(w.first, s) for w, s in zip(windows, splits, strict=True)]
         )
         judge = Runner(self._timeline)
 
         def mean_reward(learner: int, actor: Actor) -> float:
-            outcome = judge.play(actor, Window(splits[learner], windows[learner].last))
+            outcome = judge.play(actor, Decisions(splits[learner], windows[learner].last))
             return float(env.lanes.rewards_of(outcome).mean())
 
         validate = mean_reward if share else None
         return train_dqn(env, self.settings, seeds, validate=validate, on_row=on_row, checkpoint=checkpoint)
 
     def _train_ppo(
-        self, windows: list[Window], seeds: list[int], on_row: Any, checkpoint: Path | None
+        self, windows: list[Decisions], seeds: list[int], on_row: Any, checkpoint: Path | None
     ) -> list[Trained]:
         from fxsim.strategies.learning.envs.environments import EngineVectorEnv
         from fxsim.strategies.learning.ppo import train_ppo
@@ -124,7 +124,7 @@ class Trainer:
         env = Sb3VecEnv(EngineVectorEnv(self._timeline, windows * PPO_LANES))
         return [train_ppo(env, self.settings, seeds[0], on_row=on_row, checkpoint=checkpoint)]
 
-    def _model(self, trained: Trained, window: Window) -> Model:
+    def _model(self, trained: Trained, window: Decisions) -> Model:
         agent, times = self._timeline.agent, self._timeline.times
         log: Any = [asdict(replace(row, learner=0)) for row in trained.log]
         kept: Any = {"seed": trained.actor.seed, "step": trained.step, "validation": trained.validation}

@@ -10,14 +10,14 @@ import fxsim
 from fxsim.data_samples import example_path
 from fxsim.engine.base.durations import NEVER, to_instant
 from fxsim.engine.running.handover import hand_over
-from fxsim.parallel.run_cache import Bench
+from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import run_through
 from fxsim.research.stitching import Leg, last_closes, pause_at, run_whole, stitch
 
 
-def legs(bench, dates, changes):
+def legs(run_cache, dates, changes):
     instants = [to_instant(datetime.fromisoformat(f"{date}T23:00").replace(tzinfo=UTC)) for date in dates]
-    return list(map(Leg, last_closes(bench.setup({}), instants), changes))
+    return list(map(Leg, last_closes(run_cache.setup({}), instants), changes))
 
 
 def prices(*rows):
@@ -70,16 +70,16 @@ def mixed_book(**settings):
     ],
 )
 def test_handing_over_to_the_same_parameters_changes_nothing(config, dates):
-    bench = Bench(config())
-    setup = bench.setup({})
+    run_cache = RunCache(config())
+    setup = run_cache.setup({})
     running = setup.simulation()
-    for leg in legs(bench, dates, dates):
-        heir = setup.simulation()
-        heir.state.clock.start = NEVER
-        for simulation in (running, heir):
+    for leg in legs(run_cache, dates, dates):
+        successor = setup.simulation()
+        successor.state.clock.start = NEVER
+        for simulation in (running, successor):
             pause_at(simulation, setup.history, leg.close)
-        hand_over(running, heir, (), ())
-        running = heir
+        hand_over(running, successor, (), ())
+        running = successor
     run_through(running, setup.history)
     running.finish()
     assert running.summary() == {**run_whole(setup).summary, "assumptions": running.summary()["assumptions"]}
@@ -126,23 +126,25 @@ class Sized(fxsim.Sleeve):
 )
 def test_a_choice_that_comes_back_is_as_if_warmed_from_the_first_bar(monkeypatch, sleeve, key, values):
     data, costs = {"A": walk(1, 260), "B": walk(2, 260)}, fxsim.Fee(bps=2)
-    bench = Bench(
+    run_cache = RunCache(
         stocks(data, [sleeve, fxsim.Tsmom(20, 10)], policies=fxsim.TargetVol(0.05, 10), costs=costs)
     )
     turns = legs(
-        bench, [f"2015-{month:02}-11" for month in range(3, 11)], [{key: each} for each in values * 4]
+        run_cache, [f"2015-{month:02}-11" for month in range(3, 11)], [{key: each} for each in values * 4]
     )
-    afresh = stitch(bench, turns)
+    afresh = stitch(run_cache, turns)
     monkeypatch.setattr("fxsim.research.stitching.WORK_WORTH_SNAPSHOTS", 0)
-    resumed = stitch(bench, turns)
+    resumed = stitch(run_cache, turns)
     assert resumed.summary == afresh.summary
     assert np.array_equal(resumed.returns, afresh.returns)
 
 
 def test_a_changed_sleeve_trades_from_what_is_held_and_pays_for_it():
     data = prices((100, 100), (100, 110), (120, 125), (125, 100))
-    bench = Bench(stocks(data, Hold(weight=0.5), costs=fxsim.Fee(bps=10), cash=10_000))
-    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-09"], [{}, {"sleeves.hold.weight": 0.25}]))
+    run_cache = RunCache(stocks(data, Hold(weight=0.5), costs=fxsim.Fee(bps=10), cash=10_000))
+    run = stitch(
+        run_cache, legs(run_cache, ["2024-01-08", "2024-01-09"], [{}, {"sleeves.hold.weight": 0.25}])
+    )
     # 50 at 100 for a fee of 5. At 120 equity is 4,995 + 6,000, a quarter of which is 22.90625 shares.
     fee = (50 - 22.90625) * 120 * 0.001
     cash = 4_995 + (50 - 22.90625) * 120 - fee
@@ -162,15 +164,19 @@ def test_a_changed_sleeve_of_orders_trades_the_difference_in_quantity():
             if bar.position[0] == 0:
                 bar.order(0, self.quantity)
 
-    bench = Bench(stocks(prices((100, 100), (100, 110), (120, 125), (125, 100)), Buys(), cash=10_000))
-    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-09"], [{}, {"sleeves.buys.quantity": 4}]))
+    run_cache = RunCache(stocks(prices((100, 100), (100, 110), (120, 125), (125, 100)), Buys(), cash=10_000))
+    run = stitch(run_cache, legs(run_cache, ["2024-01-08", "2024-01-09"], [{}, {"sleeves.buys.quantity": 4}]))
     assert run.summary["positions"] == {"A": 4}
     assert run.summary["final_equity"] == pytest.approx(10_000 + 6 * 20)
 
 
 def test_a_changed_allocation_moves_capital():
-    bench = Bench(stocks(prices((100, 100), (100, 100), (100, 110)), Hold(allocation=1.0), cash=10_000))
-    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-09"], [{}, {"sleeves.hold.allocation": 0.3}]))
+    run_cache = RunCache(
+        stocks(prices((100, 100), (100, 100), (100, 110)), Hold(allocation=1.0), cash=10_000)
+    )
+    run = stitch(
+        run_cache, legs(run_cache, ["2024-01-08", "2024-01-09"], [{}, {"sleeves.hold.allocation": 0.3}])
+    )
     assert run.summary["final_equity"] == pytest.approx(10_300)
 
 
@@ -182,18 +188,20 @@ def test_a_changed_policy_decides_at_once_whatever_its_schedule():
             book.allocation[0] = self.share
 
     data = prices((100, 100), (100, 100), (100, 110))
-    bench = Bench(stocks(data, Hold(), policies=Part(every="month"), cash=10_000))
-    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-09"], [{}, {"policies.part.share": 0.2}]))
+    run_cache = RunCache(stocks(data, Hold(), policies=Part(every="month"), cash=10_000))
+    run = stitch(run_cache, legs(run_cache, ["2024-01-08", "2024-01-09"], [{}, {"policies.part.share": 0.2}]))
     assert run.summary["final_equity"] == pytest.approx(10_200)
 
 
 def test_an_unchanged_sleeve_goes_on_exactly_as_before():
     data = {"A": walk(1, 200), "B": walk(2, 200)}
     sleeves = [fxsim.SmaCross(3, 10, symbols=["A"]), Stops(symbols=["B"])]
-    bench = Bench(stocks(data, sleeves, costs=fxsim.Fee(bps=5)))
+    run_cache = RunCache(stocks(data, sleeves, costs=fxsim.Fee(bps=5)))
     dates = ["2015-02-02", "2015-04-14", "2015-07-07"]
-    changed = stitch(bench, legs(bench, dates, [{"sleeves.sma_cross.slow": slow} for slow in (10, 30, 5)]))
-    same = stitch(bench, legs(bench, dates, [{}] * 3))
+    changed = stitch(
+        run_cache, legs(run_cache, dates, [{"sleeves.sma_cross.slow": slow} for slow in (10, 30, 5)])
+    )
+    same = stitch(run_cache, legs(run_cache, dates, [{}] * 3))
     assert changed.summary["sleeves"]["stops"] == same.summary["sleeves"]["stops"]
     assert changed.summary["sleeves"]["sma_cross"] != same.summary["sleeves"]["sma_cross"]
 
@@ -212,8 +220,8 @@ def test_policies_see_no_jump_in_the_record_of_a_changed_sleeve():
 
     data = prices(*[(100 * 1.01**k,) * 2 for k in range(12)])
     config = stocks(data, Hold(rebalance="bar"), policies=[Watch(name="kept"), Watch(name="changed")])
-    bench, change = Bench(config), {"sleeves.hold.weight": 0.5, "policies.changed.tag": 1}
-    stitch(bench, legs(bench, ["2024-01-08", "2024-01-19"], [{}, change]))
+    run_cache, change = RunCache(config), {"sleeves.hold.weight": 0.5, "policies.changed.tag": 1}
+    stitch(run_cache, legs(run_cache, ["2024-01-08", "2024-01-19"], [{}, change]))
     kept, changed = (
         [move for name, _, move in seen[-4:] if name == wanted] for wanted in ("kept", "changed")
     )
@@ -233,25 +241,27 @@ def test_orders_are_sized_for_a_changed_allocation(policies, by_equity, held):
             bar.order(0, bar.equity / bar.close[0] - bar.position[0])
 
     sleeve = (AllIn if by_equity else Fixed)(allocation=0.1)
-    bench = Bench(stocks(prices(*[(100, 100)] * 5), sleeve, cash=10_000, policies=policies))
-    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-10"], [{}, {"sleeves.0.allocation": 0.9}]))
+    run_cache = RunCache(stocks(prices(*[(100, 100)] * 5), sleeve, cash=10_000, policies=policies))
+    run = stitch(
+        run_cache, legs(run_cache, ["2024-01-08", "2024-01-10"], [{}, {"sleeves.0.allocation": 0.9}])
+    )
     (record,) = run.summary["sleeves"].values()
     assert run.summary["positions"] == {"A": pytest.approx(held)}
     assert (record["total_return"], record["volatility"]) == pytest.approx((0, 0))
 
 
 def test_a_window_without_bars_gives_way_to_the_next():
-    bench = Bench(stocks(prices(*[(100, 100)] * 7), Hold(), cash=10_000))
+    run_cache = RunCache(stocks(prices(*[(100, 100)] * 7), Hold(), cash=10_000))
     changes = [{"sleeves.0.weight": weight} for weight in (0.1, 0.2, 0.3)]
-    run = stitch(bench, legs(bench, ["2024-01-08", "2024-01-13", "2024-01-14"], changes))
+    run = stitch(run_cache, legs(run_cache, ["2024-01-08", "2024-01-13", "2024-01-14"], changes))
     assert (run.summary["positions"], run.summary["fills"]) == ({"A": 30}, 2)
 
 
 def test_a_policy_that_does_nothing_changes_no_handover():
     def returns(*idle):
         policies = [fxsim.TargetVol(0.05, 20), *idle]
-        bench = Bench(stocks(walk(1, 200), fxsim.SmaCross(2, 9), policies=policies))
+        run_cache = RunCache(stocks(walk(1, 200), fxsim.SmaCross(2, 9), policies=policies))
         changes = [{}, {"sleeves.0.slow": 30, "policies.0.target": 0.04}]
-        return stitch(bench, legs(bench, ["2015-03-02", "2015-06-01"], changes)).returns.tolist()
+        return stitch(run_cache, legs(run_cache, ["2015-03-02", "2015-06-01"], changes)).returns.tolist()
 
     assert returns(fxsim.TargetVol(2.0, 20, name="idle")) == returns()

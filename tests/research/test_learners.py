@@ -5,7 +5,8 @@ from rigs.research import stocks, walk
 import fxsim
 from fxsim.engine.base.durations import to_datetime
 from fxsim.research import choosing
-from fxsim.training.fitting import FitTask, fit
+from fxsim.training.fitting import fit
+from fxsim.training.learners import FitTask
 
 pytest.importorskip("torch")
 

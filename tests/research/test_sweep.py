@@ -14,8 +14,8 @@ from rigs.research import Hold, project, stocks, walk
 
 import fxsim
 from fxsim.cli.main import main
-from fxsim.engine.running.reuse import Refit
-from fxsim.parallel.run_cache import Bench
+from fxsim.engine.running.reuse import Reuse
+from fxsim.parallel.run_cache import RunCache
 from fxsim.planning.inputs import Inputs
 from fxsim.research.grid import Grid
 from fxsim.verdict.overfitting import block_sums, overfitting_probability
@@ -73,10 +73,10 @@ def test_every_trial_equals_a_backtest_of_its_own(case):
 
 
 def test_a_built_run_is_reused_only_for_the_same_wiring_and_code():
-    bench = Bench(one_instrument()[0])
+    run_cache = RunCache(one_instrument()[0])
 
     def refits(changes):
-        return Refit(bench.setup({}).simulation()).to(bench.setup(changes).blueprint)
+        return Reuse(run_cache.setup({}).simulation()).to(run_cache.setup(changes).blueprint)
 
     assert refits({"sleeves.0.fast": 3, "sleeves.0.slow": 300, "costs.fee.bps": 9})
     assert not refits({"sleeves.0.fast": "7d"})

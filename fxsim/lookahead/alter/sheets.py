@@ -16,9 +16,9 @@ from fxsim.feeds.cells.column_names import VALUES, role_of
 from fxsim.feeds.config.specs import DataSpec, FileSpec, SeriesSpec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.readers.open_table import Origin
-from fxsim.feeds.readers.roles import Layout, find_layout, price_layout
+from fxsim.feeds.readers.roles import ColumnRoles, find_layout, price_layout
 from fxsim.feeds.readers.row_reader import RowReader
-from fxsim.feeds.readers.tables import Table
+from fxsim.feeds.readers.tables import RawTable
 from fxsim.feeds.series.series import Series
 from fxsim.feeds.series.weights import read_weights
 from fxsim.planning.plan import Plan
@@ -30,7 +30,7 @@ _LABELS = re.compile(
 
 
 @dataclass(frozen=True)
-class Column:
+class SheetColumn:
     role: str | None  # such as "bid_open" or "volume"; None for anything but a bar's field
     owner: int  # tells the symbols of a wide table apart, and the columns that have no role
 
@@ -39,9 +39,9 @@ class Column:
 class Sheet:
     """`rows` has `row` (from 0), `stamp`, `owner` (its symbol) and `unknown_before` (an instant)."""
 
-    table: Table
+    table: RawTable
     spec: FileSpec
-    columns: dict[int, Column]
+    columns: dict[int, SheetColumn]
     rows: Rows
 
     @property
@@ -89,11 +89,11 @@ def _price_sheets(spec: DataSpec, source: PriceSource) -> Iterator[Sheet]:
         columns = {}
         for at, column in _numbers(table, layout).items():
             role = roles.get(at) or role_of(layout.names[at])
-            columns[at] = Column(role, 0) if role in VALUES else column
-        columns |= {at: Column(role, 0) for role, at in layout.values.items()}
+            columns[at] = SheetColumn(role, 0) if role in VALUES else column
+        columns |= {at: SheetColumn(role, 0) for role, at in layout.values.items()}
         for role, places in layout.matrices.items():
             columns |= {
-                at: Column(role, _code(name)) for at, name in zip(places, layout.symbols, strict=True)
+                at: SheetColumn(role, _code(name)) for at, name in zip(places, layout.symbols, strict=True)
             }
         yield from _sheet(table, spec, layout, columns, unknown_before)
 
@@ -105,23 +105,25 @@ def _value_sheets(spec: SeriesSpec, unknown_before: Callable[[I64], I64]) -> Ite
             layout.key = layout.position(by, table.label)
         columns = _numbers(table, layout)
         if not columns:  # its only numbers are the values, whatever their name
-            columns = {at: Column(None, at) for at in layout.numeric(table)}
+            columns = {at: SheetColumn(None, at) for at in layout.numeric(table)}
         if spec.column:
-            columns[layout.position(spec.column, table.label)] = Column(None, _code(spec.column))
+            columns[layout.position(spec.column, table.label)] = SheetColumn(None, _code(spec.column))
         yield from _sheet(table, spec, layout, columns, unknown_before)
 
 
-def _numbers(table: Table, layout: Layout) -> dict[int, Column]:
+def _numbers(table: RawTable, layout: ColumnRoles) -> dict[int, SheetColumn]:
     """A plugin may read columns that the engine passes over."""
     names = {at: layout.names[at] for at in layout.numeric(table)}
-    return {at: Column(None, _code(name)) for at, name in names.items() if name and not _LABELS.search(name)}
+    return {
+        at: SheetColumn(None, _code(name)) for at, name in names.items() if name and not _LABELS.search(name)
+    }
 
 
 def _sheet(
-    table: Table,
+    table: RawTable,
     spec: FileSpec,
-    layout: Layout,
-    columns: dict[int, Column],
+    layout: ColumnRoles,
+    columns: dict[int, SheetColumn],
     unknown_before: Callable[[I64], I64],
 ) -> Iterator[Sheet]:
     blocks = []

@@ -7,13 +7,14 @@ import numpy as np
 from fxsim.engine.base.arrays import I64, U32
 from fxsim.engine.io.batch import Batch, no_closes
 from fxsim.feeds.base.rows import Rows, between, concat, take
+from fxsim.papertrade.feeds.feed import batch_of
 from fxsim.papertrade.store.journal import Journal, Receipt
 from fxsim.papertrade.store.packing import unpack
 
 
 def journalled(journal: Journal, after: int) -> Iterator[Batch]:
     """The batches that end later than `after`."""
-    return (Batch(**unpack(packed)) for packed in journal.bars(after))
+    return (batch_of(unpack(packed)) for packed in journal.bars(after))
 
 
 class SourceArchive:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from fxsim.engine.io.batch import Batch
-from fxsim.papertrade.feeds.feed import parts_of
+from fxsim.papertrade.feeds.feed import batch_of, parts_of
 from fxsim.papertrade.store.packing import pack, unpack
 
 SMALL = 1024  # rows
 
 
-class Carrier:
+class BatchBuffer:
     """Live batches mostly have one shape, and refilling the last is quicker than describing and binding another."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Carrier:
 
     def _keep(self, shape: object, packed: bytes) -> Batch:
         parts = unpack(packed)
-        self._shape, self._kept, self._head = shape, Batch(**parts), packed[: packed.index(b"\n") + 1]
+        self._shape, self._kept, self._head = shape, batch_of(parts), packed[: packed.index(b"\n") + 1]
         self._memories = [
             each.data.cast("B") for part in parts.values() for each in part.values() if len(each)
         ]

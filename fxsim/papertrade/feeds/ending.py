@@ -43,4 +43,4 @@ def head_of(batch: Batch, until: int) -> Batch | None:
     if not size(closes := between(batch.closes, None, until)):
         return None
     last = int(closes["time"][-1])
-    return Batch(closes, between(batch.opens, None, last - 1), between(batch.notices, None, last))
+    return Batch(closes, between(batch.opens, None, last - 1), between(batch.market_events, None, last))

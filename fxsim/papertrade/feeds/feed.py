@@ -1,7 +1,7 @@
 """What a session asks of its bars, whether they are replayed or live."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,12 @@ NAP = 0.02  # the longest sleep, so that keys and signals are heard
 
 
 def parts_of(batch: Batch) -> dict[str, Columns]:
-    return {"closes": batch.closes, "opens": batch.opens, "notices": batch.notices}
+    """A batch's parts, under the names that journals store them by."""
+    return {"closes": batch.closes, "opens": batch.opens, "notices": batch.market_events}
+
+
+def batch_of(parts: Mapping[str, Columns]) -> Batch:
+    return Batch(parts["closes"], parts["opens"], parts["notices"])
 
 
 @dataclass

@@ -12,20 +12,20 @@ import numpy as np
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.durations import LONG_AGO, WEEK
 from fxsim.engine.base.errors import DataError
-from fxsim.engine.io.batch import NOTICES, Columns, no_rows
+from fxsim.engine.io.batch import MARKET_EVENTS, Columns, no_rows
 from fxsim.engine.loop import codes
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.feeds.base.rows import concat, size, take
-from fxsim.feeds.batches.market_events import Notices
+from fxsim.feeds.batches.market_events import MarketEvents
 from fxsim.feeds.live.file_cursors import SETTLE, stamp_of
 from fxsim.feeds.readers.files import find_files
 from fxsim.planning.plan import Plan
 
-_NONE = no_rows(NOTICES)
+_NONE = no_rows(MARKET_EVENTS)
 _WRAP = 1 << 63
 
 
-class LiveNotices(Notices):
+class LiveMarketEvents(MarketEvents):
     """A row that comes after its time applies from the next instant on."""
 
     def __init__(self, saved: dict[str, Any] | None) -> None:
@@ -34,12 +34,12 @@ class LiveNotices(Notices):
         self._given: dict[str, list[int]] = saved.get("given", {})  # last time and checksum, by kind and slot
         self._late, self._quiet_until = _NONE, LONG_AGO
 
-    def read(self, notices: Notices, released: int) -> tuple[int, bool]:
+    def read(self, market_events: MarketEvents, released: int) -> tuple[int, bool]:
         """Take these from now on. Returns how many rows are late, and whether any already given differ."""
-        self._notices, self._quiet_until = notices, LONG_AGO
+        self._market_events, self._quiet_until = market_events, LONG_AGO
         if released == LONG_AGO:
             return 0, False
-        past = _listed(notices.between(LONG_AGO, released, self._began))
+        past = _listed(market_events.between(LONG_AGO, released, self._began))
         lasts = np.array([self._given.get(key, [LONG_AGO])[0] for key in _keys(past)], np.int64)
         before, self._given, self._late = self._given, {}, take(past, past["time"] > lasts)
         self._note(take(past, past["time"] <= lasts))
@@ -50,11 +50,11 @@ class LiveNotices(Notices):
             return _NONE
         if after == LONG_AGO:
             self._began = first_price
-        rows, late = self._notices.between(after, until, first_price), self._late
+        rows, late = self._market_events.between(after, until, first_price), self._late
         self._note(concat([late, _listed(rows)]))
         if size(late):
             rows, self._late = concat([late | {"time": np.full(size(late), after + 1)}, rows]), _NONE
-        self._quiet_until = int(self._notices.between(until, until + WEEK, first_price)["time"][0])
+        self._quiet_until = int(self._market_events.between(until, until + WEEK, first_price)["time"][0])
         return rows
 
     def _note(self, rows: Columns) -> None:

@@ -16,15 +16,15 @@ from fxsim.engine.base.words import count_of
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.batches.merge import Merger
-from fxsim.feeds.live.buffer import Lane
+from fxsim.feeds.live.buffer import SourceBuffer
 from fxsim.feeds.live.events import FeedEvent, LateRow, MalformedRow, SkippedFeed
 from fxsim.feeds.live.pipe import Pipe
 from fxsim.feeds.live.step_gate import Gate, Patience
 from fxsim.feeds.live.tail import Tail
 from fxsim.papertrade.feeds.archive import SourceArchive, journalled
-from fxsim.papertrade.feeds.batch_buffer import Carrier
-from fxsim.papertrade.feeds.feed import NAP, Feed, Unsaved
-from fxsim.papertrade.feeds.growing_series import LiveNotices, SideFiles
+from fxsim.papertrade.feeds.batch_buffer import BatchBuffer
+from fxsim.papertrade.feeds.feed import NAP, Feed, Unsaved, batch_of
+from fxsim.papertrade.feeds.growing_series import LiveMarketEvents, SideFiles
 from fxsim.papertrade.feeds.growing_weights import LiveTables
 from fxsim.papertrade.feeds.series_slots import Slots, try_out
 from fxsim.papertrade.feeds.streams import is_piped, open_files, open_pipe
@@ -62,25 +62,27 @@ class LiveFeed(Feed):
     ) -> None:
         if sum(map(is_piped, config.data)) > 1:
             raise ConfigError("Only one [[data]] can have the path '-', which is standard input.")
-        self._journal, self._next, self._carrier = journal, Unsaved(), Carrier()
+        self._journal, self._next, self._buffer = journal, Unsaved(), BatchBuffer()
         self._is_busy_waiting = patience.busy_wait
         saved = journal.get_json("live") or {}
         self._tally = {source: Counter[str](counts) for source, counts in saved.get("tally", {}).items()}
         self._pipe: Pipe | None = None
         self._archives: list[SourceArchive] = []
-        lanes = [self._open(config, k, copies, follow, stdin, saved) for k in range(len(config.data))]
-        self._gate = Gate(lanes, patience, self._report, self._merger)
-        self._tails = [lane.stream for lane in lanes if isinstance(lane.stream, Tail)]
-        self._labels = _told_apart([lane.source.label for lane in lanes])
+        buffers = [self._open(config, k, copies, follow, stdin, saved) for k in range(len(config.data))]
+        self._gate = Gate(buffers, patience, self._report, self._merger)
+        self._tails = [buffer.stream for buffer in buffers if isinstance(buffer.stream, Tail)]
+        self._labels = _told_apart([buffer.source.label for buffer in buffers])
         self._gate.released = saved.get("released", LONG_AGO)
         arrays = unpack(journal.get("lanes") or b"{}\n")
         for k, facts in enumerate(saved.get("lanes", ())):
-            lanes[k].load(facts, arrays[f"lane {k}"], arrays[f"held {k}"])
-        for lane, noted in zip(lanes, journal.get_json("reviews") or (), strict=False):
-            lane.review.load(noted)
-        self._open_plan(OpenPlan(config, Inputs(config, [lane.source for lane in lanes])))
-        self._notices, self._side_files = LiveNotices(saved.get("notices")), SideFiles(self.plan)
-        self._late_notices, self._series_changed = self._notices.read(self.plan.notices, self._gate.released)
+            buffers[k].load(facts, arrays[f"lane {k}"], arrays[f"held {k}"])
+        for buffer, noted in zip(buffers, journal.get_json("reviews") or (), strict=False):
+            buffer.review.load(noted)
+        self._open_plan(OpenPlan(config, Inputs(config, [buffer.source for buffer in buffers])))
+        self._market_events, self._side_files = LiveMarketEvents(saved.get("notices")), SideFiles(self.plan)
+        self._late_events, self._series_changed = self._market_events.read(
+            self.plan.market_events, self._gate.released
+        )
         self._end, self._is_new, self._has_news = self.plan.end()[0], not saved, False
 
     def _open_plan(self, plan: Plan) -> None:
@@ -100,17 +102,19 @@ class LiveFeed(Feed):
         follow: bool,
         stdin: IO[bytes] | None,
         saved: dict[str, Any],
-    ) -> Lane:
+    ) -> SourceBuffer:
         spec, alone = config.data[k], len(config.data) == 1
-        self._archives.append(archive := SourceArchive(self._journal, k, lambda: self.plan.inputs.lanes[k]))
+        self._archives.append(
+            archive := SourceArchive(self._journal, k, lambda: self.plan.inputs.book_index[k])
+        )
         if is_piped(spec):
             source, self._pipe, settled = open_pipe(spec, alone, stdin, self._journal)
             self._next.state |= settled
-            return Lane(source, self._pipe, self._report, archive, history=False)
+            return SourceBuffer(source, self._pipe, self._report, archive, history=False)
         spec = spec.model_copy(update={"path": config.locate(spec.path)})
         cursors = saved["lanes"][k]["stream"] if saved else None
         source, tail = open_files(spec, alone, copies / str(k + 1), follow, cursors)
-        return Lane(source, tail, self._report, archive, history=True)
+        return SourceBuffer(source, tail, self._report, archive, history=True)
 
     def check_past(self, until: int) -> None:
         for tail in self._tails:
@@ -119,7 +123,7 @@ class LiveFeed(Feed):
             raise DataError(
                 f"Past data changed: a [[series]] no longer has the rows that it gave. {START_AFRESH}"
             )
-        self._report_late_notices("[[series]]", self._late_notices)
+        self._report_late_events("[[series]]", self._late_events)
 
     def batches(self, simulation: Simulation) -> Iterator[Batch | None]:
         yield from journalled(self._journal, simulation.state.clock.closed)
@@ -148,27 +152,27 @@ class LiveFeed(Feed):
     def _release(self) -> Batch | None:
         if (batch := self._gate.release(min(self._gate.horizon(), self._last_instant()))) is None:
             return None
-        batch, packed = self._carrier.load(batch)
+        batch, packed = self._buffer.load(batch)
         self._next.bars, self._has_news = (self._gate.released, packed), True
         return batch
 
     def _last_instant(self) -> int:
         """The session goes no further than standard input did, so that it can be resumed."""
         if self._pipe and self._pipe.ended:
-            lane = next(lane for lane in self._gate.lanes if lane.stream is self._pipe)
-            return min(self._end, int(lane.held["time"][-1]) if lane.held else lane.latest)
+            buffer = next(buffer for buffer in self._gate.buffers if buffer.stream is self._pipe)
+            return min(self._end, int(buffer.held["time"][-1]) if buffer.held else buffer.latest)
         return self._end
 
     def _has_ended(self) -> bool:
         last = self._last_instant()
         return all(
-            (lane.stream.is_essential and lane.stream.ended) or lane.frontier() >= last
-            for lane in self._gate.lanes
+            (buffer.stream.is_essential and buffer.stream.ended) or buffer.frontier() >= last
+            for buffer in self._gate.buffers
         )
 
     def remainder(self) -> Iterable[Batch]:
-        for lane in self._gate.lanes:
-            lane.expect_no_more()
+        for buffer in self._gate.buffers:
+            buffer.expect_no_more()
         return filter(None, [self._release()])
 
     def _nap(self) -> None:
@@ -185,7 +189,7 @@ class LiveFeed(Feed):
                 return
 
     def _merger(self) -> Merger:
-        return Merger(self.plan.inputs.lanes, self.plan.inputs.fields, self._notices)
+        return Merger(self.plan.inputs.book_index, self.plan.inputs.fields, self._market_events)
 
     def _read_side_files(self) -> None:
         for name in self._side_files.stuck():
@@ -198,8 +202,8 @@ class LiveFeed(Feed):
         except FxsimError as error:
             self._report(MalformedRow, names, 1, str(error))
             return
-        late, differs = self._notices.read(plan.notices, self._gate.released)
-        self._report_late_notices(names, late)
+        late, differs = self._market_events.read(plan.market_events, self._gate.released)
+        self._report_late_events(names, late)
         if differs:
             self._report(LateRow, names, 1, "Rows whose time has passed were added or changed.")
         self._take_up(plan, names)
@@ -220,7 +224,7 @@ class LiveFeed(Feed):
                     self._report(LateRow, names, late, detail)
         self.plan, self._has_news = self._tables.put_into(plan), True
 
-    def _report_late_notices(self, source: str, count: int) -> None:
+    def _report_late_events(self, source: str, count: int) -> None:
         if count:
             self._report(LateRow, source, count, "Rows came after their time, and apply from now on.")
 
@@ -232,50 +236,50 @@ class LiveFeed(Feed):
     def history(self) -> Iterator[Batch]:
         yield from journalled(self._journal, LONG_AGO)
         if self._next.bars:
-            yield Batch(**unpack(self._next.bars[1]))
+            yield batch_of(unpack(self._next.bars[1]))
 
     def unsaved(self, batch: Batch | None, until: int) -> Unsaved:
         unsaved, self._next = self._next, Unsaved()
         if self._has_news or self._is_new or unsaved.events:
             self._has_news = self._is_new = False
             facts, arrays = [], {}
-            for k, lane in enumerate(self._gate.lanes):
-                each, arrays[f"lane {k}"] = lane.save()
-                arrays[f"held {k}"] = lane.held
+            for k, buffer in enumerate(self._gate.buffers):
+                each, arrays[f"lane {k}"] = buffer.save()
+                arrays[f"held {k}"] = buffer.held
                 facts.append(each)
             for archive in self._archives:
                 unsaved.receipts += archive.unsaved
                 archive.unsaved = []
             state = {"released": self._gate.released, "lanes": facts, "tally": self._tally}
-            unsaved.state["live"] = orjson.dumps(state | {"notices": self._notices.save()})
+            unsaved.state["live"] = orjson.dumps(state | {"notices": self._market_events.save()})
             unsaved.state["lanes"] = pack(arrays)
         return unsaved
 
     def noted(self) -> dict[str, bytes]:
-        return {"reviews": orjson.dumps([lane.review.save() for lane in self._gate.lanes])}
+        return {"reviews": orjson.dumps([buffer.review.save() for buffer in self._gate.buffers])}
 
     def sources(self) -> dict[str, dict[str, Any]]:
         return {
             label: {
-                "latest": lane.latest if lane.latest > LONG_AGO else None,
-                "heard_at": lane.heard_at or None,
-                "lag": lane.heard_at - lane.latest / SECOND if lane.heard_at else None,
-                "stale": lane.heard.tolist().count(math.inf),
-                "held": len(lane.held.get("time", ())),
+                "latest": buffer.latest if buffer.latest > LONG_AGO else None,
+                "heard_at": buffer.heard_at or None,
+                "lag": buffer.heard_at - buffer.latest / SECOND if buffer.heard_at else None,
+                "stale": buffer.heard.tolist().count(math.inf),
+                "held": len(buffer.held.get("time", ())),
             }
-            for label, lane in zip(self._labels, self._gate.lanes, strict=True)
+            for label, buffer in zip(self._labels, self._gate.buffers, strict=True)
         }
 
-    def _absence(self, lane: Lane) -> str | None:
+    def _absence(self, buffer: SourceBuffer) -> str | None:
         """Bars that never came, and that no event has told of."""
-        label, released = lane.source.label, self._gate.released
-        if lane.stream is self._pipe:
-            unseen = lane.last == LONG_AGO
-            return f"{label}: no bar of {lane.source.names(unseen)} ever came." if unseen.any() else None
-        if lane.stream.ended and lane.schedule.next_bar(lane.latest)[1] < released:
+        label, released = buffer.source.label, self._gate.released
+        if buffer.stream is self._pipe:
+            unseen = buffer.last == LONG_AGO
+            return f"{label}: no bar of {buffer.source.names(unseen)} ever came." if unseen.any() else None
+        if buffer.stream.ended and buffer.schedule.next_bar(buffer.latest)[1] < released:
             return (
                 f"{label}: it is not followed, and steps went on after its last bar, "
-                f"at {format_instant(lane.latest)}."
+                f"at {format_instant(buffer.latest)}."
             )
         return None
 
@@ -289,9 +293,9 @@ class LiveFeed(Feed):
             for kind, sentence in _DEPARTURES.items()
             if counts[kind]
         ]
-        departures += filter(None, map(self._absence, self._gate.lanes))
-        for lane in self._gate.lanes:
-            departures += (f"{lane.source.label}: {each}" for each in lane.review.departures())
+        departures += filter(None, map(self._absence, self._gate.buffers))
+        for buffer in self._gate.buffers:
+            departures += (f"{buffer.source.label}: {each}" for each in buffer.review.departures())
         return [*departures, *self._slots.departures(self.plan)]
 
 

@@ -30,7 +30,7 @@ def try_out(blueprint: Blueprint) -> None:
 
 
 @dataclass(frozen=True)
-class _Watched(SeriesSlots):
+class _AskedSlots(SeriesSlots):
     asked: set[str] = field(default_factory=set)
 
     def slot(self, key: str) -> int:
@@ -38,7 +38,7 @@ class _Watched(SeriesSlots):
         return super().slot(key)
 
 
-class _Shelf(dict[str, SeriesSlots]):
+class _LookUps(dict[str, SeriesSlots]):
     """Notes which series plugins look up."""
 
     def __init__(self, slots: Mapping[str, SeriesSlots]) -> None:
@@ -118,17 +118,17 @@ class Slots:
 
 
 def _first_layout(plan: Plan) -> dict[str, Any]:
-    watched = {name: _Watched(slots.first, slots.keys) for name, slots in plan.inputs.slots.items()}
-    shelf = _Shelf(watched)
+    watched = {name: _AskedSlots(slots.first, slots.keys) for name, slots in plan.inputs.slots.items()}
+    look_ups = _LookUps(watched)
     if any(slots.keys for slots in watched.values()):
-        try_out(replace(plan.blueprint, series=shelf))
+        try_out(replace(plan.blueprint, series=look_ups))
     return {
         name: {
             "keys": list(slots.keys),
             "spare": sorted(slots.asked.intersection(plan.inputs.symbols).difference(slots.keys))
             if slots.keys
             else [],
-            "read": name in shelf.read,
+            "read": name in look_ups.read,
         }
         for name, slots in watched.items()
     }

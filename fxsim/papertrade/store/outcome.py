@@ -10,7 +10,7 @@ from fxsim.results.folder import to_json
 
 
 @dataclass
-class Outcome:
+class SessionOutcome:
     commit: int  # the latest that it covers
     last_step: int
     summary: dict[str, Any]

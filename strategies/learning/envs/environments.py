@@ -10,7 +10,7 @@ from fxsim.engine.base.arrays import F64, Flags, read_only
 from fxsim.engine.base.errors import ConfigError
 from fxsim.strategies.learning.agents.acting import Acting
 from fxsim.strategies.learning.agents.rewards import EQUITY, REWARD, Outcome
-from fxsim.strategies.learning.envs.episodes import Timeline, Window
+from fxsim.strategies.learning.envs.episodes import Decisions, Timeline
 from fxsim.strategies.learning.envs.lanes import EngineLanes
 from fxsim.strategies.learning.extra import rl_extra
 from fxsim.strategies.learning.vector import Info
@@ -36,7 +36,7 @@ def _spaces(agent: Acting) -> tuple[Any, Any]:
 class Env(gymnasium.Env[F64, Any]):
     """An episode is truncated at its length, and terminated by ruin or one of the config's limits."""
 
-    def __init__(self, timeline: Timeline, window: Window, replayer: Replayer) -> None:
+    def __init__(self, timeline: Timeline, window: Decisions, replayer: Replayer) -> None:
         self._lanes, self._window, self._replayer = EngineLanes(timeline, 1), window, replayer
         self.observation_space, self.action_space = _spaces(timeline.agent)
         self.observation_names, self.action_names = timeline.agent.input_names, timeline.agent.outputs()
@@ -70,7 +70,7 @@ class Env(gymnasium.Env[F64, Any]):
 class EngineVectorEnv(VectorEnv[F64, Any, Any]):
     """Lane j draws its episodes from `windows[j]`. One that ends is reset within the same step."""
 
-    def __init__(self, timeline: Timeline, windows: Sequence[Window]) -> None:
+    def __init__(self, timeline: Timeline, windows: Sequence[Decisions]) -> None:
         self.num_envs, self.metadata = len(windows), {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.lanes, self._windows = EngineLanes(timeline, len(windows)), windows
         self.single_observation_space, self.single_action_space = _spaces(timeline.agent)

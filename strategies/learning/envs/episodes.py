@@ -21,8 +21,8 @@ from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.strategies.learning.agents.acting import Acting
 from fxsim.strategies.learning.agents.rewards import Outcome, Recent, new_payoff, steps_per_year
-from fxsim.strategies.learning.envs import feature_cache as taping, stepping
-from fxsim.strategies.learning.envs.stepping import Lane, Record, Survey
+from fxsim.strategies.learning.envs import feature_cache, stepping
+from fxsim.strategies.learning.envs.stepping import EpisodeOutcomes, Lane, Survey
 from fxsim.strategies.learning.models.model import Actor
 
 SAVED_BYTES = 64 << 20  # of states to start episodes from
@@ -30,7 +30,7 @@ MOST_SAVED = 1024
 COUNTED_DAYS = 11  # only the first, so that later data cannot change a reward's scale
 
 
-class Window(NamedTuple):
+class Decisions(NamedTuple):
     """Decisions by number: an episode may act from `first`, and its last observation is at most `last`."""
 
     first: int
@@ -65,18 +65,18 @@ class Timeline:
         return simulation.assembly.wiring.bindings[call.plugin]
 
     def _rehearse(self, steps: int) -> None:
-        """Tape the features, and let windows that are durations grow: saved states must all have one size."""
+        """Cache the features, and let windows that are durations grow: saved states must all have one size."""
         simulation = Simulation(self.blueprint, history=lambda: [self.batch])
         self.agent = cast(Acting, self.binding_in(simulation).plugin)
-        self.tapes = taping.record(simulation, steps)
+        self.cached = feature_cache.record(simulation, steps)
         rolling = _rolling(simulation.assembly.wiring.bindings)
-        if self.tapes or any(feature.span for feature in rolling.values()):
+        if self.cached or any(feature.span for feature in rolling.values()):
             simulation.run(self.batch)
         self.ring_sizes = {each.call.plugin: len(feature.values) for each, feature in rolling.items()}
 
     def _survey(self, runner: "Runner", steps: int) -> None:
         each_bar = getattr(self.agent, "every", "bar") == "bar"
-        most = steps if each_bar else int(np.count_nonzero(self.batch.notices["kind"] == DAY_END))
+        most = steps if each_bar else int(np.count_nonzero(self.batch.market_events["kind"] == DAY_END))
         self.found = found = Survey(
             time=np.zeros(most, np.int64),
             step=np.zeros(most, np.int64),
@@ -105,11 +105,11 @@ class Timeline:
 
     def _steps_a_day(self) -> float:
         """Counted, since a market may be open for only a part of the day."""
-        notices = self.batch.notices
-        days = notices["time"][notices["kind"] == DAY_END].searchsorted(self.times)
+        market_events = self.batch.market_events
+        days = market_events["time"][market_events["kind"] == DAY_END].searchsorted(self.times)
         return float(np.median(np.unique(days, return_counts=True)[1][:COUNTED_DAYS]))
 
-    def window(self, start: int, end: int) -> Window:
+    def window(self, start: int, end: int) -> Decisions:
         """The decisions between two instants, once the observation is warm."""
         first = int(self.starts.searchsorted(max(start, self._warm_from)))
         last = int(self.times.searchsorted(end, "right")) - 1
@@ -119,14 +119,14 @@ class Timeline:
                 f"{format_instant(min(end, int(self.times[-1])))}, and the first with a warm observation "
                 f"would be at {format_instant(max(start, self._warm_from))}."
             )
-        return Window(first, last)
+        return Decisions(first, last)
 
-    def draw(self, window: Window, generator: np.random.Generator) -> Window:
+    def draw(self, window: Decisions, generator: np.random.Generator) -> Decisions:
         """An episode of the agent's length, anywhere in the window."""
         if self.agent.episode == "whole" or self.agent.episode >= window.last - window.first:
             return window
         first = int(generator.integers(window.first, window.last - self.agent.episode, endpoint=True))
-        return Window(first, first + self.agent.episode)
+        return Decisions(first, first + self.agent.episode)
 
 
 def _rolling(bindings: list[Binding]) -> dict[Binding, Rolling]:
@@ -139,7 +139,7 @@ class Runner:
     def __init__(self, timeline: Timeline, **arrays: NDArray[Any]) -> None:
         self._timeline = timeline
         self.simulation = simulation = Simulation(timeline.blueprint)
-        running = taping.play(simulation, timeline.tapes)
+        running = feature_cache.play(simulation, timeline.cached)
         for binding, feature in _rolling(running).items():
             while len(feature.values) < timeline.ring_sizes[binding.call.plugin]:
                 with binding.in_python():
@@ -175,18 +175,18 @@ class Runner:
             self.simulation.blame(error)
         self.simulation.check()
 
-    def begin(self, episode: Window) -> None:
+    def begin(self, episode: Decisions) -> None:
         timeline = self._timeline
         self.rewinder.restore(timeline.saved[timeline.saved_before[episode.first]])
         timeline.found.at, self.lane.end = episode.first, timeline.times[episode.last]
         self.call(self._begin, timeline.found)
 
-    def play(self, actor: Actor, episode: Window) -> Outcome:
+    def play(self, actor: Actor, episode: Decisions) -> Outcome:
         """What the actor earns over an episode, a value a step. The runner then serves only `play`."""
         self.begin(episode)
         with self._binding.in_python() as agent:
             agent.use_actor(actor)
         width = len(Outcome._fields)
-        record = Record(outcomes=np.zeros((episode.last - episode.first) * width))
-        self.call(native(stepping.play, Lane._layout, Record._layout), record)
+        record = EpisodeOutcomes(outcomes=np.zeros((episode.last - episode.first) * width))
+        self.call(native(stepping.play, Lane._layout, EpisodeOutcomes._layout), record)
         return Outcome(*record.outcomes[: record.count * width].reshape(-1, width).T)

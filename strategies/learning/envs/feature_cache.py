@@ -1,7 +1,7 @@
 """The sleeves' features, worked out once for all episodes.
 
 No action moves a price, so these features come out the same in every episode. One run over the data records
-them, and the lanes read them back. A policy's features are not taped: they are of the sleeves' records,
+them, and the lanes read them back. A policy's features are not cached: they are of the sleeves' records,
 which start afresh with each episode.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.loop.state import Call, Clock
+from fxsim.engine.loop.state import Call, ClockState
 from fxsim.engine.native.entry_points import compile_stage
 from fxsim.engine.native.intrinsics import prefetch
 from fxsim.engine.native.layout import Kind
@@ -19,60 +19,65 @@ from fxsim.engine.native.structs import Struct
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.running.simulation import Simulation
 
-TAPE_BYTES = 256 << 20  # past this, each lane works out its own features
+CACHE_BYTES = 256 << 20  # past this, each lane works out its own features
 
-Tapes = dict[tuple[int, str], F64]  # by the sleeve's number and its name for the feature
+Cached = dict[tuple[int, str], F64]  # by the sleeve's number and its name for the feature
 
 
-class Head(Struct):
+class CachedFeature(Struct):
     values: F64  # a feature's output
-    tape: F64  # those values at each step
+    history: F64  # those values at each step
 
 
-def _record(clock: Clock, head: Head) -> None:
-    at = (clock.steps - 1) * len(head.values)
-    for k in range(len(head.values)):
-        head.tape[at + k] = head.values[k]
+def _record(clock: ClockState, feature: CachedFeature) -> None:
+    at = (clock.steps - 1) * len(feature.values)
+    for k in range(len(feature.values)):
+        feature.history[at + k] = feature.values[k]
 
 
-def _play(clock: Clock, head: Head) -> None:
-    at = (clock.steps - 1) * len(head.values)
-    for k in range(len(head.values)):
-        head.values[k] = head.tape[at + k]
-    # The lanes are at more places on the tape than the processor can follow.
-    for k in range(len(head.values), 2 * len(head.values), 8):
-        prefetch(head.tape, at + k + 7)
+def _play(clock: ClockState, feature: CachedFeature) -> None:
+    at = (clock.steps - 1) * len(feature.values)
+    for k in range(len(feature.values)):
+        feature.values[k] = feature.history[at + k]
+    # The lanes are at more places in the history than the processor can follow.
+    for k in range(len(feature.values), 2 * len(feature.values), 8):
+        prefetch(feature.history, at + k + 7)
 
 
-def record(simulation: Simulation, steps: int) -> Tapes:
-    """Tapes that the simulation will fill as it runs, unless they would be too large."""
+def record(simulation: Simulation, steps: int) -> Cached:
+    """Arrays that the simulation will fill as it runs, unless they would be too large."""
     sizes = {key: steps * _output(simulation, *key).size for key in _features(simulation)}
-    tapes = {key: np.zeros(size) for key, size in sizes.items() if 8 * sum(sizes.values()) <= TAPE_BYTES}
-    _attach(simulation, tapes, _record)
-    return tapes
+    cached = {key: np.zeros(size) for key, size in sizes.items() if 8 * sum(sizes.values()) <= CACHE_BYTES}
+    _attach(simulation, cached, _record)
+    return cached
 
 
-def play(simulation: Simulation, tapes: Tapes) -> list[Binding]:
-    """Make the simulation read its sleeves' features from the tapes. Returns the plugins that still run."""
+def play(simulation: Simulation, cached: Cached) -> list[Binding]:
+    """Make the simulation read its sleeves' features from the cache. Returns the plugins that still run."""
     sleeves, wiring = simulation.assembly.sleeves, simulation.assembly.wiring
-    if not tapes:
+    if not cached:
         return wiring.bindings
     for sleeve in simulation.state.sleeves:
         sleeve.bars._rebind("features", [])
-    _attach(simulation, tapes, _play)
+    _attach(simulation, cached, _play)
     # A plugin is bound just after its features, and the sleeves come first.
     running = [*sleeves, *wiring.bindings[sleeves[-1].call.plugin + 1 :]]
-    wiring._priced = [each for each in wiring._priced if each[0] in running]  # the tapes show any splits
+    wiring._priced = [each for each in wiring._priced if each[0] in running]  # the cache shows any splits
     return running
 
 
-def _attach(simulation: Simulation, tapes: Tapes, move: Callable[[Clock, Head], None]) -> None:
+def _attach(
+    simulation: Simulation, cached: Cached, move: Callable[[ClockState, CachedFeature], None]
+) -> None:
     state = simulation.state
-    for (k, name), tape in tapes.items():
-        head, view = Head(values=_output(simulation, k, name), tape=tape), state.sleeves[k].bars
-        unit = compile_stage(move, Clock._layout, Head._layout)
-        call = Call(unit=unit.address, first=state.clock._address, second=head._address)
-        vars(call)["head"] = head  # or nothing would keep it alive
+    for (k, name), history in cached.items():
+        feature, view = (
+            CachedFeature(values=_output(simulation, k, name), history=history),
+            state.sleeves[k].bars,
+        )
+        stage = compile_stage(move, ClockState._layout, CachedFeature._layout)
+        call = Call(entry_point=stage.address, first=state.clock._address, second=feature._address)
+        vars(call)["feature"] = feature  # or nothing would keep it alive
         view._rebind("features", [*view.features, call])
 
 

@@ -8,7 +8,7 @@ from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop.calendar import is_book_bar, period_of
 from fxsim.engine.loop.calls import call
 from fxsim.engine.loop.codes import EACH_BAR, RUINED
-from fxsim.engine.loop.ledger import revalue, revalue_desk
+from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.state import Call, Rows, State
 from fxsim.engine.native.intrinsics import invoke
 from fxsim.engine.native.layout import Layout
@@ -98,7 +98,7 @@ def _pause_for_agent(lane: Lane) -> None:
 
 
 def _peek(lane: Lane) -> None:
-    revalue_desk(lane.state.book, lane.state.market)
+    revalue_group(lane.state.book, lane.state.market)
     lane.peeking[0] = True
     call(lane.state.clock, lane.agent)
     lane.peeking[0] = False
@@ -123,7 +123,7 @@ def _market_return(lane: Lane) -> float:
         if lane.is_sleeve:
             level, weight = state.sleeves[lane.position].bars.close[0], 1.0
         else:
-            level = revalue(state.sleeves[k].record, state.market) / state.carry.cash_index
+            level = revalue(state.sleeves[k].record_account, state.market) / state.carry.cash_index
             weight = state.allocator.base[k]
         if lane.levels[k] > 0.0:
             total += weight * (level / lane.levels[k] - 1.0)
@@ -160,7 +160,7 @@ def begin(lane: Lane, found: Survey) -> None:
         _peek(lane)
     _market_return(lane)
     lane.equity, lane.cash_index = state.book.equity, state.carry.cash_index
-    lane.turnover, lane.changes = state.book.track.turnover, lane.moved[0]
+    lane.turnover, lane.changes = state.book.stats.turnover, lane.moved[0]
     lane.terminated = lane.truncated = False
     if payoff.kind != LOG_RETURN:
         # A ratio of a few returns would swamp the rest, so the market's fill the window at first.
@@ -186,13 +186,13 @@ def _step(lane: Lane) -> None:
     if lane.truncated and more:  # a backtest that ended here would still settle this instant
         state.control.last_step = clock.steps
         invoke(lane.loop, state, lane.rows)
-    equity, cash_index = revalue_desk(book, state.market), state.carry.cash_index
+    equity, cash_index = revalue_group(book, state.market), state.carry.cash_index
     outcome[rewards.EQUITY] = equity
     outcome[rewards.PORTFOLIO_RETURN] = equity / lane.equity - cash_index / lane.cash_index
-    outcome[rewards.DRAWDOWN] = max(1.0 - equity / book.track.peak, 0.0)
-    outcome[rewards.TURNOVER] = book.track.turnover - lane.turnover
+    outcome[rewards.DRAWDOWN] = max(1.0 - equity / book.stats.peak, 0.0)
+    outcome[rewards.TURNOVER] = book.stats.turnover - lane.turnover
     outcome[rewards.REWARD] = pay(lane.payoff, lane.recent, outcome)
-    lane.equity, lane.cash_index, lane.turnover = equity, cash_index, book.track.turnover
+    lane.equity, lane.cash_index, lane.turnover = equity, cash_index, book.stats.turnover
 
 
 def _actions_are_valid(fleet: Fleet) -> bool:
@@ -226,14 +226,14 @@ def step_all(fleet: Fleet, unused: Fleet) -> None:
             fleet.status = SOME_ENDED
 
 
-class Record(Struct):
+class EpisodeOutcomes(Struct):
     """The outcomes of an episode, a row a step."""
 
     count: int = 0
     outcomes: F64
 
 
-def play(lane: Lane, record: Record) -> None:
+def play(lane: Lane, record: EpisodeOutcomes) -> None:
     """To the episode's end, with an agent that picks its own actions."""
     record.count = 0
     while record.count * len(lane.outcome) < len(record.outcomes):

@@ -15,7 +15,7 @@ from fxsim.strategies.learning.trainers.rng import Streams, below
 ACTION, REWARD, CONTINUES, STATE = range(4)
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """A separate sample for every network. Priors are zero where there are none."""
 
     states: F32  # (networks, batch, inputs)
@@ -27,13 +27,13 @@ class Batch(NamedTuple):
     next_priors: F32  # (networks, actions, batch)
 
 
-def empty_batch(networks: int, size: int, inputs: int, actions: int) -> Batch:
+def empty_batch(networks: int, size: int, inputs: int, actions: int) -> Minibatch:
     def zeros(*shape: int) -> F32:
         return np.zeros((networks, *shape), np.float32)
 
     taken = np.zeros((networks, 1, size), np.int64)
     states, scalars = [zeros(size, inputs) for _ in range(2)], [zeros(1, size) for _ in range(3)]
-    return Batch(states[0], states[1], taken, scalars[0], scalars[1], scalars[2], zeros(actions, size))
+    return Minibatch(states[0], states[1], taken, scalars[0], scalars[1], scalars[2], zeros(actions, size))
 
 
 class Replay:
@@ -52,7 +52,7 @@ class Replay:
         """`reached` is where the actions led. `states` differs from it where an episode `ended`."""
         _add_all(self._slots, self._written, actions, rewards, reached, terminated, ended, states)
 
-    def sample(self, batch: Batch, n_step: int, gamma: float, streams: Streams) -> None:
+    def sample(self, batch: Minibatch, n_step: int, gamma: float, streams: Streams) -> None:
         _sample_all(self._slots, self._written, n_step, gamma, streams, *batch)
 
     def fingerprint(self) -> int:

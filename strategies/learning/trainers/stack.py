@@ -14,7 +14,7 @@ from fxsim.strategies.learning.extra import rl_extra
 from fxsim.strategies.learning.models.forward import F32, layer_slices
 from fxsim.strategies.learning.models.model_file import Arrays
 from fxsim.strategies.learning.settings import DqnSettings
-from fxsim.strategies.learning.trainers.replay import Batch
+from fxsim.strategies.learning.trainers.replay import Minibatch
 
 with rl_extra():
     import torch
@@ -64,7 +64,7 @@ class QStack:
             )
 
     @torch.inference_mode()
-    def learn(self, batch: Batch, masks: Sequence[F32] = ()) -> None:
+    def learn(self, batch: Minibatch, masks: Sequence[F32] = ()) -> None:
         """One Adam step for every network. `masks` are dropout's, one a hidden layer."""
         settings, device = self._settings, self.online.flat.device
         states, next_states, actions, rewards, discounts, priors, next_priors = (
