@@ -16,6 +16,10 @@ class DataError(FxsimError, ValueError):
     """A file or table cannot be read as it stands."""
 
 
+class TooLittleData(DataError):
+    """A study reports such an arm as untested, and goes on."""
+
+
 class PluginError(FxsimError):
     """A sleeve, policy, cost or feature raised, gave an impossible value or did not compile."""
 

@@ -1,12 +1,12 @@
 """Handing a running book over to a simulation whose sleeves or policies have other parameters."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.base.durations import LONG_AGO
+from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.loop.ledger import revalue_group, transfer
 from fxsim.engine.loop.running_stats import rescale
@@ -23,6 +23,19 @@ from fxsim.engine.setup.linking import link_orders
 from fxsim.engine.setup.wiring import Wiring
 
 _SETTINGS = "base", "band", "watches_bars", "selects"  # of the allocator, which follow the blueprint
+
+
+def standing_by(simulation: Simulation, levels: Iterable[float] = ()) -> Simulation:
+    """The same new simulation, set to warm up without ever trading. `levels` are from `record_levels`."""
+    simulation.state.clock.start = NEVER
+    for sleeve, level in zip(simulation.state.sleeves, levels, strict=False):
+        sleeve.level = level
+    return simulation
+
+
+def work_done(simulation: Simulation) -> int:
+    """Steps times positions: a measure of what warming a successor up to here would take."""
+    return simulation.steps * sum(len(sleeve.target) for sleeve in simulation.state.sleeves)
 
 
 def record_levels(old: Simulation, new: Simulation) -> list[float]:

@@ -4,34 +4,48 @@ import math
 import threading
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
+from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import NEVER, format_instant
-from fxsim.engine.base.errors import PluginError
+from fxsim.engine.base.errors import ConfigError, PluginError
 from fxsim.engine.io.batch import Batch, no_closes, seek
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import keep_days
-from fxsim.engine.loop.state import Call
+from fxsim.engine.loop.state import Call, Rows, State
 from fxsim.engine.native.entry_points import WITH_GIL, WITHOUT_GIL
 from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
 from fxsim.engine.plugins.failures import blamed, raised
 from fxsim.engine.running.faults import fault_error
 from fxsim.engine.running.snapshots import Snapshots
 from fxsim.engine.running.splits import Splits
-from fxsim.engine.running.statistics import summarise
+from fxsim.engine.running.statistics import book_figures, summarise
 from fxsim.engine.setup.assembly import Assembly
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.engine.setup.linking import entry_point_of, link, link_orders
 
+History = Callable[[], Iterable[Batch]]  # gives a run's batches, from the first
+
 _NO_BARS = Batch(no_closes())
 
 
-class Simulation:
-    """A step is an instant at which a bar closes, with the opens and notices that lead up to it.
+class NativeLoop(NamedTuple):
+    """What compiled code needs to step a simulation itself, as an environment does."""
 
-    `plain` runs every plugin as Python. `history` gives the batches again from the first, so that a compiled
-    plugin's failure can be replayed in Python to find its line.
+    address: int  # of `run(state, rows)`
+    state: State
+    rows: Rows
+
+
+class Simulation:
+    """The loop with its state and plugins, taken forward step by step.
+
+    A step is an instant at which a bar closes, with the opens and market events that lead up to it. `plain`
+    runs every plugin as Python. `history` gives the batches again from the first, so that a compiled plugin's
+    failure can be replayed in Python to find its line. `state` and `assembly` are for the engine alone.
     """
 
     def __init__(
@@ -39,7 +53,7 @@ class Simulation:
         blueprint: Blueprint,
         *,
         plain: bool = False,
-        history: Callable[[], Iterable[Batch]] | None = None,
+        history: History | None = None,
     ) -> None:
         self.blueprint, self._history = blueprint, history
         self.assembly = assembly = Assembly(blueprint, plain)
@@ -62,14 +76,67 @@ class Simulation:
         self._choose_entry()
 
     @property
+    def now(self) -> int:
+        """The instant that the loop has reached, which may be an open's or a market event's."""
+        return self.state.clock.now
+
+    @property
+    def closed(self) -> int:
+        """The latest instant whose closes and market events are done."""
+        return self.state.clock.closed
+
+    @property
+    def steps(self) -> int:
+        return self.state.clock.steps
+
+    @property
+    def last_step(self) -> int:
+        """The instant of the latest step."""
+        return self.state.clock.last_step
+
+    @property
+    def first_step(self) -> int:
+        """The instant at which trading started, or NEVER during the warm-up."""
+        return self.state.clock.first_step
+
+    @property
+    def trading(self) -> bool:
+        return self.state.clock.trading
+
+    @property
+    def rows_read(self) -> int:
+        """How many of the current batch's closes have been taken."""
+        return self.rows.row
+
+    @property
+    def plugins(self) -> list[Binding]:
+        """Every sleeve, cost, policy and feature of this run, in the order that they were bound."""
+        return self.assembly.wiring.bindings
+
+    @property
+    def native(self) -> NativeLoop:
+        return NativeLoop(self.loop.address, self.state, self.rows)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether ruin or an error has ended the run."""
+        return self.state.clock.fault != codes.RUNNING
+
+    @property
     def ruined(self) -> bool:
         return self.state.clock.fault == codes.RUINED
 
     @property
     def needs_python(self) -> bool:
-        return self.blueprint.has_splits or not all(
-            each.is_compiled for each in self.assembly.wiring.bindings
-        )
+        return self.blueprint.has_splits or not all(each.is_compiled for each in self.plugins)
+
+    def last_closes(self) -> F64:
+        """Each instrument's latest close; NaN before its first."""
+        return self.state.market.bars.close.copy()
+
+    def close_times(self) -> I64:
+        """The instant of each instrument's latest close; LONG_AGO before its first."""
+        return self.state.market.closed_at.copy()
 
     def prepare(self, batch: Batch) -> Batch:
         """Do the part of `feed` that another thread can do while the loop runs."""
@@ -118,6 +185,31 @@ class Simulation:
         self.check()
         return clock.steps - before
 
+    def run_until(self, history: History, close: int) -> None:
+        """Run up to the bars that close at that instant, and pause before anybody decides on them."""
+        for batch in history():
+            times = batch.closes["time"]
+            self.feed(batch)
+            if not len(times) or times[-1] < close:
+                self.step(NEVER, deliver=False)
+                continue
+            earlier = times[self.rows_read : times.searchsorted(close)]
+            self.step(int(np.count_nonzero(np.diff(earlier))) + bool(len(earlier)), deliver=False)
+            self.state.control.pause_each_bar = True
+            self.step(1, deliver=False)
+            self.state.control.pause_each_bar = False
+            return
+
+    def check_traded(self) -> None:
+        """Raise if the data has ended and trading never started."""
+        if not self.trading:
+            last = (
+                f"The last closes at {format_instant(self.last_step)}."
+                if self.steps
+                else "The data begins later."
+            )
+            raise ConfigError(f"The sleeves have no bars between the run's start and its end. {last}")
+
     def check(self) -> None:
         """Raise the error for a fault that has stopped the loop. Ruin is not one."""
         if self.state.clock.fault > codes.RUINED:
@@ -147,7 +239,7 @@ class Simulation:
     def make_plain(self, plugins: Iterable[int]) -> None:
         """From now on run these plugins, counted as they were bound, as Python."""
         for number in plugins:
-            self.assembly.wiring.bindings[number].make_plain()
+            self.plugins[number].make_plain()
         self._whole_bars = True
         self._choose_entry()
 
@@ -168,6 +260,10 @@ class Simulation:
         """The statistics so far. Asking changes nothing."""
         return summarise(self.assembly)
 
+    def figures(self) -> dict[str, Any]:
+        """The summary's single numbers for the book. It is quick enough for a sweep."""
+        return book_figures(self.assembly)
+
     @cached_property
     def _snapshots(self) -> Snapshots:
         return Snapshots(self.assembly)
@@ -183,7 +279,7 @@ class Simulation:
 
     def _culprit(self) -> tuple[Binding, str]:
         clock = self.state.clock
-        return self.assembly.wiring.bindings[clock.culprit], f"at {format_instant(clock.now)}"
+        return self.plugins[clock.culprit], f"at {format_instant(clock.now)}"
 
     def blame(self, error: Exception) -> NoReturn:
         """Raise an exception that came out of the loop in the name of the plugin that caused it."""

@@ -83,7 +83,7 @@ def book_positions(state: State) -> F64:
 
 
 def book_figures(assembly: Assembly) -> dict[str, Any]:
-    """The summary's single numbers for the book, with `costs` as a total. It is quick enough for a sweep."""
+    """The summary's single numbers for the book, with `costs` as a total."""
     state = assembly.state
     return _figures(state, state.book.stats, state.step_equity, periods_per_year(assembly)) | {
         "final_equity": state.step_equity,

@@ -137,7 +137,7 @@ def run(
     if out is None:
         recording = Recording(simulation.bus)
         result = Result(drive(plan, simulation, progress), recording.table)
-        ending = simulation.state.clock.last_step, simulation.state.market.bars.close.copy()
+        ending = simulation.last_step, simulation.last_closes()
         result.look_back = partial(_look_back, plan.config, *ending)
         return result
     digest = MarketDigest(plan)
@@ -146,7 +146,7 @@ def run(
             for name, kind in TABLES.items():
                 simulation.bus.subscribe_batches(kind, writers[name].add)
             summary = drive(plan, simulation, progress, watch=digest.watching)
-        digest.write(stage, simulation.state.clock.last_step)
+        digest.write(stage, simulation.last_step)
         folders.write_json(stage / "summary.json", summary)
         folders.write_json(stage / "config.json", resolved_config(plan))
         folders.write_manifest(stage, "backtest", **provenance(plan))

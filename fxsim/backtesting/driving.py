@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from fxsim.engine.base.durations import format_instant
-from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.running.simulation import Simulation
 from fxsim.planning.plan import BATCH_ROWS, Plan
@@ -33,7 +32,7 @@ def drive(
 
     def report(done: int) -> None:
         if progress:
-            progress(done + simulation.rows.row, total)
+            progress(done + simulation.rows_read, total)
 
     # Users' Python stays on the caller's thread, where debuggers and database connections expect it.
     is_native = not (simulation.needs_python or simulation.bus.delivers_objects)
@@ -45,14 +44,7 @@ def drive(
         _read_while_running(simulation, watch(plan.batches(rows)), report)
     else:
         _read_then_run(simulation, watch(plan.batches(rows)), report)
-    clock = simulation.state.clock
-    if not clock.trading:
-        last = (
-            f"The last closes at {format_instant(clock.last_step)}."
-            if clock.steps
-            else "The data begins later."
-        )
-        raise ConfigError(f"The sleeves have no bars between the run's start and its end. {last}")
+    simulation.check_traded()
     simulation.finish()
     return plan.summary(simulation)
 
@@ -90,7 +82,7 @@ def _read_while_running(
                 done += rows
 
     def run(batch: Batch) -> None:
-        if not simulation.state.clock.fault:  # or each batch in the queue would look into it again
+        if not simulation.stopped:  # or each batch in the queue would look into it again
             simulation.run(batch, deliver=False)
 
     with ThreadPoolExecutor(1) as pool:

@@ -1,6 +1,5 @@
 """What a run decided, as one table, and where two runs first disagree."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.io import events
 from fxsim.engine.plugins.kinds import Feature
+from fxsim.engine.running.book_view import STANDING, BookView
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.feeds.base.rows import changes
@@ -32,10 +32,7 @@ _EVENTS: dict[str, tuple[type[events.Event], str, str]] = {
     "trade": (events.SleeveFill, "sleeve", "quantity"),
     "cost": (events.Charge, "name", "amount"),
 }
-_ORDER_FIELDS = ("quantity", "limit", "stop", "bars", "until")
-_BRACKET_FIELDS = ("stop_loss", "take_profit", "trail")
-_OPEN = [f"open order's {field}" for field in _ORDER_FIELDS] + list(_BRACKET_FIELDS)
-OF_SLEEVES = ("target", *_OPEN, "order", "order price")
+OF_SLEEVES = ("target", *STANDING, "order", "order price")
 OF_POLICIES = ("allocation", "rule", "pause")
 _KINDS = pl.Enum([*OF_SLEEVES, *OF_POLICIES, "cost", "trade"])  # causes before effects
 _PERSISTENT = ("target", "allocation")  # these hold until the next event
@@ -78,7 +75,11 @@ def record(plan: Plan, simulation: Simulation, whole: bool) -> Trace:
     else:
         for batch in plan.batches():
             simulation.run(batch)
-    parts = [pl.DataFrame(list(_standing(simulation)), _SCHEMA, orient="row")]
+    parts = [
+        pl.DataFrame(
+            [(simulation.closed, *each) for each in BookView(simulation).standing()], _SCHEMA, orient="row"
+        )
+    ]
     for name, (kind, owner, value) in _EVENTS.items():
         frame = pl.DataFrame(pa.Table.from_batches(batches[kind]))
         symbol = pl.col("symbol") if "symbol" in frame.columns else pl.lit("")
@@ -87,41 +88,20 @@ def record(plan: Plan, simulation: Simulation, whole: bool) -> Trace:
                 pl.Schema(_SCHEMA)
             )
         )
-    allocator = simulation.state.allocator
-    policies = [
-        (name_of(plugin), policy.allocation.copy())
-        for plugin, policy in zip(plan.blueprint.policies, allocator.policies, strict=True)
-    ]
-    bindings = simulation.assembly.wiring.bindings
+    policies = list(
+        zip(map(name_of, plan.blueprint.policies), BookView(simulation).policy_allocations(), strict=True)
+    )
+    bindings = simulation.plugins
     # The engine's own features are most of a plain run's time, and its tests hold them equal both ways.
     compiled = {
         number: each.who
         for number, each in enumerate(bindings)
         if each.is_compiled and not (isinstance(each.plugin, Feature) and is_the_engines(type(each.plugin)))
     }
-    last_step = simulation.state.clock.last_step
+    last_step = simulation.last_step
     return Trace(
         pl.concat(parts[::-1]), policies, last_step, compiled, all(each.is_compiled for each in bindings)
     )
-
-
-def _standing(simulation: Simulation) -> Iterator[tuple[int, str, str, str, float]]:
-    """Decisions that have no event yet: open orders, protection and pauses."""
-    state, symbols = simulation.state, simulation.blueprint.symbols
-    now = state.clock.closed
-    for name, sleeve, paused in zip(
-        simulation.assembly.sleeve_names, state.sleeves, state.allocator.paused, strict=True
-    ):
-        orders, own = sleeve.orders, [symbols[i] for i in sleeve.record_account.instrument]
-        for order in orders.table[: orders.count]:
-            yield from (
-                (now, f"open order's {field}", name, own[order["j"]], float(order[field]))
-                for field in _ORDER_FIELDS
-            )
-        for table in (orders.next_brackets, orders.brackets):
-            for j in np.flatnonzero(table["live"] > 0):
-                yield from ((now, field, name, own[j], float(table[j][field])) for field in _BRACKET_FIELDS)
-        yield now, "pause", name, "", float(paused)
 
 
 def step_times(plan: Plan) -> I64:

@@ -15,11 +15,11 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Written
 from fxsim.engine.io.events import LOOP_EVENTS
+from fxsim.engine.running.book_view import BookView
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.live.events import as_record
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.pace import Controls, Pacer
-from fxsim.papertrade.positions import BookView
 from fxsim.papertrade.resume.guard import Guard
 from fxsim.papertrade.resume.identity import identity, refuse_changes
 from fxsim.papertrade.status import iso_time
@@ -60,7 +60,7 @@ class Session:
 
     def begin(self, facts: dict[str, Any]) -> None:
         state = {"session": orjson.dumps({"identity": identity(self._plan, self.simulation), **facts})}
-        closed = self.simulation.state.clock.closed
+        closed = self.simulation.closed
         state |= self.feed.unsaved(None, closed).state
         state |= origin() | self._checkpoints.take(self._memory)
         self._journal.write(state | self._description() | {"status": orjson.dumps(self._status(closed))})
@@ -91,11 +91,11 @@ class Session:
     def _repeat(self, batches: Iterator[Batch | None], steps: int) -> list[Batch]:
         """In silence, up to that many steps. Returns any batch that is left part way."""
         simulation = self.simulation
-        while simulation.state.clock.steps < steps and (batch := next(batches, None)):
+        while simulation.steps < steps and (batch := next(batches, None)):
             simulation.feed(batch)
-            simulation.step(steps - simulation.state.clock.steps)
+            simulation.step(steps - simulation.steps)
             self._written.clear()
-            if simulation.rows.row < len(batch):
+            if simulation.rows_read < len(batch):
                 return [batch]
         return []
 
@@ -137,7 +137,7 @@ class Session:
     def _rebuild(self) -> None:
         self._guard.check()
         snapshot, generators = self._memory.take(), save_generators()
-        steps = self.simulation.state.clock.steps
+        steps = self.simulation.steps
         self._build()
         if self._memory.fits(snapshot):
             self.simulation.restore(snapshot)
@@ -156,10 +156,10 @@ class Session:
         else:
             simulation.feed(batch)
             self._fed = batch
-        self._pacer.begin(batch, simulation.state.clock.last_step)
+        self._pacer.begin(batch, simulation.last_step)
         if self._controls.paused or self._controls.speed < np.inf:
             self._commit(None)  # rows that wait for the clock must not be lost
-        while (row := simulation.rows.row) < rows and not (self._controls.stop or simulation.ruined):
+        while (row := simulation.rows_read) < rows and not (self._controls.stop or simulation.ruined):
             if count := self._pacer.allowed(row, self._most_steps):
                 began = time.monotonic()
                 steps = simulation.step(count)
@@ -177,7 +177,7 @@ class Session:
     def _commit(self, batch: Batch | None, began: float | None = None) -> None:
         """Without a batch no step was taken, but the feed may have news."""
         simulation, began = self.simulation, began or time.monotonic()
-        closed, written = simulation.state.clock.closed, self._written[:]
+        closed, written = simulation.closed, self._written[:]
         self._written.clear()
         unsaved, stepped = self.feed.unsaved(batch, closed), batch is not None
         if not (stepped or unsaved.state):
@@ -230,13 +230,13 @@ class Session:
     def final_outcome(self, ended: bool) -> SessionOutcome:
         """No commit may follow. Part of a step counts as in a backtest, but its other bars may yet be sent."""
         notes = [] if ended else ["The paper session was stopped here, and can be resumed."]
-        steps = self.simulation.state.clock.steps
+        steps = self.simulation.steps
         for batch in self.feed.remainder() if ended else ():
             if not self.simulation.ruined:
                 self.simulation.run(batch)
-        if self.simulation.state.clock.steps > steps:
+        if self.simulation.steps > steps:
             notes.append(
-                f"The input ended before the step at {format_instant(self.simulation.state.clock.closed)} was "
+                f"The input ended before the step at {format_instant(self.simulation.closed)} was "
                 "known to be whole. These results include it, and a resumed session takes it afresh."
             )
         outcome = self._outcome(ended)
@@ -244,9 +244,9 @@ class Session:
         return outcome
 
     def _outcome(self, ended: bool) -> SessionOutcome:
-        clock, blueprint = self.simulation.state.clock, self._plan.blueprint
+        blueprint = self._plan.blueprint
         summary = self.feed.summary(self.simulation, ended)
-        if not clock.trading:
+        if not self.simulation.trading:
             summary["assumptions"].append(
                 "No bar has closed since the run's start, so trading has not begun."
             )
@@ -257,4 +257,4 @@ class Session:
         events = joined(self._written)
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
-        return SessionOutcome(self._journal.last_id(), clock.last_step, summary, *market, events)
+        return SessionOutcome(self._journal.last_id(), self.simulation.last_step, summary, *market, events)

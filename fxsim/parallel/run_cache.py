@@ -11,15 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 from fxsim.config.config import Config, as_tables
 from fxsim.config.keys import _parts, position
 from fxsim.config.plugin_loader import BASES, PluginLoader
-from fxsim.engine.io.batch import Batch
 from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
-from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.running.simulation import History, Simulation
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.plan import Plan
 
 Changes = Mapping[str, Any]
-History = Callable[[], Iterable[Batch]]
 Kept = TypeVar("Kept")
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -11,8 +11,8 @@ from typing import Any, Protocol, Self, TypeVar
 
 from fxsim.engine.base.errors import ConfigError, PluginError
 from fxsim.engine.kernels.checks import whole_number
-from fxsim.engine.running.simulation import Simulation
-from fxsim.parallel.run_cache import History, RunCache, Work
+from fxsim.engine.running.simulation import History, Simulation
+from fxsim.parallel.run_cache import RunCache, Work
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -16,7 +16,6 @@ from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.state import ClockState
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.plugins.scope import Table
@@ -229,14 +228,14 @@ class Plan:
         summary = simulation.summary()
         notes = [*summary["assumptions"], *self._notes, *self._unmodelled(simulation)]
         notes += [
-            *self._late_weights(simulation.state.clock),
-            *self._ended_series(simulation.state.clock.last_step),
-            *self._late_delistings(summary["positions"], simulation.state.clock.last_step),
+            *self._late_weights(simulation),
+            *self._ended_series(simulation.last_step),
+            *self._late_delistings(summary["positions"], simulation.last_step),
         ]
         notes += self.inputs.notes()
         if (sleeve := self.end()[1]) and not simulation.ruined:
             notes.append(
-                f"The run ends at {format_instant(simulation.state.clock.last_step)}, "
+                f"The run ends at {format_instant(simulation.last_step)}, "
                 f"where sleeve '{sleeve}' has no data left."
             )
         return summary | {"assumptions": list(dict.fromkeys(notes))}
@@ -254,9 +253,10 @@ class Plan:
         ):
             yield "The data has no opens, so orders fill at the next close."
 
-    def _late_weights(self, clock: ClockState) -> Iterator[str]:
+    def _late_weights(self, simulation: Simulation) -> Iterator[str]:
         """Idle days lower the Sharpe ratio by the root of their share."""
-        first, end = clock.first_step if clock.trading else clock.last_step, clock.last_step
+        end = simulation.last_step
+        first = min(simulation.first_step, end)
         if self._weights_begin - first > max(2 * MONTH, (end - first) // 10):
             yield (
                 f"The weights begin at {format_instant(self._weights_begin)}, long after the prices, and the days "

@@ -7,15 +7,11 @@ from typing import NamedTuple
 from dateutil.relativedelta import relativedelta
 
 from fxsim.config.validate_table import ValidateSpec, months_and_days
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import TooLittleData
 from fxsim.feeds.calendar.book_day import BookDay
 
 EPOCH = datetime.date(1970, 1, 1)
 SHORTEST_LAST = 0.25  # of a test window; a shorter remainder joins the window before
-
-
-class TooLittleData(DataError):
-    """A study reports such an arm as untested, and goes on."""
 
 
 class Window(NamedTuple):

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from fxsim.config.validate_table import BAR_KEYS, ValidateSpec
 from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.errors import TooLittleData
 from fxsim.engine.io.bus import TIME
 from fxsim.feeds.calendar.book_day import BookDay
-from fxsim.research.folds import Fold, TooLittleData, date_of
+from fxsim.research.folds import Fold, date_of
 from fxsim.research.stitching import Stitched
 from fxsim.verdict.comparison import Comparison, annual_sharpe, compare, compounded_drawdown
 from fxsim.verdict.inputs import FEWEST_PERIODS

@@ -1,6 +1,6 @@
 """Running test windows one after another as one book."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import LONG_AGO, NEVER
+from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.base.errors import PluginError
 from fxsim.engine.io import events
 from fxsim.engine.plugins.binding import Snapshot
-from fxsim.engine.running.handover import hand_over, record_levels
-from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.running.handover import hand_over, record_levels, standing_by, work_done
+from fxsim.engine.running.simulation import History, Simulation
 from fxsim.parallel.event_columns import EventColumns
-from fxsim.parallel.run_cache import Changes, History, RunCache, Setup, frozen
+from fxsim.parallel.run_cache import Changes, RunCache, Setup, frozen
 from fxsim.parallel.workers import run_through
 
 WORK_WORTH_SNAPSHOTS = 200_000  # steps times positions; less is quicker run again
@@ -63,17 +63,14 @@ def stitch(run_cache: RunCache, legs: Sequence[Leg], with_steps: bool = False) -
         sleeves, policies = (_differing(config, following, kind) for kind in ("sleeves", "policies"))
         if not sleeves and not policies:
             continue
-        pause_at(simulation, setup.history, leg.close)
+        simulation.run_until(setup.history, leg.close)
         if simulation.ruined:
             break
         config, setup = following, run_cache.setup(leg.changes).but(start=leg.close)
-        state = simulation.state
-        successor = successors.warmed(
-            setup, leg, state.clock.steps * sum(len(each.target) for each in state.sleeves)
-        )
+        successor = successors.warmed(setup, leg, work_done(simulation))
         if policies and set(levels := record_levels(simulation, successor)) != {1.0}:
-            successor = _idle(setup, levels)
-            pause_at(successor, setup.history, leg.close)
+            successor = standing_by(setup.simulation(), levels)
+            successor.run_until(setup.history, leg.close)
         simulation.bus.flush()
         hand_over(simulation, successor, sleeves, policies)
         simulation = event_columns.listen(successor)
@@ -83,23 +80,6 @@ def stitch(run_cache: RunCache, legs: Sequence[Leg], with_steps: bool = False) -
 def run_whole(setup: Setup) -> Stitched:
     event_columns = _new_columns(False)
     return _finish(event_columns.listen(setup.simulation()), setup, event_columns)
-
-
-def pause_at(simulation: Simulation, history: History, close: int) -> None:
-    """Run up to the bars that close at that instant, and stop before anybody decides on them."""
-    control = simulation.state.control
-    for batch in history():
-        times = batch.closes["time"]
-        simulation.feed(batch)
-        if not len(times) or times[-1] < close:
-            simulation.step(NEVER, deliver=False)
-            continue
-        earlier = times[simulation.rows.row : times.searchsorted(close)]
-        simulation.step(int(np.count_nonzero(np.diff(earlier))) + bool(len(earlier)), deliver=False)
-        control.pause_each_bar = True
-        simulation.step(1, deliver=False)
-        control.pause_each_bar = False
-        return
 
 
 class _Successors:
@@ -113,14 +93,14 @@ class _Successors:
         self._kept: dict[object, tuple[Snapshot, Snapshot]] = {}  # when new, and when last warm
 
     def warmed(self, setup: Setup, leg: Leg, work: int) -> Simulation:
-        simulation, key = _idle(setup), frozen(leg.changes)
+        simulation, key = standing_by(setup.simulation()), frozen(leg.changes)
         returns = self._last_use[key] > leg.close
         if not simulation.needs_python and work >= WORK_WORTH_SNAPSHOTS and (returns or key in self._kept):
             try:
                 return self._resumed(simulation, setup.history, leg, returns)
             except PluginError:  # a parameter may be a frame, say, which no snapshot holds
-                simulation = _idle(setup)
-        pause_at(simulation, setup.history, leg.close)
+                simulation = standing_by(setup.simulation())
+        simulation.run_until(setup.history, leg.close)
         return simulation
 
     def _resumed(self, simulation: Simulation, history: History, leg: Leg, returns: bool) -> Simulation:
@@ -129,18 +109,10 @@ class _Successors:
         # A plugin that takes note of when trading starts is another in each window.
         if kept and all(array.tobytes() == kept[0][name].tobytes() for name, array in new.items()):
             simulation.restore(kept[1])
-        pause_at(simulation, history, leg.close)
+        simulation.run_until(history, leg.close)
         if returns and not simulation.ruined:
             self._kept[key] = new, simulation.snapshot()
         return simulation
-
-
-def _idle(setup: Setup, levels: Iterable[float] = ()) -> Simulation:
-    simulation = setup.simulation()
-    simulation.state.clock.start = NEVER
-    for sleeve, level in zip(simulation.state.sleeves, levels, strict=False):
-        sleeve.level = level
-    return simulation
 
 
 def _differing(config: Config, other: Config, kind: str) -> list[int]:

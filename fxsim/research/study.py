@@ -16,11 +16,10 @@ from fxsim.config.config import Config, as_tables, read_toml
 from fxsim.config.keys import explain
 from fxsim.config.validate_table import BAR_KEYS
 from fxsim.data_samples import SAMPLES
-from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
+from fxsim.engine.base.errors import ConfigError, FxsimError, TooLittleData, suggestion
 from fxsim.engine.base.settings import Settings
 from fxsim.parallel.files import digest
 from fxsim.parallel.run_cache import DataCache, parameters_among
-from fxsim.research.folds import TooLittleData
 from fxsim.research.grid import dotted
 from fxsim.research.resumable import Findings, ResumableFolder
 from fxsim.research.validation import Validation, WalkForward

@@ -13,19 +13,18 @@ import numpy as np
 from fxsim.backtesting.driving import Progress
 from fxsim.config.keys import position
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import NEVER, format_instant
+from fxsim.engine.base.durations import NEVER
 from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.io.events import Day
 from fxsim.engine.running.simulation import Simulation
-from fxsim.engine.running.statistics import book_figures
+from fxsim.engine.running.warm_up import is_warm_at, warm_instant
 from fxsim.parallel.reuse import built
-from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
+from fxsim.parallel.run_cache import Changes, RunCache, Setup, parameters_among
 from fxsim.parallel.workers import WorkerDied, Workers, run_through
 from fxsim.planning.plan import Plan
 from fxsim.research.folds import Window
 from fxsim.research.grid import Grid
 from fxsim.research.resumable import TrialLog
-from fxsim.research.warm_up import is_warm_at, unhurried, warm_instant
 from fxsim.verdict.bootstrap import standardised
 from fxsim.verdict.overfitting import block_sums
 
@@ -100,19 +99,16 @@ def score(
     values, error = np.full(scores_width(len(windows)), np.nan), None
     try:
         run_through(simulation, setup.history)
-        _check_traded(simulation)
+        simulation.check_traded()
         simulation.finish()
-        figures = book_figures(simulation.assembly)
+        figures = simulation.figures()
         values[: len(FIGURES)] = [np.nan if figures[name] is None else figures[name] for name in FIGURES]
     except FxsimError as failure:
         simulation.bus.flush()
         error = str(failure)
-    clock, times, excess = (
-        simulation.state.clock,
-        event_columns.column(Day, "time"),
-        event_columns.excess_returns(),
-    )
-    stopped = clock.now if error or simulation.ruined else NEVER
+    times = event_columns.column(Day, "time")
+    excess = event_columns.excess_returns()
+    stopped = simulation.now if error or simulation.ruined else NEVER
     if stopped == NEVER and len(excess) >= 2 * BLOCKS:
         values[len(FIGURES) : scores_width(0)] = block_sums(excess, BLOCKS).ravel()
     for k, window in enumerate(windows, scores_width(0)):
@@ -122,11 +118,9 @@ def score(
     return TrialOutcome(values.tolist(), error)
 
 
-def _check_traded(simulation: Simulation) -> None:
-    clock = simulation.state.clock
-    if not clock.trading:
-        last = f" The last closes at {format_instant(clock.last_step)}." if clock.steps else ""
-        raise ConfigError(f"The sleeves have no bars between the run's start and its end.{last}")
+def unhurried(setup: Setup) -> Setup:
+    """The same sleeves, left to warm up for ever."""
+    return setup.but(policies=(), costs=(), start=NEVER)
 
 
 def warm_up(run_cache: RunCache, changes: Changes) -> TrialOutcome:

@@ -15,6 +15,7 @@ from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.engine.running.warm_up import warm_instant
 from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import DataCache, RunCache, Setup
 from fxsim.parallel.workers import Workers
@@ -32,9 +33,9 @@ from fxsim.research.trials import (
     latest_warm,
     run_trials,
     suits_threads,
+    unhurried,
     warm_up,
 )
-from fxsim.research.warm_up import unhurried, warm_instant
 from fxsim.results.folder import finite
 from fxsim.training.fitting import check_learner
 from fxsim.training.learners import learner_key

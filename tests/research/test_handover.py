@@ -8,11 +8,11 @@ from rigs.research import Hold, stocks, walk
 
 import fxsim
 from fxsim.data_samples import example_path
-from fxsim.engine.base.durations import NEVER, to_instant
-from fxsim.engine.running.handover import hand_over
+from fxsim.engine.base.durations import to_instant
+from fxsim.engine.running.handover import hand_over, standing_by
 from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import run_through
-from fxsim.research.stitching import Leg, last_closes, pause_at, run_whole, stitch
+from fxsim.research.stitching import Leg, last_closes, run_whole, stitch
 
 
 def legs(run_cache, dates, changes):
@@ -75,9 +75,9 @@ def test_handing_over_to_the_same_parameters_changes_nothing(config, dates):
     running = setup.simulation()
     for leg in legs(run_cache, dates, dates):
         successor = setup.simulation()
-        successor.state.clock.start = NEVER
+        standing_by(successor)
         for simulation in (running, successor):
-            pause_at(simulation, setup.history, leg.close)
+            simulation.run_until(setup.history, leg.close)
         hand_over(running, successor, (), ())
         running = successor
     run_through(running, setup.history)

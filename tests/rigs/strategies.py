@@ -27,7 +27,7 @@ def walks(symbols, count, freq="D", seed=0, volatility=0.02):
 def _run(config, plain):
     plan = Plan(config)
     simulation, batches = plan.simulation(plain=plain), {name: [] for name in KINDS}
-    assert all(each.is_compiled != plain for each in simulation.assembly.wiring.bindings)
+    assert all(each.is_compiled != plain for each in simulation.plugins)
     for name, kind in KINDS.items():
         batches[name].append(simulation.bus.empty_batch(kind))
         simulation.bus.subscribe_batches(kind, batches[name].append)

@@ -126,7 +126,7 @@ class LiveFeed(Feed):
         self._report_late_events("[[series]]", self._late_events)
 
     def batches(self, simulation: Simulation) -> Iterator[Batch | None]:
-        yield from journalled(self._journal, simulation.state.clock.closed)
+        yield from journalled(self._journal, simulation.closed)
         if self._changed_meanwhile:
             self._take_up(self._changed_meanwhile, ", ".join(self._side_files.tables) or "table")
         gate, due = self._gate, 0.0

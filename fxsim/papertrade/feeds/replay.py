@@ -83,11 +83,11 @@ class ReplayFeed(Feed):
         return self._remainder
 
     def _unseen(self, simulation: Simulation) -> Iterator[Batch]:
-        if not simulation.state.clock.steps:
+        if not simulation.steps:
             return self.history()
         self._read_all = False
         # Whether a bar is filler depends on the one before it, so each instrument's latest is read again.
-        closed_at, fields = simulation.state.market.closed_at, self.plan.inputs.fields
+        closed_at, fields = simulation.close_times(), self.plan.inputs.fields
         latest = closed_at[closed_at > LONG_AGO]
         since = int(latest.min() if {"volume", "high"} <= fields else latest.max())
         return self.plan.batches(since=since - 2 * max(source.bar for source in self.plan.inputs.sources))

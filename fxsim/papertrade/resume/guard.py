@@ -29,7 +29,7 @@ class Guard:
     def __init__(self, simulation: Simulation) -> None:
         self._watched = [
             _Watched(binding)
-            for binding in simulation.assembly.wiring.bindings
+            for binding in simulation.plugins
             if not binding.is_compiled and not _saves_itself(binding)
         ]
 

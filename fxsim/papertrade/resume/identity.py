@@ -102,7 +102,7 @@ def _plugin_hashes(plan: Plan, simulation: Simulation) -> Iterator[tuple[str, st
             os.path.isfile, (plan.config.locate(each) for each in values if isinstance(each, str | Path))
         )
     yield from ((_name_of_file(path, plan.config.folder), file_hash(path)) for path in files)
-    yield from code_hashes(type(each.plugin) for each in simulation.assembly.wiring.bindings).items()
+    yield from code_hashes(type(each.plugin) for each in simulation.plugins).items()
 
 
 def _name_of_file(path: Path, home: Path) -> str:

@@ -27,7 +27,7 @@ class Memory:
         self.simulation = simulation
         self._as_built = {
             f"plugins.{number}.{name}": array
-            for number, binding in enumerate(simulation.assembly.wiring.bindings)
+            for number, binding in enumerate(simulation.plugins)
             if table_parameters(type(binding.plugin))
             for name, array in binding.save().items()
         }

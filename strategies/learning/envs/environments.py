@@ -40,7 +40,7 @@ class Env(gymnasium.Env[F64, Any]):
         self._lanes, self._window, self._replayer = EngineLanes(timeline, 1), window, replayer
         self.observation_space, self.action_space = _spaces(timeline.agent)
         self.observation_names, self.action_names = timeline.agent.input_names, timeline.agent.outputs()
-        self._clock = self._lanes.runners[0].simulation.state.clock
+        self._clock = self._lanes.runners[0].lane.state.clock
         self._observation, self._outcome = self._lanes.observations[0], self._lanes.outcomes[:, 0]
         self._taken: list[Any] = []
 

@@ -16,12 +16,14 @@ from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop.codes import DAY_END
 from fxsim.engine.native.entry_points import native
 from fxsim.engine.plugins.binding import Binding
+from fxsim.engine.plugins.kinds import Policy, Sleeve
+from fxsim.engine.running import feature_cache
 from fxsim.engine.running.rewind import Rewinder
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.strategies.learning.agents.acting import Acting
 from fxsim.strategies.learning.agents.rewards import Outcome, Recent, new_payoff, steps_per_year
-from fxsim.strategies.learning.envs import feature_cache, stepping
+from fxsim.strategies.learning.envs import stepping
 from fxsim.strategies.learning.envs.stepping import EpisodeOutcomes, Lane, Survey
 from fxsim.strategies.learning.models.model import Actor
 
@@ -60,16 +62,15 @@ class Timeline:
 
     def binding_in(self, simulation: Simulation) -> Binding:
         """The agent's."""
-        state = simulation.state
-        call = (state.sleeves if self.kind == "sleeves" else state.allocator.policies)[self.position].call
-        return simulation.assembly.wiring.bindings[call.plugin]
+        kind = Sleeve if self.kind == "sleeves" else Policy
+        return [each for each in simulation.plugins if isinstance(each.plugin, kind)][self.position]
 
     def _rehearse(self, steps: int) -> None:
         """Cache the features, and let windows that are durations grow: saved states must all have one size."""
         simulation = Simulation(self.blueprint, history=lambda: [self.batch])
         self.agent = cast(Acting, self.binding_in(simulation).plugin)
         self.cached = feature_cache.record(simulation, steps)
-        rolling = _rolling(simulation.assembly.wiring.bindings)
+        rolling = _rolling(simulation.plugins)
         if self.cached or any(feature.span for feature in rolling.values()):
             simulation.run(self.batch)
         self.ring_sizes = {each.call.plugin: len(feature.values) for each, feature in rolling.items()}
@@ -92,7 +93,7 @@ class Timeline:
             runner.call(survey, found)
             if found.count == found.stop:
                 self.saved.append(runner.rewinder.save())
-                saved_times.append(runner.simulation.state.clock.now)
+                saved_times.append(runner.simulation.now)
         self.times, self.starts = found.time[: found.count], found.step_time[: found.count]
         self.saved_before = np.searchsorted(saved_times, self.starts, "right") - 1
         warm = np.flatnonzero(found.warm[: found.count])
@@ -149,10 +150,11 @@ class Runner:
         with self._binding.in_python() as agent:
             vars(agent).update(arrays)
         self.agent: Acting = agent
+        loop = simulation.native
         self.lane = Lane(
-            state=simulation.state,
-            rows=simulation.rows,
-            loop=simulation.loop.address,
+            state=loop.state,
+            rows=loop.rows,
+            loop=loop.address,
             agent=self._binding.call,
             is_sleeve=timeline.kind == "sleeves",
             position=timeline.position,

@@ -54,7 +54,7 @@ class EngineLanes:
             terminated=self.terminated,
             truncated=self.truncated,
         )
-        layout = fleet_layout(exact_layout(self.runners[0].simulation.state))
+        layout = fleet_layout(exact_layout(self.runners[0].lane.state))
         self._step_all, self._address = native(step_all, layout, layout), self._fleet._address
         self._waiting = set(range(count))  # lanes that have no episode under way
 
@@ -63,7 +63,7 @@ class EngineLanes:
         runner = self.runners[lane]
         self._waiting.add(lane)
         runner.begin(episode)
-        self.outcomes[EQUITY, lane], self.times[lane] = runner.lane.equity, runner.simulation.state.clock.now
+        self.outcomes[EQUITY, lane], self.times[lane] = runner.lane.equity, runner.simulation.now
         self._waiting.discard(lane)
 
     def step(self, actions: ArrayLike) -> Sequence[int]:

@@ -144,9 +144,7 @@ def test_the_compiled_loop_decides_as_torch_does(kind):
     for plain in (False, True):
         simulation, shown = plan.simulation(plain), []
         assert simulation.needs_python == plain
-        binding = next(
-            each for each in simulation.assembly.wiring.bindings if hasattr(each.plugin, "uncertainty")
-        )
+        binding = next(each for each in simulation.plugins if hasattr(each.plugin, "uncertainty"))
         simulation.feed(next(plan.batches()))
         while simulation.step():
             with binding.in_python() as plugin:

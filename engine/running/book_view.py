@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import gross_pnl
 from fxsim.engine.loop.ledger import capital_of, group_cash
@@ -14,6 +15,10 @@ from fxsim.engine.loop.sizing import weight_in_record
 from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.running.simulation import Simulation
+
+_ORDER_FIELDS = ("quantity", "limit", "stop", "bars", "until")
+_BRACKET_FIELDS = ("stop_loss", "take_profit", "trail")
+STANDING = (*(f"open order's {field}" for field in _ORDER_FIELDS), *_BRACKET_FIELDS)
 
 
 class BookView:
@@ -71,6 +76,25 @@ class BookView:
             },
             "uncertainty": {each.who: _uncertainty(each) for each in self._learners},
         }
+
+    def policy_allocations(self) -> list[F64]:
+        """What each policy chose at its latest decision."""
+        return [policy.allocation.copy() for policy in self._state.allocator.policies]
+
+    def standing(self) -> Iterator[tuple[str, str, str, float]]:
+        """The kind, sleeve, symbol and value of each decision that has no event yet."""
+        for k, (name, sleeve) in enumerate(zip(self._names, self._state.sleeves, strict=True)):
+            orders = sleeve.orders
+            symbols = [self._symbols[i] for i in self._book_index[k]]
+            for order in orders.table[: orders.count]:
+                for field in _ORDER_FIELDS:
+                    yield f"open order's {field}", name, symbols[order["j"]], float(order[field])
+            for table in (orders.next_brackets, orders.brackets):
+                for j in np.flatnonzero(table["live"] > 0):
+                    yield from (
+                        (field, name, symbols[j], float(table[j][field])) for field in _BRACKET_FIELDS
+                    )
+            yield "pause", name, "", float(self._state.allocator.paused[k])
 
     def _wishes(self, k: int, sleeve: SleeveState, units: list[float]) -> Iterator[tuple[int, float]]:
         """The sleeve's trades at the next price, were that the latest. The fill itself sizes them afresh."""

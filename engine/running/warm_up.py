@@ -8,20 +8,13 @@ import numpy as np
 
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import NEVER
+from fxsim.engine.base.errors import TooLittleData
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.plugins.kinds import Stage
-from fxsim.engine.running.simulation import Simulation
-from fxsim.parallel.run_cache import History, Setup
-from fxsim.research.folds import TooLittleData
-from fxsim.research.stitching import pause_at
+from fxsim.engine.running.simulation import History, Simulation
 
 Sign = Callable[[], bool]
-
-
-def unhurried(setup: Setup) -> Setup:
-    """The same sleeves, left to warm up for ever."""
-    return setup.but(policies=(), costs=(), start=NEVER)
 
 
 def warm_instant(simulation: Simulation, history: History) -> int:
@@ -46,7 +39,7 @@ def warm_instant(simulation: Simulation, history: History) -> int:
 
 def is_warm_at(simulation: Simulation, history: History, close: int) -> bool:
     """A quicker test of one day's last close. If true, `warm_instant` is no later."""
-    pause_at(simulation, history, close)
+    simulation.run_until(history, close)
     simulation.step(0)
     return all(met() for signs in _signs(simulation) for met in signs.values())
 
