@@ -138,7 +138,7 @@ class IpcTable(ColumnarTable):
     def _batches(self, part: int, wanted: list[int], height: int) -> Iterable[pa.RecordBatch]:
         with pa.OSFile(str(self._source.path)) as stream:
             reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=wanted))
-            table = pa.RawTable.from_batches([reader.get_batch(index) for index in self._groups[part]])
+            table = pa.Table.from_batches([reader.get_batch(index) for index in self._groups[part]])
         table.validate(full=True)
         return [table.slice(at, height) for at in range(0, table.num_rows, height)]
 

@@ -127,7 +127,7 @@ def open_frame(table: Any) -> Frame:
         return PandasFrame(table)
     if isinstance(table, dict) or hasattr(table, "__arrow_c_stream__"):
         try:
-            arrow = table if isinstance(table, pa.RawTable) else pa.table(table)
+            arrow = table if isinstance(table, pa.Table) else pa.table(table)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise DataError(f"The data is not a table of columns: {error}") from error
         frame = Frame(

@@ -62,7 +62,7 @@ class LiveFeed(Feed):
     ) -> None:
         if sum(map(is_piped, config.data)) > 1:
             raise ConfigError("Only one [[data]] can have the path '-', which is standard input.")
-        self._journal, self._next, self._buffer = journal, Unsaved(), BatchBuffer()
+        self._journal, self._next, self._batch_buffer = journal, Unsaved(), BatchBuffer()
         self._is_busy_waiting = patience.busy_wait
         saved = journal.get_json("live") or {}
         self._tally = {source: Counter[str](counts) for source, counts in saved.get("tally", {}).items()}
@@ -152,7 +152,7 @@ class LiveFeed(Feed):
     def _release(self) -> Batch | None:
         if (batch := self._gate.release(min(self._gate.horizon(), self._last_instant()))) is None:
             return None
-        batch, packed = self._buffer.load(batch)
+        batch, packed = self._batch_buffer.load(batch)
         self._next.bars, self._has_news = (self._gate.released, packed), True
         return batch
 
