@@ -8,7 +8,7 @@ from fxsim.engine.loop.netting import net_trades, price_trades, tally_sides
 from fxsim.engine.loop.restrictions import volume_taken
 from fxsim.engine.loop.state import AccountGroup, AccountState, State
 from fxsim.engine.loop.targets import try_again
-from fxsim.engine.native.intrinsics import invoke
+from fxsim.engine.native.intrinsics import run_stage
 
 SMALLEST = 1e-300  # spares a branch, which could not be predicted, round a division of 0 by 0
 
@@ -19,7 +19,7 @@ def execute(state: State, group: AccountGroup) -> None:
     net_trades(group)
     restricted = group.is_book and state.stages.restrict != 0
     if restricted:
-        invoke(state.stages.restrict, state, group)
+        run_stage(state.stages.restrict, state, group)
     price_trades(state, group)
     cash, shrunk, waits = group_cash(group, market), False, False
     if group.flow + group.charge - cash > CLOSE_ENOUGH * group.equity and group.traded + group.flow > 0.0:

@@ -7,7 +7,7 @@ from fxsim.engine.loop.prices import convert, has_range
 from fxsim.engine.loop.restrictions import margin_needed
 from fxsim.engine.loop.state import ClockState, SleeveState, State
 from fxsim.engine.loop.targets import flatten, freeze
-from fxsim.engine.native.intrinsics import invoke
+from fxsim.engine.native.intrinsics import run_stage
 
 HALVINGS = 52
 
@@ -72,7 +72,7 @@ def _close_out(state: State, clock: ClockState) -> None:
         flatten(sleeve.record_account, state.market)
         flatten(sleeve.book_account, state.market)
     filling, state.offer.only_sleeve = state.offer.only_sleeve, -1
-    invoke(state.stages.trade, state, clock)
+    run_stage(state.stages.trade, state, clock)
     state.offer.only_sleeve = filling
 
 

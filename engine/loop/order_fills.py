@@ -5,7 +5,7 @@ from fxsim.engine.loop.logs import emit
 from fxsim.engine.loop.prices import set_mark
 from fxsim.engine.loop.quantities import nearest_lot
 from fxsim.engine.loop.state import ClockState, SleeveState, State
-from fxsim.engine.native.intrinsics import invoke
+from fxsim.engine.native.intrinsics import run_stage
 
 
 def share_quantity(sleeve: SleeveState, j: int, quantity: float, lot: float) -> float:
@@ -54,7 +54,7 @@ def move_to_level(
     set_mark(state.market, i, min(max(quote(state, i, level, -side), bars.low[i]), bars.high[i]))
     if state.stages.margin:
         state.offer.only_sleeve = sleeve.book_account.sleeve
-        invoke(state.stages.margin, state, clock)
+        run_stage(state.stages.margin, state, clock)
         state.offer.only_sleeve = -1
 
 
@@ -66,7 +66,7 @@ def fill_alone(state: State, clock: ClockState, sleeve: SleeveState, i: int) -> 
         True,
         i,
     )
-    invoke(state.stages.trade, state, clock)
+    run_stage(state.stages.trade, state, clock)
     state.offer.only_sleeve = -1
     if clock.moment == IN_RANGE:
         market.offered[i] = False

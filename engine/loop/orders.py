@@ -22,7 +22,7 @@ from fxsim.engine.loop.prices import has_range
 from fxsim.engine.loop.quantities import RESIDUE, closes, whole_lots
 from fxsim.engine.loop.restrictions import exceeds_margin, volume_room
 from fxsim.engine.loop.state import ClockState, SleeveState, State
-from fxsim.engine.native.intrinsics import invoke
+from fxsim.engine.native.intrinsics import run_stage
 
 
 def work_orders(state: State, clock: ClockState) -> None:
@@ -35,7 +35,7 @@ def work_orders(state: State, clock: ClockState) -> None:
             _work_brackets(state, clock, sleeve, -1)
         _work_entries(state, clock, sleeve)
     if not in_range:
-        invoke(state.stages.trade, state, clock)
+        run_stage(state.stages.trade, state, clock)
     state.resting = False
     for sleeve in state.sleeves:
         if not in_range:

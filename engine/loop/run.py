@@ -13,7 +13,7 @@ from fxsim.engine.loop.running_stats import follow
 from fxsim.engine.loop.starting import starts_now
 from fxsim.engine.loop.state import ClockState, Rows, State
 from fxsim.engine.loop.targets import accept_targets, freeze, wants_rebalance
-from fxsim.engine.native.intrinsics import interrupted, invoke, prefetch, rarely
+from fxsim.engine.native.intrinsics import interrupted, prefetch, rarely, run_stage
 
 
 def run(state: State, rows: Rows) -> None:
@@ -119,11 +119,11 @@ def _has_several(state: State) -> bool:
 def _trade_at(state: State, clock: ClockState, moment: int) -> None:
     awaited = offer(state.market, clock, moment)
     if state.resting:
-        invoke(state.stages.orders, state, clock)
+        run_stage(state.stages.orders, state, clock)
     elif awaited and moment != IN_RANGE:
-        invoke(state.stages.trade, state, clock)
+        run_stage(state.stages.trade, state, clock)
     if state.stages.margin:
-        invoke(state.stages.margin, state, clock)
+        run_stage(state.stages.margin, state, clock)
 
 
 def _take_market_events(state: State, clock: ClockState, rows: Rows) -> None:
@@ -137,11 +137,11 @@ def _take_market_events(state: State, clock: ClockState, rows: Rows) -> None:
         elif kind == DAY_END:
             end_day_soon(clock, slot)
         else:
-            invoke(state.stages.market_event, state, rows)
+            run_stage(state.stages.market_event, state, rows)
         rows.event_row += 1
         rows.next_event = rows.event_time[rows.event_row] if rows.event_row < len(rows.event_time) else NEVER
     if state.stages.accrue:
-        invoke(state.stages.accrue, state, clock)
+        run_stage(state.stages.accrue, state, clock)
 
 
 def _observe(state: State, clock: ClockState) -> None:
@@ -167,7 +167,7 @@ def _observe(state: State, clock: ClockState) -> None:
 def _observe_extras(state: State, clock: ClockState) -> bool:
     """Returns whether to pause before the decisions."""
     if state.stages.observe_sleeves:
-        invoke(state.stages.observe_sleeves, state, clock)
+        run_stage(state.stages.observe_sleeves, state, clock)
     if state.control.pause_each_bar:
         return clock.stepping
     return state.control.pause_each_day and day_is_over(clock)
@@ -184,9 +184,9 @@ def _decide(state: State, clock: ClockState, extras: bool) -> None:
         if state.resting and not state.stages.orders:
             call(clock, state.link_orders)
         if starts_now(state, clock) and not clock.fault:
-            invoke(state.stages.keep_days, state, clock)
+            run_stage(state.stages.keep_days, state, clock)
         if state.stages.allocate and not clock.fault:
-            invoke(state.stages.allocate, state, clock)
+            run_stage(state.stages.allocate, state, clock)
         if clock.same_close and clock.stepping and not clock.fault:
             _trade_at(state, clock, AT_SAME_CLOSE)
 
@@ -201,6 +201,6 @@ def _record(state: State, clock: ClockState, extras: bool) -> None:
         if rarely(follow(state.book.stats, equity)) and equity <= 0.0:
             fail(clock, RUINED, 0, 0)
         elif rarely(extras) and state.stages.limits:
-            invoke(state.stages.limits, state, clock)
+            run_stage(state.stages.limits, state, clock)
     if rarely(clock.day_ending):
-        invoke(state.stages.keep_days, state, clock)
+        run_stage(state.stages.keep_days, state, clock)

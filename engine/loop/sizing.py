@@ -7,14 +7,14 @@ from fxsim.engine.loop.ledger import capital_of, revalue, revalue_group
 from fxsim.engine.loop.logs import refuse
 from fxsim.engine.loop.quantities import DUST, closes, nearest_lot, trades_in_lots, whole_lots
 from fxsim.engine.loop.state import AccountState, ClockState, SleeveState, State
-from fxsim.engine.native.intrinsics import invoke, rarely
+from fxsim.engine.native.intrinsics import rarely, run_stage
 
 
 def trade(state: State, clock: ClockState) -> None:
     """Each record trades first, because a policy reads the sleeve's weights from it."""
     market = state.market
     if state.stages.accrue:
-        invoke(state.stages.accrue, state, clock)
+        run_stage(state.stages.accrue, state, clock)
     is_blocked = _take_offer(state)
     revalue_group(state.book, market)
     book_trades = False
@@ -25,13 +25,13 @@ def trade(state: State, clock: ClockState) -> None:
         for j in range(len(sleeve.target) if sleeve.bars.narrow else 0):
             sleeve.offer.unit_value[j] = state.offer.unit_value[sleeve.record_account.instrument[j]]
         if _size(state, sleeve.record_account, sleeve.offer.unit_value, is_blocked, False):
-            invoke(state.stages.execute, state, sleeve.record_group)
+            run_stage(state.stages.execute, state, sleeve.record_group)
         if sleeve.copies_record and _rebalances(state, sleeve.book_account, True):
             _read_weights(state, sleeve)
         book_trades |= _size(state, sleeve.book_account, sleeve.offer.unit_value, is_blocked, True)
     if book_trades and not clock.fault:
         _count_switches(state)
-        invoke(state.stages.execute, state, state.book)
+        run_stage(state.stages.execute, state, state.book)
     state.book.switched = 0.0
 
 

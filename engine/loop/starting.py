@@ -6,7 +6,7 @@ from fxsim.engine.loop.quantities import nearest_lot, trades_in_lots
 from fxsim.engine.loop.running_stats import restart
 from fxsim.engine.loop.state import ClockState, MarketState, SleeveState, State
 from fxsim.engine.loop.targets import rebalance
-from fxsim.engine.native.intrinsics import invoke
+from fxsim.engine.native.intrinsics import run_stage
 
 
 def starts_now(state: State, clock: ClockState) -> bool:
@@ -16,7 +16,7 @@ def starts_now(state: State, clock: ClockState) -> bool:
 def start_trading(state: State, clock: ClockState) -> None:
     """Fund the sleeves. Their records start again from the targets, so that no drift is inherited."""
     if state.stages.accrue:
-        invoke(state.stages.accrue, state, clock)
+        run_stage(state.stages.accrue, state, clock)
     clock.trading, clock.first_step, clock.first_day = True, clock.now, clock.day
     book, cash_index = state.book, state.carry.cash_index
     restart(book.stats, book.equity, cash_index)

@@ -51,14 +51,17 @@ def _interrupted(typing: Any) -> Any:
     return types.boolean(), build
 
 
-def _rarely(typing: Any, condition: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        holds = context.cast(builder, args[0], condition, types.boolean)
-        kind = ir.FunctionType(holds.type, [holds.type] * 2)
-        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
-        return builder.call(expect, [holds, holds.type(0)])
+def _expecting(usual: bool) -> Any:
+    def expect(typing: Any, condition: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            holds = context.cast(builder, args[0], condition, types.boolean)
+            kind = ir.FunctionType(holds.type, [holds.type] * 2)
+            hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+            return builder.call(hint, [holds, holds.type(int(usual))])
 
-    return types.boolean(condition), build
+        return types.boolean(condition), build
+
+    return intrinsic(expect)
 
 
 def _prefetch(typing: Any, array: Any, index: Any) -> Any:
@@ -78,10 +81,16 @@ def rarely(condition: object) -> bool:
     return bool(condition)
 
 
-COMPILED_FORMS = {rarely: intrinsic(_rarely)}
+def likely(condition: object) -> bool:
+    """The condition, with a hint that it usually holds."""
+    return bool(condition)
+
+
+COMPILED_FORMS = {rarely: _expecting(False), likely: _expecting(True)}
 
 struct_at: Any = intrinsic(_struct_at)  # (address, struct type): that struct
 invoke: Any = intrinsic(_invoke)  # (a unit's address, two structs or addresses): whether it did not raise
+run_stage: Any = invoke  # the same, for a stage of the loop, whose result nobody reads
 call_python: Any = intrinsic(_call_python)  # (ids of a function and a tuple): whether it returned None
 prefetch: Any = intrinsic(_prefetch)  # (array, any index, even past its end): a hint to cache that item
 interrupted: Any = intrinsic(_interrupted)  # (): whether a signal handler raised; needs the GIL

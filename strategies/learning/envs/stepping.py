@@ -10,7 +10,7 @@ from fxsim.engine.loop.calls import call
 from fxsim.engine.loop.codes import EACH_BAR, RUINED
 from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.state import Call, Rows, State
-from fxsim.engine.native.intrinsics import invoke
+from fxsim.engine.native.intrinsics import run_stage
 from fxsim.engine.native.layout import Layout
 from fxsim.engine.native.structs import Struct
 from fxsim.strategies.learning.agents import rewards
@@ -108,7 +108,7 @@ def _advance(lane: Lane) -> bool:
     """Go on to the next decision. Returns false after a fault, and at the end of the data."""
     clock = lane.state.clock
     while True:
-        invoke(lane.loop, lane.state, lane.rows)
+        run_stage(lane.loop, lane.state, lane.rows)
         if clock.fault or not clock.deciding:
             return False
         if _decides_now(lane):
@@ -149,9 +149,9 @@ def begin(lane: Lane, found: Survey) -> None:
     clock, control, payoff = state.clock, state.control, lane.payoff
     if clock.steps < found.step[at]:
         control.last_step, control.pause_each_bar, control.pause_each_day = found.step[at] - 1, False, False
-        invoke(lane.loop, state, lane.rows)
+        run_stage(lane.loop, state, lane.rows)
         control.last_step, control.pause_each_bar = NEVER, True
-        invoke(lane.loop, state, lane.rows)
+        run_stage(lane.loop, state, lane.rows)
     clock.start = clock.now
     _pause_for_agent(lane)
     if clock.now < found.time[at]:  # the day ends after its last bar
@@ -185,7 +185,7 @@ def _step(lane: Lane) -> None:
     lane.truncated = not lane.terminated and (clock.now >= lane.end or not more)
     if lane.truncated and more:  # a backtest that ended here would still settle this instant
         state.control.last_step = clock.steps
-        invoke(lane.loop, state, lane.rows)
+        run_stage(lane.loop, state, lane.rows)
     equity, cash_index = revalue_group(book, state.market), state.carry.cash_index
     outcome[rewards.EQUITY] = equity
     outcome[rewards.PORTFOLIO_RETURN] = equity / lane.equity - cash_index / lane.cash_index
