@@ -20,7 +20,10 @@ BASIS_POINT = 1e-4
 
 @compiled
 class Fee(Cost):
-    """Commission: `bps` of notional plus `per_unit`, and at least `minimum` an order."""
+    """Charges a commission of `bps` basis points of notional plus `per_unit`, and at least `minimum` an order.
+
+    >>> cost = fxsim.Fee(per_unit=0.005, minimum=1)  # in the account currency; all three are 0 by default
+    """
 
     bps: Amount = 0.0
     per_unit: Amount = 0.0
@@ -33,7 +36,10 @@ class Fee(Cost):
 
 @compiled
 class Spread(Cost):
-    """Half of a bid-ask spread of `bps` or `pips`, each way."""
+    """Charges each trade half of a bid-ask spread of `bps` basis points plus `pips`. Both are 0 by default.
+
+    >>> cost = fxsim.Spread(pips=1.2, symbols=["EURUSD"])
+    """
 
     bps: Amount = 0.0
     pips: Amount = 0.0
@@ -63,7 +69,10 @@ class QuotedSpread(Cost):
 
 @compiled
 class Impact(Cost):
-    """`coefficient` x volatility x sqrt(quantity / average volume) of notional, from the last `window` bars."""
+    """Charges `coefficient` x volatility x sqrt(quantity / average volume) of notional, over the last `window`.
+
+    >>> cost = fxsim.Impact(coefficient=1, window=20)  # the defaults
+    """
 
     coefficient: Amount = 1.0
     window: Window = 20
@@ -96,7 +105,10 @@ class Impact(Cost):
 
 @compiled
 class SoftTurnover(Cost):
-    """`low_bps` on the day's turnover, plus `steep_bps` on the square of the part past `knee`."""
+    """Charges `low_bps` on the day's turnover, plus `steep_bps` on the square of the part past `knee` of equity.
+
+    >>> cost = fxsim.SoftTurnover(low_bps=2, steep_bps=25, knee=0.10)  # the defaults
+    """
 
     low_bps: Amount = 2.0
     steep_bps: Amount = 25.0
@@ -111,7 +123,10 @@ class SoftTurnover(Cost):
 
 @compiled
 class PerSwitch(Cost):
-    """`bps` of the capital whose rule or targets changed or, if `proportional`, of all that moved."""
+    """Charges `bps` of the capital whose rule or targets changed or, if `proportional`, of all that moved.
+
+    >>> cost = fxsim.PerSwitch(bps=25, proportional=False)  # the defaults
+    """
 
     bps: Amount = 25.0
     proportional: bool = False

@@ -15,7 +15,11 @@ class UnderwayError(DataError):
 
 
 def load(path: str | Path) -> Any:
-    """The `Result`, `Sweep`, `Validation` or `Study` that a folder holds, or the `Model` in a file."""
+    """Open the `Result`, `Sweep`, `Validation` or `Study` that a folder holds, or the `Model` in a file.
+
+    >>> fxsim.run("book.toml", out="saved").summary == fxsim.load("saved").summary
+    True
+    """
     path = Path(path).expanduser()
     if not path.exists():
         raise DataError(f"There is nothing at {path}. Give a folder that --out wrote, or a model's file.")

@@ -44,7 +44,10 @@ def scale_to_volatility(allocation: F64, past: F64, daily_target: float) -> None
 
 @compiled
 class EqualWeight(Policy):
-    """1/n to each sleeve."""
+    """Allocates 1/n of the book's equity to each sleeve.
+
+    >>> policy = fxsim.EqualWeight(every="month")
+    """
 
     outright = True
 
@@ -55,7 +58,10 @@ class EqualWeight(Policy):
 
 @compiled
 class TargetVol(Policy):
-    """Scales allocations down to an annual volatility of `target`, by their unscaled blend's last `window` days."""
+    """Scales allocations down to an annual volatility of `target`, measured unscaled over the last `window` days.
+
+    >>> policy = fxsim.TargetVol(target=0.10, window=60)  # the defaults
+    """
 
     multiplies = True
 

@@ -12,9 +12,11 @@ from fxsim.strategies.liveness import Duration, live_until
 
 @compiled
 class Pead(Sleeve):
-    """Long for `hold` after a positive surprise: the series `earnings`, less `estimates` if it is named.
+    """Goes long for `hold` after a positive surprise: the series `earnings`, less `estimates` if it is named.
 
-    Only a symbol's latest release counts. Each position gets one of `slots`, by default one a symbol.
+    Only a symbol's latest release counts. Each position gets 1 / `slots` of the capital, by default 1/n.
+
+    >>> sleeve = fxsim.Pead(earnings="earnings", hold="60d", stale="5d")  # the defaults
     """
 
     earnings: str = "earnings"

@@ -19,6 +19,8 @@ class FundingCarry(Sleeve):
 
     The legs are worth `gross` of the capital together, and are resized once that is off by `drift` of itself.
     `hedges` gives each perpetual's spot symbol where the names do not tell.
+
+    >>> sleeve = fxsim.FundingCarry(funding="funding", window="30d", gross=1, drift=0.25)  # the defaults
     """
 
     funding: str = "funding"

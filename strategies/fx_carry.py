@@ -19,6 +19,8 @@ class FxCarry(Sleeve):
     """Long the `count` currencies with the highest `rates` and short the lowest, half of `gross` a side.
 
     Both currencies of every pair are ranked, the account's own too. `count` is a third of them by default.
+
+    >>> sleeve = fxsim.FxCarry(rates="rates", gross=1, stale="5d", rebalance="month")  # the defaults
     """
 
     rates: str = "rates"

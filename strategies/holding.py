@@ -18,9 +18,11 @@ def _refuse_percentages(totals: F64) -> None:
 
 @compiled
 class BuyHold(Sleeve):
-    """Fixed `weights` by symbol, equal by default. They drift unless `rebalance` is set.
+    """Holds fixed `weights` by symbol, equal by default. They drift unless `rebalance` is set.
 
     Equal weights leave out instruments whose prices had stopped before trading started.
+
+    >>> sleeve = fxsim.BuyHold(weights={"EURUSD": 0.6, "EURJPY": 0.4}, rebalance="month")
     """
 
     weights: dict[str, float] | None = None
@@ -75,9 +77,12 @@ def _share_out(bar: Bar) -> None:
 
 @compiled
 class Weights(Sleeve):
-    """A `table` of weights, a row a time and a column a symbol. A row counts once that time's bars have closed.
+    """Follows a `table` of weights (a file or a frame), with a row for each time and a column for each symbol.
 
-    `blank` says what an empty cell means, where it follows a weight that is not 0.
+    A row counts once that time's bars have closed. `blank` says what an empty cell means after a weight that is
+    not 0: "zero" closes the position, and "hold" keeps it.
+
+    >>> sleeve = fxsim.Weights(table="weights.csv", blank="hold")
     """
 
     table: Table

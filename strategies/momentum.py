@@ -15,7 +15,12 @@ from fxsim.strategies.liveness import LONGEST_HOLE, Duration, live_until, unbrok
 
 @compiled
 class Eqmom(Sleeve):
-    """Equal weights in the top `fraction` by the return over `lookback`, leaving out the last `skip`."""
+    """Holds equal weights in the top `fraction` by the return over `lookback`, leaving out the last `skip`.
+
+    It rebalances monthly, and drops an instrument whose next bar is `stale` overdue.
+
+    >>> sleeve = fxsim.Eqmom(lookback="12mo", skip="1mo", fraction=1 / 3, stale="5d")  # the defaults
+    """
 
     lookback: Duration = "12mo"
     skip: Duration | None = "1mo"
@@ -56,7 +61,10 @@ class Eqmom(Sleeve):
 
 @compiled
 class Gate60(Sleeve):
-    """An equal basket while the mean of its members' returns over `window` is positive, otherwise cash."""
+    """Holds an equal basket while its members' mean return over `window` is positive, and otherwise cash.
+
+    >>> sleeve = fxsim.Gate60(window="60d", stale="5d")  # the defaults; a member drops out once `stale` overdue
+    """
 
     window: Duration = "60d"
     stale: Duration = "5d"

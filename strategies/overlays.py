@@ -51,7 +51,10 @@ class Overlay(Policy):
 
 @compiled
 class VixGate(Overlay):
-    """Multiplies a sleeve by `scale` while the series `vix` is above its median over `window`."""
+    """Multiplies `sleeve` (by default, all) by `scale` while the series `vix` is above its median over `window`.
+
+    >>> policy = fxsim.VixGate(vix="vix", window="1y", scale=0.5, stale="35d")  # the defaults
+    """
 
     vix: str = "vix"
     window: Window = "1y"
@@ -70,7 +73,13 @@ class VixGate(Overlay):
 
 @compiled
 class CarryBasis(Overlay):
-    """Scales a sleeve by `both`, `one` or `neither`, as carry and basis z-scores pass ± `threshold`."""
+    """Scales `sleeve` by `both`, `one` or `neither`, by how many of the carry and basis z-scores pass ± `threshold`.
+
+    The scales are 1.5, 1 and 0.5 by default, and the threshold 1. The z-scores are over `window` ("60d"), of the
+    series `carry` ("funding") and of the premium of the symbol `perpetual` over `spot`.
+
+    >>> policy = fxsim.CarryBasis(perpetual="BTCUSD-PERP", spot="BTCUSD", threshold=1.5)
+    """
 
     perpetual: str
     spot: str
@@ -101,7 +110,10 @@ class CarryBasis(Overlay):
 
 @compiled
 class DepthFilter(Overlay):
-    """Holds back a sleeve's rebalances while the z-score of the series `depth` is below `threshold`."""
+    """Holds back the rebalances of `sleeve` while the z-score of the series `depth` is below `threshold`.
+
+    >>> policy = fxsim.DepthFilter(depth="depth", window=100, threshold=-1, stale="5d")  # the defaults
+    """
 
     allocates = False
 

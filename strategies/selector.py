@@ -22,7 +22,10 @@ TIE = 1e-6  # in a daily Sharpe ratio: rules that differ only in scale score ali
 class Selector(Policy):
     """Follows the one of `rules` whose last `window` decisions had the best Sharpe ratio, before costs.
 
-    A new rule is held for `hold_period` decisions. Override `choose` to pick another way.
+    The rules are "equal_weight", "inverse_volatility", "best_sharpe", "target_vol" (at `target` a year) and "cash",
+    all by default. A new rule is held for `hold_period` decisions. Override `choose` to pick another way.
+
+    >>> policy = fxsim.Selector(window=60, hold_period=5, target=0.10)  # the defaults
     """
 
     selects = outright = True

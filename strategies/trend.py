@@ -27,7 +27,10 @@ from fxsim.strategies.liveness import Duration, live_until
 
 @compiled
 class SmaCross(Sleeve):
-    """1/n long where the `fast` mean is above the `slow` one, otherwise flat."""
+    """Holds 1/n of the capital in each instrument whose `fast` moving average is above its `slow` one.
+
+    >>> sleeve = fxsim.SmaCross(fast=20, slow=50)  # the defaults
+    """
 
     fast: Window = 20
     slow: Window = 50
@@ -42,7 +45,12 @@ class SmaCross(Sleeve):
 
 @compiled
 class Tsmom(Sleeve):
-    """Long or short by the return over `lookback`, sized by inverse volatility to a gross weight of `gross`."""
+    """Goes long or short by the return over `lookback`, sized by inverse volatility to a gross weight of `gross`.
+
+    It rebalances monthly, and drops an instrument whose next bar is `stale` overdue.
+
+    >>> sleeve = fxsim.Tsmom(lookback="12mo", volatility_window="90d", gross=1, stale="5d")  # the defaults
+    """
 
     lookback: Window = "12mo"
     volatility_window: Window = "90d"

@@ -53,4 +53,9 @@ def to_instant(moment: datetime) -> int:
 
 
 def format_instant(instant: int) -> str:
+    """Write an instant (nanoseconds since 1970 UTC, such as `bar.time`) as text.
+
+    >>> fxsim.format_instant(fxsim.DAY + 2 * fxsim.HOUR)
+    '1970-01-02 02:00:00 UTC'
+    """
     return to_datetime(instant).isoformat(sep=" ").replace("+00:00", " UTC")

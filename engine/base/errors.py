@@ -5,15 +5,29 @@ from difflib import get_close_matches
 
 
 class FxsimError(Exception):
-    """Something in the user's input stopped the run."""
+    """Something in the user's input stopped the run. It is the base of all of fxsim's errors.
+
+    >>> issubclass(fxsim.DataError, fxsim.FxsimError)
+    True
+    """
 
 
 class ConfigError(FxsimError, ValueError):
-    """A setting or parameter is unknown, missing or out of range."""
+    """A setting or parameter is unknown, missing or out of range.
+
+    >>> fxsim.SmaCross(fats=10)
+    Traceback (most recent call last):
+    fxsim...ConfigError: ... Did you mean 'fast'?
+    """
 
 
 class DataError(FxsimError, ValueError):
-    """A file or table cannot be read as it stands."""
+    """A file or table cannot be read as it stands.
+
+    >>> fxsim.backtest("missing.csv", "buy_hold")
+    Traceback (most recent call last):
+    fxsim...DataError: ...missing.csv...
+    """
 
 
 class TooLittleData(DataError):
@@ -21,7 +35,15 @@ class TooLittleData(DataError):
 
 
 class PluginError(FxsimError):
-    """A sleeve, policy, cost or feature raised, gave an impossible value or did not compile."""
+    """A sleeve, policy, cost or feature raised, gave an impossible value or did not compile.
+
+    >>> class Broken(fxsim.Sleeve):
+    ...     def on_bar(self, bar):
+    ...         bar.target[0] = float("nan")
+    >>> fxsim.backtest("prices.csv", Broken(), market="ecb")
+    Traceback (most recent call last):
+    fxsim...PluginError: ...
+    """
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

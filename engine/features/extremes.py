@@ -14,7 +14,10 @@ from fxsim.engine.plugins.contexts import Input
 
 @compiled
 class highest(Rolling):
-    """The highest high of the window, the latest bar included."""
+    """The highest value in the last `window`, the latest bar included. `of` is "high" by default.
+
+    >>> earlier_high = fxsim.lagged(1, of=fxsim.highest(50))
+    """
 
     keeps_units = True
     _summaries: ClassVar[dict[str, int]] = {"peaks": 1}
@@ -40,7 +43,10 @@ class highest(Rolling):
 
 
 class lowest(highest):
-    """The lowest low of the window, the latest bar included."""
+    """The lowest value in the last `window`, the latest bar included. `of` is "low" by default.
+
+    >>> lowest_close = fxsim.lowest("30d", of="close")
+    """
 
     sign = -1.0
     of: Any = "low"
@@ -48,7 +54,10 @@ class lowest(highest):
 
 @compiled
 class current_drawdown(highest):
-    """How far the value is below its peak, as a positive fraction: in the window, or ever without one."""
+    """How far the value is below its peak in the last `window` (by default, ever), as a positive fraction.
+
+    >>> below_yearly_high = fxsim.current_drawdown("1y")
+    """
 
     keeps_units = False
 
@@ -70,7 +79,10 @@ class current_drawdown(highest):
 
 @compiled
 class max_drawdown(Rolling):
-    """The deepest fall from a peak to a later trough within the window, as a positive fraction."""
+    """The deepest fall from a peak to a later trough within the window, as a positive fraction.
+
+    >>> worst_fall = fxsim.max_drawdown("90d")
+    """
 
     _summaries: ClassVar[dict[str, int]] = {"peaks": 1, "troughs": 1, "falls": 0}
     peaks: F64

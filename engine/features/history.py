@@ -15,7 +15,10 @@ from fxsim.engine.plugins.kinds import Feature
 
 @compiled
 class latest(Feature):
-    """The input itself, as in `latest().on("1h")` for the last hourly close."""
+    """The input itself: the close, unless `of` names another field or feature.
+
+    >>> hourly_close = fxsim.latest().on("1h")
+    """
 
     keeps_units = True
 
@@ -25,7 +28,10 @@ class latest(Feature):
 
 @compiled
 class lagged(Rolling):
-    """The value `window` bars ago, or the last one known that long ago."""
+    """The value `window` bars ago (by default 1) or, given a duration, the last one known that long ago.
+
+    >>> previous_high = fxsim.lagged(1, of="high")
+    """
 
     keeps_units = True
     window: Window = 1
@@ -41,7 +47,10 @@ class lagged(Rolling):
 
 @compiled
 class returns(lagged):
-    """The simple return over the window."""
+    """The simple return over the last `window` (by default one bar), where 0.01 is 1%.
+
+    >>> momentum = fxsim.returns("12mo")
+    """
 
     keeps_units = False
 
@@ -51,7 +60,10 @@ class returns(lagged):
 
 @compiled
 class trailing(Feature):
-    """The last `window` values, oldest first: `bar.past[i, -1]` is the latest, and NaN fills the start."""
+    """The last `window` values (a count), oldest first: `bar.past[i, -1]` is the latest. NaN fills the start.
+
+    >>> features = {"past": fxsim.trailing(20, of=fxsim.returns())}
+    """
 
     keeps_units = True
     window: Annotated[int, Field(ge=1, le=LONGEST_WINDOW)]

@@ -18,7 +18,10 @@ ROUNDING = 1e-9  # relative, of a mean taken from running totals
 
 @compiled
 class series_mean(series):
-    """The mean of the rows that became known since the previous bar, or NaN, which other features skip."""
+    """The mean of the rows of the series `source` that became known since the previous bar, or NaN if none did.
+
+    >>> weekly_funding = fxsim.sma("7d", of=fxsim.series_mean("funding"))  # `sma` skips the NaNs
+    """
 
     totals: F64
     counts: F64
@@ -44,7 +47,7 @@ class series_mean(series):
 class close_of(Feature):
     """The latest close of any `symbol` in the data. With `over`, its ratio to that symbol's close.
 
-    A ratio is NaN unless the two bars closed together.
+    >>> gbpusd = fxsim.close_of("EURUSD", over="EURGBP")  # NaN unless the two bars closed together
     """
 
     symbol: str

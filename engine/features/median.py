@@ -17,7 +17,10 @@ _LOWER, _UPPER = 0, 1
 
 @compiled
 class median(Rolling):
-    """The median of the window."""
+    """The median of the last `window` bars, or of a duration such as "60d".
+
+    >>> usual_volume = fxsim.median(20, of="volume")
+    """
 
     keeps_units = True
 

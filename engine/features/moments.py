@@ -17,7 +17,10 @@ from fxsim.engine.plugins.contexts import Input
 
 @compiled
 class sma(Rolling):
-    """The mean of the window."""
+    """The mean of the last `window` bars, or of a duration such as "60d".
+
+    >>> average_volume = fxsim.sma(20, of="volume")
+    """
 
     keeps_units = True
     _summaries: ClassVar[dict[str, int]] = {"totals": 1}
@@ -69,7 +72,10 @@ class _Moments(sma):
 
 @compiled
 class std(_Moments):
-    """The sample standard deviation of the window."""
+    """The sample standard deviation (ddof 1) of the last `window` bars, or of a duration such as "60d".
+
+    >>> band_width = fxsim.std(20)
+    """
 
     def update(self, bar: Input, i: int) -> float:
         return self._mean_and_deviation(bar, i)[1]
@@ -77,7 +83,10 @@ class std(_Moments):
 
 @compiled
 class zscore(_Moments):
-    """How many standard deviations the latest value is from the window's mean; 0 if nothing varies."""
+    """How many standard deviations the latest value is from the mean of the last `window`; 0 if nothing varies.
+
+    >>> fear = fxsim.zscore(60, of=fxsim.series("vix"))
+    """
 
     keeps_units = False
 
@@ -99,7 +108,10 @@ class _OfReturns(_Moments):
 
 @compiled
 class volatility(_OfReturns):
-    """The standard deviation of returns: a bar's, unless `periods_per_year` is given."""
+    """The standard deviation of the returns in the last `window`: a bar's, unless `periods_per_year` is given.
+
+    >>> annual_risk = fxsim.volatility(60, periods_per_year=252).on("1d")
+    """
 
     def update(self, bar: Input, i: int) -> float:
         return self._mean_and_deviation(bar, i)[1] * self.annualiser
@@ -107,7 +119,10 @@ class volatility(_OfReturns):
 
 @compiled
 class sharpe(_OfReturns):
-    """Mean return over its standard deviation: a bar's, unless `periods_per_year` is given."""
+    """The mean return in the last `window` over its deviation: a bar's, unless `periods_per_year` is given.
+
+    >>> annual_sharpe = fxsim.sharpe("1y", periods_per_year=252).on("1d")
+    """
 
     keeps_units = False
 

@@ -16,7 +16,12 @@ from fxsim.engine.plugins.kinds import Feature
 
 @compiled
 class series(Feature):
-    """The latest known value, or NaN. A series with keys is read by symbol, unless `key` gives one or one each."""
+    """The latest known value of the `[[series]]` named `source`, or NaN before its first row.
+
+    A series with keys is read by symbol, unless `key` gives one key, or a list with one for each instrument.
+
+    >>> dollar_rate = fxsim.series("rates", key="USD")
+    """
 
     source: str
     key: str | list[str] | None = None
@@ -45,7 +50,10 @@ class series(Feature):
 
 @compiled
 class series_age(series):
-    """Days since the latest row of a series became known, or NaN before the first."""
+    """Days since the latest row of the series `source` became known, or NaN. `key` is as for `series`.
+
+    >>> days_since_earnings = fxsim.series_age("earnings")
+    """
 
     def update(self, bar: Input, i: int) -> float:
         slot = self.slots[i]

@@ -52,7 +52,10 @@ class _Smoothed(Feature):
 
 @compiled
 class ema(_Smoothed):
-    """The exponential moving average. Over a duration, older values fade with the time since."""
+    """The exponential moving average, with weight 2 / (`window` + 1). Given a duration, values fade with time.
+
+    >>> trend = fxsim.ema(20)
+    """
 
     keeps_units = True
     speed = 2.0
@@ -63,7 +66,10 @@ class ema(_Smoothed):
 
 @compiled
 class atr(_Smoothed):
-    """Wilder's average true range."""
+    """Wilder's average true range over `window` (by default 14 bars), in units of price.
+
+    >>> daily_range = fxsim.atr(14).on("1d")
+    """
 
     keeps_units = True
     window: Window = 14
@@ -79,7 +85,10 @@ class atr(_Smoothed):
 
 @compiled
 class rsi(_Smoothed):
-    """Wilder's relative strength index, from 0 to 100; 50 while nothing moves."""
+    """Wilder's relative strength index over `window` (by default 14 bars), from 0 to 100; 50 while nothing moves.
+
+    >>> strength = fxsim.rsi(14)
+    """
 
     window: Window = 14
 

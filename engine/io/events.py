@@ -2,6 +2,9 @@
 
 A type's `log` names its buffer in the loop. There `symbol` is the instrument column, `sleeve` the sleeve
 column, any other text the code column, and the numbers are columns a, b and c in order.
+
+>>> fills = []
+>>> result = fxsim.run("book.toml", subscribe={fxsim.events.Fill: fills.append})
 """
 
 from dataclasses import dataclass

@@ -29,7 +29,7 @@ def rolling_volatility(returns: Any, window: int, periods_per_year: float | None
 
     It is a period's figure unless `periods_per_year` is given.
 
-    >>> rolling_volatility([1.0, 2.0, 3.0, 3.0, 3.0], 3).round(3).tolist()
+    >>> fxsim.rolling_volatility([1.0, 2.0, 3.0, 3.0, 3.0], 3).round(3).tolist()
     [nan, nan, 1.0, 0.577, 0.0]
     """
     return _rolling_moments(returns, window, periods_per_year, as_sharpe=False)
@@ -41,7 +41,7 @@ def rolling_sharpe(returns: Any, window: int, periods_per_year: float | None = N
     It is a period's figure unless `periods_per_year` is given, and NaN where the deviation is below
     1e-12. Subtract what cash earns first.
 
-    >>> rolling_sharpe([1.0, 2.0, 3.0, 3.0, 3.0], 3).round(3).tolist()
+    >>> fxsim.rolling_sharpe([1.0, 2.0, 3.0, 3.0, 3.0], 3).round(3).tolist()
     [nan, nan, 2.0, 4.619, nan]
     """
     return _rolling_moments(returns, window, periods_per_year, as_sharpe=True)
@@ -52,7 +52,7 @@ def drawdown(equity: Any) -> Any:
 
     A missing or infinite value gives NaN and leaves the peak alone.
 
-    >>> drawdown([100, 80, 88, 110]).tolist()
+    >>> fxsim.drawdown([100, 80, 88, 110]).tolist()
     [0.0, 0.2, 0.12, 0.0]
     """
 
@@ -70,7 +70,7 @@ def rolling_max_drawdown(equity: Any, window: int) -> Any:
 
     It is a positive fraction, and NaN after the curve has reached zero.
 
-    >>> rolling_max_drawdown([100, 80, 88, 110, 99], 3).tolist()
+    >>> fxsim.rolling_max_drawdown([100, 80, 88, 110, 99], 3).tolist()
     [nan, nan, 0.2, 0.0, 0.1]
     """
     window = whole_number("window", window, least=2)

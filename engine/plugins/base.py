@@ -105,7 +105,16 @@ def per_class(function: Function) -> Function:
 
 
 def compiled(cls: PluginClass) -> PluginClass:
-    """The same plugin, run as native code. The class that is passed in stays plain."""
+    """Mark a sleeve, policy, cost or feature class to run as native code. The class passed in stays plain.
+
+    Its methods may then use numbers, text, NumPy arrays, `math` and plain helper functions. Every attribute that
+    changes must be annotated on the class. `features` and `arrays` still run as Python.
+
+    >>> @fxsim.compiled
+    ... class Half(fxsim.Sleeve):
+    ...     def on_bar(self, bar):
+    ...         bar.target[0] = 0.5
+    """
     if not (isinstance(cls, type) and issubclass(cls, Plugin)):
         raise ConfigError(
             "@fxsim.compiled goes on a sleeve, policy, cost or feature class. Helpers need no mark."

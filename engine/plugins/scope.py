@@ -60,7 +60,13 @@ class SeriesSlots:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A parameter of this type is given as a file or a frame, and reaches the plugin parsed."""
+    """The type of a parameter that is given as a file or a frame, and reaches the plugin parsed.
+
+    It has `times` (the instants at which rows become known), `symbols`, and `values` by row and symbol.
+
+    >>> class Follow(fxsim.Sleeve):
+    ...     scores: fxsim.Table
+    """
 
     times: I64  # when each row becomes known, ascending
     symbols: Sequence[str]

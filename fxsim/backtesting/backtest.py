@@ -47,7 +47,18 @@ def backtest(
     subscribe: Subscribers | None = None,
     **settings: Any,
 ) -> Result:
-    """Run sleeves on prices. The arguments other than `out`, `overwrite` and `subscribe` are `configure`'s."""
+    """Run sleeves on prices, and return a `Result`.
+
+    Args:
+        data: A path, a pandas, polars or Arrow table, a dict of those by symbol, or a list of `[[data]]` dicts.
+        sleeves: A sleeve or a list of them: objects, classes, built-ins' names or `[[sleeves]]` dicts.
+        out, overwrite, subscribe: As for `run`.
+        settings: As for `configure`: `policies`, `costs`, `series`, `instruments`, and keys such as `market`,
+            `start`, `end`, `currency` ("USD"), `cash` (1,000,000) and `fill` ("next_open").
+
+    >>> result = fxsim.backtest("prices.csv", fxsim.SmaCross(fast=10), costs=[fxsim.Fee(bps=1)], market="ecb")
+    >>> sharpe = result.summary["sharpe"]
+    """
     return run(configure(data, sleeves, **settings), out=out, overwrite=overwrite, subscribe=subscribe)
 
 
@@ -61,11 +72,15 @@ def configure(
     instruments: Mapping[str, Mapping[str, Any]] | None = None,
     **settings: Any,
 ) -> Config:
-    """A config from Python objects.
+    """Make a `Config` from Python objects, for `run`, `sweep`, `validate` and the rest.
 
-    `data` is a path or a table, a dict of them by symbol, or a list of them or of `[[data]]` dicts. `series`
-    maps each name to a path, a table or a `[[series]]` dict. Any key of `[[data]]`, `[account]`, `[run]` or
-    `[limits]` may be given as a setting, such as `market="fx"`, `cash=1e5` or `fill="same_close"`.
+    Args:
+        data, sleeves: As for `backtest`. `policies` and `costs` are given as sleeves are.
+        series: Each series' name, with its path, table or `[[series]]` dict.
+        instruments: Each symbol or pattern, with its `[instruments]` keys.
+        settings: Any key of `[[data]]`, `[account]`, `[run]` or `[limits]`.
+
+    >>> config = fxsim.configure("prices.csv", "tsmom", instruments={"*": {"lot": 1000}}, market="ecb", cash=1e5)
     """
     tables: dict[str, Any] = {"data": {}, "account": {}, "run": {}, "limits": {}}
     for key, value in settings.items():
@@ -126,7 +141,17 @@ def run(
     subscribe: Subscribers | None = None,
     progress: Progress | None = None,
 ) -> Result:
-    """Run a config, with `changes` by dotted key. With `out`, results stream to that folder, not to memory."""
+    """Backtest a config, and return a `Result`.
+
+    Args:
+        config: A TOML file's path, a `Config`, or a dict of its tables.
+        changes: Other values by dotted key. A list's entry is picked by its name, or its position from 0.
+        out: A folder to stream the results to, instead of memory. Earlier results need `overwrite`.
+        subscribe: Types from `fxsim.events`, each with a function to call for every such event.
+        progress: Called with the work done and the total, which is None while it is unknown.
+
+    >>> result = fxsim.run("book.toml", {"sleeves.trend.fast": 10, "run.start": "2020-01-01"})
+    """
     if out is not None:
         out = Path(out).expanduser()
         folders.earlier_results(out, overwrite)

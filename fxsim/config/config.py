@@ -121,6 +121,12 @@ class PluginSpec(Settings):
 
 
 class Config(Settings):
+    """A run's checked settings, with an attribute for each table of the TOML file. docs/config.md has every key.
+
+    >>> fxsim.Config.load("book.toml").with_values({"account.cash": 50_000}).account.cash
+    50000.0
+    """
+
     folder: Path = Field(default_factory=Path.cwd, exclude=True)  # paths are relative to it
     account: Account = Field(default_factory=Account)
     data: Annotated[list[DataSpec], Field(min_length=1)]

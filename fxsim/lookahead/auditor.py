@@ -41,10 +41,17 @@ def audit(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """Rerun a config in a temporary copy with the data altered after about `cuts` instants.
+    """Look for look-ahead: rerun a config with its future data altered, and see whether earlier decisions change.
 
-    `include` names further files or folders that the plugins need. Meanwhile the process's working directory
-    is in the copy. A long audit uses every core, or as many as `workers`.
+    Args:
+        config, changes, progress: As for `run`.
+        cuts: About how many instants to alter the data after.
+        include: Further files or folders that the plugins need. The reruns are in a temporary copy, which is
+            the process's working directory meanwhile.
+        workers: How many cores a long audit may use; by default all.
+
+    >>> fxsim.audit("book.toml", {"run.end": "2001-06-30"}, cuts=1).passed
+    True
     """
     if not 1 <= cuts <= MOST_CUTS:
         raise ConfigError(f"cuts is {cuts}, but must be from 1 to {MOST_CUTS:,}.")

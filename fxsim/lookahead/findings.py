@@ -31,7 +31,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class Audit:
-    """`findings` are in time order. `unseen` says what the audit could not check."""
+    """What `audit` found. It has `passed` if there are no `findings`, which are in time order.
+
+    >>> unchecked = fxsim.audit("book.toml", {"run.end": "2001-06-30"}, cuts=1).unseen  # what it could not check
+    """
 
     findings: list[Finding]
     cuts: list[datetime]

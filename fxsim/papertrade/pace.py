@@ -22,7 +22,11 @@ _TICK_GAP = HOUR  # a longer silence between ticks is a closed market
 
 @dataclass
 class Controls:
-    """Another thread may change these while the session runs."""
+    """Steers a paper session. Another thread may change these while it runs.
+
+    >>> controls = fxsim.Controls()  # for `paper(..., controls=controls)`
+    >>> controls.paused = True
+    """
 
     speed: float = MAX  # seconds of market time a second
     paused: bool = False

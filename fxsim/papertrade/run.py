@@ -44,11 +44,19 @@ def paper(
     overwrite: bool = False,
     watch: Callable[[], AbstractContextManager[object]] | None = None,
 ) -> Result:
-    """Paper-trade a config in the folder `out`, or resume the session that is there.
+    """Paper-trade a config in the folder `out`, or resume the session that is there, and return a `Result`.
 
-    `stdin` stands in for standard input. Subscribers and `events` hear of an event once it is committed.
-    `watch` gives a context that is open while steps are taken. Ctrl-C stops the session and writes its results;
-    it is then raised, unless `controls` were given.
+    Args:
+        config, changes: As for `run`. `overwrite` starts afresh instead of resuming.
+        speed: Seconds of market time a second, or "max".
+        follow: Keep reading the data's files as they grow. `stdin` stands in for standard input.
+        stale_after, wait: Seconds for which a bar may be overdue before it is reported, and before it is skipped.
+        busy_wait: Never sleep between live bars, which keeps one core busy.
+        events, subscribe: A file for JSON lines, and functions by event type. Both get only committed events.
+        controls: A `Controls`. Without one, Ctrl-C is raised again once the session has written its results.
+        watch: Gives a context that is open while steps are taken.
+
+    >>> result = fxsim.paper("book.toml", {"run.end": "2001-06-30"}, out="session")
     """
     config, folder = as_config(config, changes), Path(out).expanduser()
     patience, own = Patience(stale_after, wait, busy_wait), controls or Controls()

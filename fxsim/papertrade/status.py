@@ -15,7 +15,12 @@ RECENT = 8
 
 
 def status(folder: str | Path) -> dict[str, Any]:
-    """A paper session's positions, the trades that it wants next, its open orders and its feeds."""
+    """Read a paper session's `positions`, its `wanted` trades, its open orders and its feeds, even while it runs.
+
+    >>> result = fxsim.paper("book.toml", {"run.end": "2001-06-30"}, out="session")
+    >>> fxsim.status("session")["running"]
+    False
+    """
     path = Path(folder).expanduser()
     with closing(Journal(path)) as journal:
         return {"running": is_running(path), **read_status(journal)}

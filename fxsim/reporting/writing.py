@@ -19,6 +19,9 @@ def report(source: Any, out: str | Path | None = None, *, overwrite: bool = Fals
 
     `source` is a folder of results, a model's file, or what a backtest, paper session, sweep, validation,
     study or training returned. `out` defaults to report.html in the results' folder, or else in this one.
+
+    >>> fxsim.report(fxsim.run("book.toml"), "book.html").name
+    'book.html'
     """
     home = source if isinstance(source, str | Path) else getattr(source, "folder", None)
     path = _default_path(home) if out is None else Path(out).expanduser()

@@ -66,7 +66,10 @@ class StudySpec(Settings):
 
 
 class Study(Findings):
-    """`arms` is a frame with a row an arm, and `validations` has each tested arm's full result."""
+    """What `study` found: `verdicts` and `validations` by arm, the frame `arms`, and stop rules' `conclusions`.
+
+    >>> verdicts = fxsim.study({"config": "book.toml", "arms": [{"name": "as is"}]}, workers=1).verdicts
+    """
 
     shown = ("verdicts", "conclusions")
     validations: dict[str, Validation]
@@ -101,9 +104,16 @@ def study(
     cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Study:
-    """Run a study file, or its tables as a dict. `config` replaces its base, and `changes` apply to each arm.
+    """Validate several variants of a config against one pass bar, allowing for their number, and return a `Study`.
 
-    With `out`, a second call resumes.
+    Args:
+        source: A study file's path, or a dict of its tables. docs/validation.md has the keys.
+        config, changes: A config to use instead of the study's own, and values by dotted key for every arm.
+        out, overwrite, workers, cluster, progress: As for `sweep`.
+
+    >>> arms = [{"name": "as is"}, {"name": "faster", "set": {"sleeves.trend.fast": 10}}]
+    >>> fxsim.study({"arms": arms}, config="book.toml", workers=1).verdicts
+    {'as is': 'REJECT', 'faster': 'REJECT'}
     """
     spec, folder = _read(source)
     base = _locate(spec.config, folder) if config is None else config

@@ -31,7 +31,10 @@ LISTED = 20  # trials in the summary
 
 
 class Sweep(Findings):
-    """`trials` is a frame of them all, best first. `best` has that one's changes, and `days` its days."""
+    """What `sweep` found: `trials` is a frame, best first. `best` has the best one's changes, and `days` its days.
+
+    >>> best = fxsim.sweep("book.toml", {"sleeves.trend.fast": [10, 20]}, workers=1).best
+    """
 
     shown = ("trials", "failed", "best")
 
@@ -50,9 +53,18 @@ def sweep(
     cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Run every combination of `grid`'s values by dotted key, or `samples` random ones.
+    """Backtest every combination of a grid's values, and return a `Sweep`.
 
-    Values are lists, ranges or text such as "5:45:2". With `out`, a second call resumes.
+    Args:
+        config, changes, progress: As for `run`.
+        grid: Values by dotted key: lists, ranges, or "start:stop:step", which leaves out the stop.
+        samples: Try only this many combinations, picked at random by `seed`.
+        rank: The figure that orders the trials, such as "sortino", "cagr" or "max_drawdown".
+        out: A folder for the results. The same call again resumes, and `overwrite` starts afresh.
+        workers, cluster: How many cores to use (by default all), or the address of a Dask scheduler.
+
+    >>> len(fxsim.sweep("book.toml", {"sleeves.trend.fast": "10:40:10"}, workers=1).trials)
+    3
     """
     if rank not in RANKINGS:
         raise ConfigError(f"Trials cannot be ranked by '{rank}'. {suggestion(rank, RANKINGS)}")

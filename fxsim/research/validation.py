@@ -42,7 +42,10 @@ from fxsim.training.learners import learner_key
 
 
 class Validation(Findings):
-    """It has a `Comparison`'s attributes, and the frames `days`, `folds`, `draws` and perhaps `trials`."""
+    """What `validate` found: a `Comparison`'s attributes, and the frames `days`, `folds`, `draws` and any `trials`.
+
+    >>> low, high = fxsim.validate("book.toml", resamples=1000, workers=1).interval
+    """
 
     shown = ("verdict", "uplift", "p_value", "interval")
 
@@ -58,9 +61,16 @@ def validate(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Validation:
-    """Judge a config, with `changes` by dotted key, against its baseline. With `out`, a second call resumes.
+    """Judge whether a config beats its baseline out of sample, after costs, and return a `Validation`.
 
-    Any key of `[validate]` may be a setting, such as `train="2y"` or `grid={"sleeves.trend.fast": [5, 10]}`.
+    Args:
+        config, changes, out, overwrite, workers, cluster, progress: As for `sweep`.
+        settings: Keys of `[validate]`. A `grid` is searched, or a learner trained, on each `train` window ("3y"),
+            and then traded in the next `test` window ("6m"). To pass, the Sharpe ratio must exceed that of
+            `baseline` ("equal_weight") by `min_uplift` (0.10), within `max_p_value` (0.05) and `drawdown_limit` (0.30).
+
+    >>> fxsim.validate("book.toml", test="5y", grid={"sleeves.trend.fast": [10, 20]}, workers=1).verdict
+    'REJECT'
     """
     changes = {**(changes or {}), **{f"validate.{key}": value for key, value in settings.items()}}
     return WalkForward(as_config(config, changes)).run(out, overwrite, workers, cluster, progress)

@@ -66,7 +66,15 @@ class Plotted:
 
 
 class Result(Plotted):
-    """`summary` is a dict. Each name in `TABLES` is a polars frame, made when it is first read."""
+    """A run's results: `summary` is a dict of its figures, and each table is a polars frame.
+
+    The tables are `equity`, `fills`, `positions`, `days`, `sleeves` and the others in docs/formats.md.
+    `to_pandas()` gives them as pandas frames, and `plot()` a figure.
+
+    >>> result = fxsim.run("book.toml")
+    >>> len(result.fills) == result.summary["fills"]
+    True
+    """
 
     equity: pl.DataFrame
     fills: pl.DataFrame

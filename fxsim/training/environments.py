@@ -17,6 +17,8 @@ def make_env(config: str | Path | Config, changes: Mapping[str, Any] | None = No
     """A Gymnasium environment whose actions are those of the config's agent, between its start and end.
 
     The keywords are the agent's parameters, such as `action`, `observation`, `reward` and `episode`.
+
+    >>> observation, info = fxsim.make_env("book.toml", action="target_vol").reset(seed=0)
     """
     from fxsim.strategies.learning.envs.environments import Env
 
@@ -28,7 +30,10 @@ def make_env(config: str | Path | Config, changes: Mapping[str, Any] | None = No
 def make_vector_env(
     config: str | Path | Config, num_envs: int, changes: Mapping[str, Any] | None = None, **agent: Any
 ) -> "EngineVectorEnv":
-    """`num_envs` copies of `make_env`'s environment, which step together in one compiled call."""
+    """Make `num_envs` copies of `make_env`'s environment, which step together in one compiled call.
+
+    >>> observations, infos = fxsim.make_vector_env("book.toml", 4, action="target_vol").reset(seed=0)
+    """
     from fxsim.strategies.learning.envs.environments import EngineVectorEnv
 
     if not isinstance(num_envs, int) or not 1 <= num_envs <= 4_096:

@@ -26,9 +26,15 @@ def train(
     subscribe: Subscribers | None = None,
     progress: Callable[[int, int | None], object] | None = None,
 ) -> Model:
-    """Train `seeds` learners, counting from the plugin's `seed`, into one model.
+    """Train a config's learned plugin between the config's start and end, and return a `Model`.
 
-    With `out` the model is saved there, and the same call after an interruption goes on from where it was.
+    Args:
+        config, changes, progress: As for `run`. `subscribe` takes `Training` events.
+        out: A file for the model. After an interruption, the same call resumes. An earlier model needs `overwrite`.
+        seeds: How many learners to train into the model, counting from the plugin's `seed`.
+
+    >>> brief = fxsim.Dqn(steps=200, warmup_steps=100, scaler_steps=200)
+    >>> model = fxsim.train("book.toml", {"policies": [{"use": brief}]}, out="dqn.safetensors")
     """
     if not isinstance(seeds, int) or not 1 <= seeds <= 1000:
         raise ConfigError(f"seeds is a count from 1 to 1,000, not {seeds!r}.")

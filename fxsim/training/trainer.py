@@ -36,7 +36,10 @@ FEWEST_DECISIONS = 50
 
 @dataclass(frozen=True, slots=True)
 class Training(Event):
-    """A row of the training log, whose `learner` counts the tasks. The time is the wall clock's."""
+    """An event with a `row` of the training log, whose `learner` counts the tasks. The time is the wall clock's.
+
+    >>> subscribe = {fxsim.Training: lambda event: print(event.row.step, event.row.reward)}  # for `train`
+    """
 
     row: TrainingRow
 

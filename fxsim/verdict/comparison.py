@@ -55,6 +55,10 @@ class Comparison:
         periods: How many returns were compared.
         block_length: The bootstrap's mean block length, in periods.
         draws: The uplift in each resample.
+
+    >>> returns = np.random.default_rng(0).normal(0.002, 0.01, 500)
+    >>> fxsim.compare(returns, returns).failed
+    ('uplift', 'p_value')
     """
 
     verdict: Literal["PASS", "REJECT"]
@@ -103,6 +107,10 @@ def compare(
             Sharpe ratios and not for the drawdown.
         max_drawdown: A drawdown measured more finely than `returns` allow, to judge instead of theirs.
         block_length: The mean block length in periods, instead of the automatic one.
+
+    >>> returns = np.random.default_rng(0).normal(0, 0.01, 500)
+    >>> fxsim.compare(returns + 0.002, returns).verdict
+    'PASS'
     """
     bar = PassBar(min_uplift, max_p_value, drawdown_limit)
     scale = annual_scale(periods_per_year)

@@ -87,7 +87,15 @@ def _running(design: type[BaseAgent], space: type[Acting], predicts: bool) -> An
 
 
 class Agent(BaseAgent, Policy):
-    """A policy that acts on observations. Write `predict(observation)` to pick the actions yourself."""
+    """A policy that acts on observations. Write `predict(observation)` to pick the actions yourself.
+
+    `action` is "target_vol" (the default), "overlay", "selector", "weights" or "delta_weights". `observation` lists
+    the inputs, and `actions` is a list to take in turn instead of predicting. docs/learning.md has every parameter.
+
+    >>> class Lowest(fxsim.Agent):
+    ...     def predict(self, observation):
+    ...         return 0
+    """
 
     action: Literal["target_vol", "overlay", "selector", "weights", "delta_weights"] = "target_vol"
     sleeve: Symbols | None = None
@@ -106,7 +114,10 @@ class Agent(BaseAgent, Policy):
 
 
 class AgentSleeve(BaseAgent, Sleeve):
-    """A sleeve that acts on observations. Write `predict(observation)` to pick the actions yourself."""
+    """A sleeve that sets its exposure from observations, as `Agent` does its allocations.
+
+    >>> sleeve = fxsim.AgentSleeve(symbols=["EURUSD"], actions=[0, 1, 2], limit_orders=True, limit_bps=2)
+    """
 
     action: Literal["exposure"] = "exposure"
     limit_orders: bool = False
@@ -140,7 +151,10 @@ def _takes_settings(cls: Learner) -> Learner:
 
 @_takes_settings
 class Dqn(Agent):
-    """Allocates by a deep Q-network. `fxsim train` makes its `model`, and `fxsim validate` one a fold."""
+    """Allocates by a deep Q-network. `fxsim train` makes its `model`, and `fxsim validate` one for each fold.
+
+    >>> policy = fxsim.Dqn(action="target_vol", steps=20_000)  # takes the parameters of `Agent` and `DqnSettings`
+    """
 
     _algorithm = "dqn"
     _settings = DqnSettings
@@ -148,7 +162,10 @@ class Dqn(Agent):
 
 @_takes_settings
 class Ppo(Agent):
-    """Allocates by a policy trained with PPO, whose actions may be continuous."""
+    """Allocates by a policy trained with PPO, whose actions may be continuous.
+
+    >>> policy = fxsim.Ppo(action="weights", steps=20_000)  # takes the parameters of `Agent` and `PpoSettings`
+    """
 
     _algorithm = "ppo"
     _settings = PpoSettings
@@ -156,7 +173,10 @@ class Ppo(Agent):
 
 @_takes_settings
 class DqnSleeve(AgentSleeve):
-    """Long or short one instrument by a deep Q-network, with market or passive limit orders."""
+    """Goes long or short one instrument by a deep Q-network, with market or passive limit orders.
+
+    >>> sleeve = fxsim.DqnSleeve(symbols=["EURUSD"], limit_orders=True)  # trained as `Dqn` is
+    """
 
     _algorithm = "dqn"
     _settings = DqnSettings
@@ -164,7 +184,10 @@ class DqnSleeve(AgentSleeve):
 
 @_takes_settings
 class PpoSleeve(AgentSleeve):
-    """Long or short one instrument by a policy trained with PPO."""
+    """Goes long or short one instrument by a policy trained with PPO.
+
+    >>> sleeve = fxsim.PpoSleeve(symbols=["EURUSD"], continuous=True)  # trained as `Ppo` is
+    """
 
     _algorithm = "ppo"
     _settings = PpoSettings

@@ -150,6 +150,15 @@ class ModelCard(Settings):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """The trained networks that `train` returns, to give to a learned plugin as its `model`.
+
+    `card` says what they were trained to do and on which period, and `log` how the training went.
+
+    >>> from fxsim.data_samples import SAMPLES
+    >>> fxsim.Model.load(SAMPLES / "dqn.safetensors").card.action
+    'target_vol'
+    """
+
     card: ModelCard
     actors: Sequence[Actor]  # one a seed
 
