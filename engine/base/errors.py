@@ -30,6 +30,13 @@ class DataError(FxsimError, ValueError):
     """
 
 
+class SettingNeeded(DataError):
+    """A file cannot be read until a setting says how. Its arguments are the problem, and then the advice."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 class TooLittleData(DataError):
     """A study reports such an arm as untested, and goes on."""
 

@@ -9,8 +9,9 @@ from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, LONG_AGO
 from fxsim.engine.io.batch import MARKET_EVENTS, Columns, no_rows
 from fxsim.engine.loop import codes
+from fxsim.feeds.base.rows import concat, take
 from fxsim.feeds.calendar.book_day import BookDay
-from fxsim.feeds.calendar.markets import MARKETS, SATURDAY, weekdays
+from fxsim.feeds.calendar.markets import MARKETS, weekdays
 
 
 def event_rows(kind: int, time: I64, slot: Any, value: Any = 0.0) -> Columns:
@@ -26,7 +27,7 @@ class MarketEvents:
     def between(self, after: int, until: int, first_price: int) -> Columns:
         """Those in (after, until]. A run's first call has `after` LONG_AGO, and its days start at `first_price`."""
         first, last = self._listed["time"].searchsorted([after, until], "right")
-        parts = [{name: column[first:last] for name, column in self._listed.items()}]
+        parts = [take(self._listed, slice(first, last))]
         if after == LONG_AGO:
             after = self.book_day.first_instant(self.book_day.day_of(first_price)) - 2
         days = self.book_day.days(after // DAY - 2, until // DAY + 5)
@@ -34,7 +35,7 @@ class MarketEvents:
         within = (ends > after) & (ends <= until)
         parts.append(event_rows(codes.DAY_END, ends[within], days[1:][within]))
         if self._rolls:
-            days = days[weekdays(days) < SATURDAY]
+            days = days[MARKETS["fx"].is_open(days)]
             rolls = MARKETS["fx"].closes(days)
             within = (rolls > after) & (rolls <= until)
             parts.append(event_rows(codes.ROLL, rolls[within], weekdays(days[within])))
@@ -45,6 +46,5 @@ def _in_order(parts: Sequence[Columns]) -> Columns:
     parts = [part for part in parts if len(part["time"])]
     if not parts:
         return no_rows(MARKET_EVENTS)
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in MARKET_EVENTS}
-    order = np.lexsort((joined["kind"], joined["time"]))
-    return {name: column[order] for name, column in joined.items()}
+    joined = concat(parts)
+    return take(joined, np.lexsort((joined["kind"], joined["time"])))

@@ -8,6 +8,7 @@ import pyarrow as pa
 from fxsim.engine.base.arrays import U32
 from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.io.batch import OPENS, Batch, Columns, columns_of, no_rows
+from fxsim.feeds.base.rows import concat, take
 from fxsim.feeds.batches.market_events import MarketEvents
 
 
@@ -42,10 +43,8 @@ class Merger:
         if "open" in self._fields or "high" in self._fields:
             closes.setdefault("open", close)
             if "high" not in closes:
-                closes["high"], closes["low"] = (
-                    np.maximum(closes["open"], close),
-                    np.minimum(closes["open"], close),
-                )
+                closes["high"] = np.maximum(closes["open"], close)
+                closes["low"] = np.minimum(closes["open"], close)
         if "volume" in self._fields:
             closes["volume"] = bars["volume"] if "volume" in bars else np.full(len(close), np.nan)
         if "close_spread" in self._fields:
@@ -104,8 +103,8 @@ def _split_off(held: list[Columns], until: int) -> list[Columns]:
     while held and held[0]["time"][-1] <= until:
         taken.append(held.pop(0))
     if held and (count := int(held[0]["time"].searchsorted(until, "right"))):
-        taken.append({name: column[:count] for name, column in held[0].items()})
-        held[0] = {name: column[count:] for name, column in held[0].items()}
+        taken.append(take(held[0], slice(count)))
+        held[0] = take(held[0], slice(count, None))
     return taken
 
 
@@ -113,7 +112,7 @@ def _interleaved(sources: Sequence[list[Columns]]) -> Columns:
     parts = [part for source in sources for part in source]
     if len(parts) <= 1:
         return parts[0] if parts else {}
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    joined = concat(parts)
     if sum(map(bool, sources)) == 1:
         return joined
     order = np.argsort(joined["time"], kind="stable")

@@ -32,6 +32,17 @@ _PERIODS = {
     6 * MONTH: (178, 187),
     YEAR: (360, 370),
 }
+_UNITS = {
+    "y": YEAR,
+    "mo": MONTH,
+    "w": WEEK,
+    "d": DAY,
+    "h": HOUR,
+    "min": MINUTE,
+    "s": SECOND,
+    "ms": 10**6,
+    "ns": 1,
+}
 _TELLING_GAPS = 10  # fewer may be daily bars with days missing
 
 
@@ -163,18 +174,7 @@ def parse_bar(text: str | None) -> int | None:
 
 def format_bar(bar: int) -> str:
     """As `bar` and `resample` are written."""
-    units = {
-        "y": YEAR,
-        "mo": MONTH,
-        "w": WEEK,
-        "d": DAY,
-        "h": HOUR,
-        "min": MINUTE,
-        "s": SECOND,
-        "ms": 10**6,
-        "ns": 1,
-    }
-    return next(f"{bar // unit}{name}" for name, unit in units.items() if bar % unit == 0) if bar else "tick"
+    return next(f"{bar // unit}{name}" for name, unit in _UNITS.items() if bar % unit == 0) if bar else "tick"
 
 
 def _evident_bar(days: I64, label: str) -> int:

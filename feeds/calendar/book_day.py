@@ -6,7 +6,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY
-from fxsim.feeds.calendar.markets import SATURDAY, Market, weekdays
+from fxsim.feeds.calendar.markets import Market
 
 
 class BookDay:
@@ -22,7 +22,7 @@ class BookDay:
 
     def days(self, first: int, last: int) -> I64:
         days = np.arange(first, last + 1)
-        return days if self.seven_day else days[weekdays(days) < SATURDAY]
+        return days[np.any([market.is_open(days) for market in self._markets], axis=0)]
 
     def ends(self, days: I64) -> I64:
         if self.seven_day:

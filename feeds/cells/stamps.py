@@ -31,7 +31,7 @@ _RECENT = 946_684_800 * SECOND  # 2000-01-01
 
 
 class UnclearStampsError(Exception):
-    """The column can be read in more than one way. The message follows the column's name."""
+    """The column can be read in more than one way. Its arguments are the problem and the advice."""
 
 
 @dataclass
@@ -145,8 +145,8 @@ class StampReader:
         if self._day_first is None:
             if "." not in example[:3]:
                 raise UnclearStampsError(
-                    f"has dates such as '{example}' that could be day first or month first: set time_format "
-                    "to 'day_first' or 'month_first' (--time-format)."
+                    f"has dates such as '{example}' that could be day first or month first.",
+                    "Set time_format to 'day_first' or 'month_first' (--time-format).",
                 )
             self._day_first = True  # nobody writes the month first with dots
         return self._day_first
@@ -263,16 +263,17 @@ def _kind_of_count(column: pl.Series) -> str:
         and (sample.str.contains(r"\d[eE]\+?\d") & (sample.str.len_bytes() < 12)).any()
     ):
         raise UnclearStampsError(
-            f"has stamps such as '{sample.drop_nulls()[0]}', which a spreadsheet has rounded: use the "
-            "original file."
+            f"has stamps such as '{sample.drop_nulls()[0]}', which a spreadsheet has rounded.",
+            "Use the original file.",
         )
     low, high = float(counts.to_numpy().min()), float(counts.to_numpy().max())
     if low >= 10_000 and high < 80_000:
         return "excel"
     if max(high, -low) < 10**7:
         raise UnclearStampsError(
-            f"holds numbers such as {counts[0]}, which are not dates. Name the right column with `columns`, "
-            f"or set time_format (--time-format) to one of {', '.join(_COUNTS)}."
+            f"holds numbers such as {counts[0]}, which are not dates.",
+            "Name the right column with `columns`, or set time_format (--time-format) to one of "
+            f"{', '.join(_COUNTS)}.",
         )
     return "epoch"
 

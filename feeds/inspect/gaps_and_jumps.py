@@ -42,7 +42,7 @@ class Oddities:
         if self._bar > DAY:
             is_gap = after - before > 1.5 * self._bar
         else:
-            missed = self._open_time(after) - self._open_time(before) - min(self._bar, session)
+            missed = market.open_time(before, after) - min(self._bar, session)
             is_gap = missed >= max(min(self._bar, session), SHORTEST_GAP)
             if not market.seven_day and (self._bar == DAY or not market.round_the_clock):
                 same_day = market.days_after(before - 1) == market.days_after(after - 1)
@@ -53,16 +53,6 @@ class Oddities:
             gap = {"symbol": self._symbols[instrument[row]], "from": int(before[row]), "to": int(after[row])}
             self.gaps.append(gap)
         self.gaps = sorted(self.gaps, key=lambda gap: gap["from"] - gap["to"])[:SHOWN]
-
-    def _open_time(self, instants: I64) -> I64:
-        """How long the market had been open, since 1970, at each instant."""
-        market = self._market
-        session, days = market.close - market.open, market.days_after(instants)
-        week = "1111111" if market.seven_day else "1111100"
-        earlier = np.busday_count(np.datetime64("1700-01-01"), days.astype("datetime64[D]"), week)
-        today = (instants - market.opens(days)).clip(0, session) * (market.roll_back(days) == days)
-        open_time: I64 = (earlier - 70_000) * session + today  # recentred to stay within 64 bits
-        return open_time
 
     def _add_splits(self, bars: Rows, before: F64) -> None:
         after = bars.get("open", bars["close"])

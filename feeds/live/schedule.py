@@ -14,18 +14,15 @@ class Schedule:
     def __init__(self, source: PriceSource, resampler: Resampler | None) -> None:
         self._resampler = resampler
         self._source, self._clock, self._market = source, source.clock, source.market
-        self._always_open = self._market.seven_day and self._market.round_the_clock
         self._session = NEVER, NEVER, NEVER  # the latest instant asked about, and the open and close after it
         self.keeps_hours = True
 
     def observe(self, rows: Rows) -> None:
-        if self.keeps_hours and not (self._always_open or self._clock.dating):
+        if self.keeps_hours and not (self._market.always_open or self._clock.dating):
             starts = rows["time"] - self._clock.bar if "open_time" not in rows else rows["open_time"]
             _, open_, close = self._session
             if not open_ <= starts[0] <= starts[-1] < close:
-                days = self._market.roll_forward(
-                    self._market.days_after(rows["time"] - bool(self._clock.bar))
-                )
+                days = self._market.sessions_after(rows["time"] - bool(self._clock.bar))
                 early = (rows["time"] if self._clock.regular_hours else starts) < self._market.opens(days)
                 self.keeps_hours = not early.any()
 
@@ -38,7 +35,7 @@ class Schedule:
             open_, close = self._hours_after(after)
             frontier, due = max(open_ if has_open else close - 1, after), close + bar - DAY
         else:
-            shuts = self.keeps_hours and not self._always_open
+            shuts = self.keeps_hours and not self._market.always_open
             open_, close = self._hours_after(after) if shuts else (after, NEVER)
             open_ = max(open_, after)
             due = min(open_ + bar, close) if self._clock.regular_hours else open_ + bar
@@ -52,6 +49,6 @@ class Schedule:
         """The open and close of the first trading day that ends after `instant`."""
         asked, _, close = self._session
         if not asked <= instant < close:
-            day = self._market.roll_forward(self._market.days_after(np.array([instant])))
+            day = self._market.sessions_after(np.array([instant]))
             self._session = instant, int(self._market.opens(day)[0]), int(self._market.closes(day)[0])
         return self._session[1:]

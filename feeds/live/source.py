@@ -16,7 +16,7 @@ from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import Rows, by_stamp, size, take
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.prices.bar_checks import BadBarError, Checker
+from fxsim.feeds.prices.bar_checks import BadBarError
 from fxsim.feeds.prices.hours import Hours
 from fxsim.feeds.prices.source import PriceSource, one_row_a_bar
 from fxsim.feeds.prices.store import SAMPLE
@@ -36,13 +36,7 @@ class LiveSource(PriceSource):
         self.resampler = self.new_resampler(self.counts)
         self._alone, self.traded = alone, np.zeros(len(self.symbols), bool)
         self.flat_untraded: list[int] = []  # symbols that had had no volume when a flat bar without any came
-        self.checker = Checker(
-            len(self.symbols),
-            self.counts,
-            ticks=not self.clock.bar,
-            stamped_at_close=self.clock.stamp == "close",
-            traded=self._traded_at_flat_bar,
-        )
+        self.checker = self.new_checker(self.counts, self._traded_at_flat_bar)
         self._closes_before, self._checking = self.checker.last_close, np.empty(0, np.uint32)
 
     def _traded_at_flat_bar(self) -> Flags:
@@ -107,7 +101,7 @@ class LiveSource(PriceSource):
         """One row a bar, in time order. `name` is the symbol of rows that give none."""
         rows = self._timed(parsed.rows if parsed.ordered else by_stamp(parsed.rows), stamps=False)
         if "instrument" not in rows:  # or else the reader has given the source's own numbers
-            codes = np.array([self.catalog.index.get(symbol, -1) for symbol in parsed.symbols or [name]])
+            codes = self.catalog.codes_of(parsed.symbols or [name])
             rows = one_row_a_bar(rows, codes, bool(reader.layout.matrices))
         self._fill(rows)
         return rows if size(rows) else None

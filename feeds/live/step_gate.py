@@ -50,9 +50,8 @@ class Gate:
         self._new_merger = new_merger
         self._empty_merger: Merger | None = None
         self.released = LONG_AGO
-        self._waiting: dict[
-            SourceBuffer, tuple[int, float]
-        ] = {}  # how far each laggard had got, and since when
+        # How far each laggard had got, and since when.
+        self._waiting: dict[SourceBuffer, tuple[int, float]] = {}
 
     def read(self) -> bool:
         """Returns whether anything came."""
@@ -112,12 +111,8 @@ class Gate:
         if (which := which & (buffer.heard < math.inf)).any():
             buffer.heard[which], last = math.inf, int(buffer.last[which].max())
             since = "yet" if last == LONG_AGO else f"since {format_instant(last)}"
-            self._report(
-                StaleFeed,
-                buffer.source.label,
-                int(which.sum()),
-                f"No bar of {buffer.source.names(which)} {since}.",
-            )
+            detail = f"No bar of {buffer.source.names(which)} {since}."
+            self._report(StaleFeed, buffer.source.label, int(which.sum()), detail)
 
     def _give_up(self, buffer: SourceBuffer, step: int, latest: int) -> bool:
         laggards, patience = self._laggards(buffer, step, latest) if step < NEVER else (None, 0.0)

@@ -102,12 +102,10 @@ class Checker:
         stamped_at_close: bool = False,
         traded: Callable[[], Flags] | None = None,
     ) -> None:
-        self._counts, self._ticks, self._stamped_at_close, self._traded = (
-            counts,
-            ticks,
-            stamped_at_close,
-            traded,
-        )
+        self._counts = counts
+        self._ticks = ticks
+        self._stamped_at_close = stamped_at_close
+        self._traded = traded
         self.last_close = np.full(instruments, np.nan)
 
     def check(self, rows: Rows) -> Rows:
@@ -199,10 +197,8 @@ class Checker:
             wild = (open_ > ceiling) | (open_ < floor)
             self._count("wild_open", wild)
             open_ = np.where(wild, open_.clip(low, high), open_)
-            rows["high"], rows["low"] = (
-                np.max([high, open_, close], axis=0),
-                np.min([low, open_, close], axis=0),
-            )
+            rows["high"] = np.max([high, open_, close], axis=0)
+            rows["low"] = np.min([low, open_, close], axis=0)
             self._count("outside", (rows["high"] > high * (1 + 1e-12)) | (rows["low"] < low * (1 - 1e-12)))
         if "open" in rows:
             rows["open"] = open_
@@ -261,17 +257,9 @@ class Checker:
 
 def _refuse_impossible(rows: Rows, *names: str) -> None:
     for name in names:
-        message = (
-            f"{name.replace('_close', '') if name != 'adj_close' else 'adjusted close'} is {{}}".replace(
-                "_", " "
-            )
-        )
-        _refuse(
-            rows,
-            (rows[name] <= 0) | (rows[name] == np.inf),
-            f"the {message}, but prices are positive and finite",
-            rows[name],
-        )
+        what = "adjusted close" if name == "adj_close" else name.removesuffix("_close").replace("_", " ")
+        impossible = (rows[name] <= 0) | (rows[name] == np.inf)
+        _refuse(rows, impossible, f"the {what} is {{}}, but prices are positive and finite", rows[name])
 
 
 def _refuse(rows: Rows, marked: Flags, message: str, *columns: F64) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fxsim.engine.base.arrays import Flags
+from fxsim.engine.base.arrays import I64, Flags
 from fxsim.engine.base.errors import DataError, suggestion
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.base.symbols import refuse_two_spellings
@@ -48,16 +48,19 @@ class SourceIndex:
         if spec.wide is None and self.layout.matrices.keys() == {"close"}:
             self._refuse_one_instruments_bars()
 
-    def codes(self, piece: Piece) -> list[int]:
-        """Where each of the piece's symbols is in the source's, or -1."""
-        return [self.index.get(symbol, -1) for symbol in piece.symbols]
+    def codes(self, piece: Piece) -> I64:
+        return self.codes_of(piece.symbols)
+
+    def codes_of(self, symbols: list[str]) -> I64:
+        """Where each of these symbols is in the source's, or -1."""
+        return np.array([self.index.get(symbol, -1) for symbol in symbols], np.int64)
 
     @cached_property
     def traded(self) -> Flags:
         """Which instruments ever have volume."""
         found = np.zeros(len(self.symbols) + 1, bool)
         for piece, rows in self._all_rows(BLOCK_ROWS):
-            codes, positive = np.array(self.codes(piece)), rows["volume"] > 0
+            codes, positive = self.codes(piece), rows["volume"] > 0
             if positive.ndim == 2:
                 found[codes[positive.any(axis=0)]] = True
             elif positive.any():

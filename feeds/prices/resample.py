@@ -91,7 +91,7 @@ class Resampler:
     def _in_hours(self, rows: Rows) -> Rows:
         market, inside = self._market, self._inside(rows["time"])
         days = market.days_after(inside)
-        shut = market.roll_back(days) != days
+        shut = ~market.is_open(days)
         if not market.round_the_clock:
             shut |= rows.get("open_time", inside) < market.opens(days)
         self._counts["after_hours"] += int(shut.sum())

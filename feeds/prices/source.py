@@ -1,18 +1,17 @@
 """One `[[data]]` table as a stream of checked bars, each with the instant at which it becomes known."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 
-from fxsim.engine.base.arrays import I64, U32
+from fxsim.engine.base.arrays import I64, U32, Flags
 from fxsim.engine.base.durations import DAY, WEEK, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.feeds.base.rows import Rows, between, size, take
 from fxsim.feeds.calendar.bar_clock import parse_bar
-from fxsim.feeds.calendar.markets import FRIDAY, weekdays
 from fxsim.feeds.calendar.zones import to_utc
 from fxsim.feeds.cells.stamps import EARLIEST, LATEST
 from fxsim.feeds.config.specs import DataSpec
@@ -143,11 +142,7 @@ class PriceSource:
             for bars in self.bars(Counter(), start=start):
                 last[bars["instrument"]] = bars["time"]
             if start is None or (last >= EARLIEST).all():
-                return {
-                    symbol: int(time)
-                    for symbol, time in zip(self.symbols, last, strict=True)
-                    if time >= EARLIEST
-                }
+                return {self.symbols[i]: int(last[i]) for i in np.flatnonzero(last >= EARLIEST)}
             span *= 64
 
     def _find_fields(self, parts: set[str]) -> frozenset[str]:
@@ -160,12 +155,14 @@ class PriceSource:
             fields |= {"open", "open_time", *(["open_spread"] if "close_spread" in fields else [])}
         return frozenset(fields)
 
+    def new_checker(self, counts: Counter[str], traded: Callable[[], Flags] | None) -> Checker:
+        ticks, at_close = not self.clock.bar, self.clock.stamp == "close"
+        return Checker(len(self.symbols), counts, ticks=ticks, stamped_at_close=at_close, traded=traded)
+
     def new_resampler(self, counts: Counter[str]) -> Resampler | None:
-        return (
-            Resampler(self._resample, self.clock.bar, self.market, counts, self.label)
-            if self._resample
-            else None
-        )
+        if not self._resample:
+            return None
+        return Resampler(self._resample, self.clock.bar, self.market, counts, self.label)
 
     def _checked(
         self,
@@ -177,13 +174,7 @@ class PriceSource:
         as_written: bool,
     ) -> Iterator[Rows]:
         clock, catalog = self.clock, self.catalog
-        checker = Checker(
-            len(self.symbols),
-            counts,
-            ticks=not clock.bar,
-            stamped_at_close=clock.stamp == "close",
-            traded=None if as_written else lambda: catalog.traded,
-        )
+        checker = self.new_checker(counts, None if as_written else lambda: catalog.traded)
         # Enough beyond the range to finish a resampled bar, and to see that a bar was cut short.
         if start is not None and self._resample:
             start -= self._resample + (WEEK if self._resample > DAY else DAY if self._resample == DAY else 0)
@@ -211,7 +202,7 @@ class PriceSource:
             return bars
         times = bars["time"]
         days = np.arange(times[0] // DAY - 1, times[-1] // DAY + 2)
-        shut = self.market.closes(days[weekdays(days) > FRIDAY])
+        shut = self.market.closes(days[~self.market.is_open(days)])
         if not (found := int((times.searchsorted(shut, "right") - times.searchsorted(shut)).sum())):
             return bars
         counts["weekend"] += found
@@ -221,7 +212,7 @@ class PriceSource:
         self, piece: Piece, height: int, start: int | None, end: int | None, stamps: bool
     ) -> Iterator[Rows]:
         """One piece's rows, with their times and the source's instruments and columns."""
-        codes, wide = np.array(self.catalog.codes(piece)), bool(piece.reader.layout.matrices)
+        codes, wide = self.catalog.codes(piece), bool(piece.reader.layout.matrices)
         for raw in piece.read(max(1, height // piece.width)):
             if end is not None and raw["stamp"][0] > end + WEEK:
                 return
@@ -245,11 +236,7 @@ class PriceSource:
     def _raw_columns(self) -> set[str]:
         """Ticks have no open, high or low."""
         names = self.catalog.columns | {"instrument"}
-        return (
-            names
-            if self.clock.bar
-            else {name for name in names if not name.endswith(("open", "high", "low"))}
-        )
+        return {name for name in names if self.clock.bar or not name.endswith(("open", "high", "low"))}
 
     def _fill(self, rows: Rows) -> None:
         """Columns that some of the source's files lack, and the open of a fixing."""
@@ -271,12 +258,7 @@ class PriceSource:
         }
         for reader, name in self.catalog.readers:
             for parsed in reader.parse(values=False) if reader in holders else ():
-                ours = np.array(
-                    [
-                        self.catalog.index.get(symbol) == error.instrument
-                        for symbol in parsed.symbols or [name]
-                    ]
-                )
+                ours = self.catalog.codes_of(parsed.symbols or [name]) == error.instrument
                 hits = self.clock.closes(parsed.rows["stamp"]) == error.time
                 hits &= ours[parsed.rows["instrument"]] if "instrument" in parsed.rows else ours.any()
                 places += [reader.table.place(parsed.line(row)) for row in np.flatnonzero(hits)[:3]]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from fxsim.engine.base.errors import ConfigError, DataError, suggestion
+from fxsim.engine.base.errors import ConfigError, DataError, SettingNeeded, suggestion
 from fxsim.feeds.cells.column_names import (
     PARTS,
     ROLES,
@@ -185,12 +185,13 @@ def _names(table: RawTable, spec: FileSpec, vendor: Format) -> list[str]:
         return [*names, *[""] * width][:width]
     fits = [row.name for row in FORMATS if bare_names(row, table.bare)]
     choice = " or ".join(f'format = "{name}" (--format {name})' for name in fits)
-    raise DataError(
+    raise SettingNeeded(
         f"{table.label} has no header, so its columns and its clock are unknown"
         f"{'' if vendor is PLAIN else f', and it is not laid out as {vendor.name} files are'}. Its first row "
-        f"is {', '.join(table.bare[:12])[:120]}. Set {choice}{', or ' if fits else ''}`columns` (--columns "
+        f"is {', '.join(table.bare[:12])[:120]}.",
+        f"Set {choice}{', or ' if fits else ''}`columns` (--columns "
         "time,open,high,low,close,volume) with `timezone` and `stamp`"
-        f"{'' if fits else ', or a vendor with `format` (--format)'}."
+        f"{'' if fits else ', or a vendor with `format` (--format)'}.",
     )
 
 
@@ -260,9 +261,10 @@ def _is_time_of_day(table: RawTable, at: int) -> bool:
 def _refuse_twins(names: list[str], candidates: dict[str, list[int]], label: str) -> None:
     for role, found in candidates.items():
         if role in PARTS and len(found) > 1 and key_of(names[found[0]]) == key_of(names[found[1]]):
-            raise DataError(
+            raise SettingNeeded(
                 f"{label} has '{names[found[0]]}' in column {found[0] + 1} and '{names[found[1]]}' in column "
-                f"{found[1] + 1}. Choose one with columns = {{{role} = {found[0] + 1}}}."
+                f"{found[1] + 1}.",
+                f"Choose one with columns = {{{role} = {found[0] + 1}}}.",
             )
 
 
@@ -284,9 +286,9 @@ def _time_columns(
     if found := named or stamps or unnamed:
         clocks = [at for at, kind in enumerate(table.kinds) if kind == "clock" and at == found[0] + 1]
         return found[0], clocks[0] if clocks and time is None else None
-    raise DataError(
-        f"{table.label} has no column of dates or times among {', '.join(names[:12])}. Name one with "
-        'columns = {time = "…"} (--columns time=…).'
+    raise SettingNeeded(
+        f"{table.label} has no column of dates or times among {', '.join(names[:12])}.",
+        'Name one with columns = {time = "…"} (--columns time=…).',
     )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from fxsim.engine.base.arrays import F64, I64, U32, Flags
 from fxsim.engine.base.durations import DAY
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.base import limits
 from fxsim.feeds.base.rows import Rows, take
 from fxsim.feeds.calendar.dst import WallClock
@@ -144,10 +144,11 @@ class RowReader:
             wall, parsed.rows.get("instrument"), parsed.symbols, parsed.start
         )
         if not parsed.midnights and (row := self._wall.first_skipped(wall)) is not None:
-            raise DataError(
+            raise SettingNeeded(
                 f"{self.table.place(parsed.line(row))}: "
                 f"{np.datetime64(int(wall[row]), 'ns').astype('M8[s]')} never happened in {self.zone}, where "
-                "clocks went forward. Check `timezone`; a fixed offset is 'UTC-5'."
+                "clocks went forward.",
+                "Check `timezone`; a fixed offset is 'UTC-5'.",
             )
 
     def _whole_time_column(self) -> Iterator[pl.Series]:
@@ -170,7 +171,9 @@ class RowReader:
         try:
             stamps = self._stamps.read(column)
         except UnclearStampsError as error:
-            raise DataError(f"{self.table.label}: column '{layout.names[layout.time]}' {error}") from None
+            problem, advice = error.args
+            place = f"{self.table.label}: column '{layout.names[layout.time]}'"
+            raise SettingNeeded(f"{place} {problem}", advice) from None
         if layout.format.local_epochs and self.table.kinds[layout.time] == "number":
             stamps.aware = False
         if clock is not None:
@@ -186,7 +189,9 @@ class RowReader:
         try:
             return int(np.datetime64(self._spec.date or (named[0] if named else "?"), "ns").astype(np.int64))
         except ValueError:
-            raise DataError(f"{self.table.label} gives only the time of day: set `date` (--date).") from None
+            raise SettingNeeded(
+                f"{self.table.label} gives only the time of day.", "Set `date` (--date)."
+            ) from None
 
     def _matches(self, block: Block) -> Flags | None:
         keep = None
@@ -235,9 +240,10 @@ class RowReader:
         if not cell:
             return DataError(f"{place}: column '{name}' is empty. Give the row its date, or remove it.")
         way = f"as '{self._format}'" if self._format else "like the others"
-        return DataError(
+        return SettingNeeded(
             f"{place}: {cell[:60]!r} in column '{name}' is not a date or time from {limits.FIRST_YEAR} to "
-            f"{limits.LAST_YEAR} written {way}. Correct it, or set time_format (--time-format)."
+            f"{limits.LAST_YEAR} written {way}.",
+            "Correct it, or set time_format (--time-format).",
         )
 
     def _refuse_ragged(self, block: Block, keep: Flags | None) -> None:
@@ -288,10 +294,10 @@ class RowReader:
         if bad is not None and (bad := bad if keep is None else bad & keep).any():
             row = int(bad.argmax())
             refuse_garbled(self.table.place(block.start + row), str(column[row]).replace(" ", ""))
-            raise DataError(
+            raise SettingNeeded(
                 f"{self.table.place(block.start + row)}: {str(column[row])[:60]!r} in column "
-                f"'{self.layout.names[at]}' is not a number with '{self.table.decimal}' as its decimal mark. "
-                "Correct it or leave it empty, or set `decimal` (--decimal)."
+                f"'{self.layout.names[at]}' is not a number with '{self.table.decimal}' as its decimal mark.",
+                "Correct it or leave it empty, or set `decimal` (--decimal).",
             )
         return values
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from fxsim.engine.base.arrays import F64, Flags
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.base import limits
 from fxsim.feeds.cells.numbers import MISSING, Decimal, is_number
 from fxsim.feeds.cells.stamps import looks_like_stamp
@@ -77,9 +77,9 @@ def refuse_garbled(place: str, *texts: str) -> None:
     for text in (
         text for text in texts if "\ufffd" in text and re.search(r"[\w\ufffd]\ufffd|\ufffd\w", text)
     ):
-        raise DataError(
-            f"{place}: {text[:60]!r} is not UTF-8. Set `encoding` (--encoding), which for a file from Windows "
-            "is often 'cp1252', or save the file as UTF-8."
+        raise SettingNeeded(
+            f"{place}: {text[:60]!r} is not UTF-8.",
+            "Set `encoding` (--encoding), which for a file from Windows is often 'cp1252', or save the file as UTF-8.",
         )
 
 

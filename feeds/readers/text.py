@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.base import limits
 from fxsim.feeds.cells.numbers import Decimal, find_decimal
 from fxsim.feeds.config.specs import FileSpec
@@ -112,9 +112,9 @@ class TextTable(RawTable):
         if decimal := find_decimal(cells) if any("," in cell for cell in cells) else ".":
             return decimal
         example = next(cell for cell in cells if "," in cell)
-        raise DataError(
-            f"{self.label} has numbers such as '{example}', where the comma could mark decimals or "
-            "thousands: set decimal to ',' or '.' (--decimal)."
+        raise SettingNeeded(
+            f"{self.label} has numbers such as '{example}', where the comma could mark decimals or thousands.",
+            "Set decimal to ',' or '.' (--decimal).",
         )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fxsim.engine.base.arrays import I64
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.base.rows import Rows, by_stamp, changes, concat, take
 from fxsim.feeds.base.symbols import refuse_two_spellings
 from fxsim.feeds.calendar.markets import first_days, months_of
@@ -187,9 +187,10 @@ def _refuse_rival_dates(table: RawTable, layout: ColumnRoles, keys: list[str]) -
     is_named = layout.time in layout.roles.values() or is_index(layout.names[layout.time])
     if not is_named or any(keys[at] in EX_DATES or _WHEN_KNOWN.search(keys[at]) for at in others):
         names = ", ".join(layout.names[at] for at in sorted([layout.time, *others])[:12])
-        raise DataError(
-            f"{table.label} has several columns of dates ({names}). Name the one on which a row became "
-            'known, or the ex-date of a dividend or split, with columns = {time = "…"} (--columns time=…).'
+        raise SettingNeeded(
+            f"{table.label} has several columns of dates ({names}).",
+            "Name the one on which a row became known, or the ex-date of a dividend or split, with "
+            'columns = {time = "…"} (--columns time=…).',
         )
 
 

@@ -1,6 +1,5 @@
 """Tables of weights."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,11 @@ import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import DAY
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.calendar.zones import dates_of, distinct_zones
 from fxsim.feeds.config.specs import SeriesSpec
 from fxsim.feeds.readers.open_table import Origin
 from fxsim.feeds.series.values import Values, days_after
-
-# A reader's last sentence, when it names a setting.
-_ADVICE = re.compile(r"[.:] [^.:]*(\(--|`timezone`|columns = ).*")
 
 
 @dataclass(frozen=True)
@@ -69,10 +65,8 @@ def read_weights(table: Any) -> WeightRows:
 def _values(table: Any) -> Values:
     try:
         return Values(SeriesSpec(name="weights", path=table), always_keyed=True)
-    except DataError as error:
-        if not (advice := _ADVICE.search(str(error))):
-            raise
+    except SettingNeeded as error:
         raise DataError(
-            f"{str(error)[: advice.start()]}. A table of weights takes no settings: save it as UTF-8, with one "
+            f"{error.args[0]} A table of weights takes no settings: save it as UTF-8, with one "
             "column of dates written as 2024-01-31 and numbers written as 0.25, or pass a frame from Python."
         ) from None

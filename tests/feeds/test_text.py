@@ -176,7 +176,7 @@ def test_stating_utf8_does_not_lose_the_row_after_a_byte_order_mark(load, write)
 def test_dates_that_fit_either_order_need_a_choice(load, write):
     path = write("Date,Close", "01/02/2024,1", "01/03/2024,2")
     with pytest.raises(
-        DataError, match="'01/02/2024' that could be day first or month first: set time_format"
+        DataError, match=r"'01/02/2024' that could be day first or month first. Set time_format"
     ):
         load(path)
     assert load(path, time_format="month_first")["time"] == ["2024-01-02 21:00", "2024-01-03 21:00"]
