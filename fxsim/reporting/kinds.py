@@ -91,7 +91,7 @@ def _run_in_memory(result: Result) -> Page:
 
 
 def _research(source: Any, file: str = "") -> Page:
-    """These load more than a backtest's report needs."""
+    """The page of a sweep, validation, study or model. A backtest's report is spared these imports."""
     from fxsim.reporting.study import study_page
     from fxsim.reporting.sweep import sweep_page
     from fxsim.reporting.training import training_page
@@ -105,9 +105,7 @@ def _research(source: Any, file: str = "") -> Page:
         return training_page(source, Provenance(file))
     if not isinstance(source, Sweep | Validation | Study):
         raise ConfigError(f"A {type(source).__name__} has no report. Give a result, a model, or their path.")
-    folder = _own_folder(source)
+    origin = _origin(_own_folder(source))
     if isinstance(source, Sweep):
-        return sweep_page(source, _origin(folder))
-    if isinstance(source, Validation):
-        return validation_page(source, _origin(folder))
-    return study_page(source, source.validations, _origin(folder))
+        return sweep_page(source, origin)
+    return validation_page(source, origin) if isinstance(source, Validation) else study_page(source, origin)

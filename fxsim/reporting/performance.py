@@ -45,12 +45,12 @@ class Track:
 
 
 def _styled(tracks: Sequence[Track]) -> Iterator[tuple[Track, str]]:
-    """The book comes last, so that it is drawn on top."""
+    """Each track with its colour. The book comes last, so that it is drawn on top."""
     return reversed(list(zip(tracks, (draw.BLUE, draw.GREY), strict=False)))
 
 
 def equity_chart(tracks: Sequence[Track], currency: str, note: str) -> Chart:
-    """`tracks` are the book, and perhaps what it is set against."""
+    """Chart the equity of `tracks`: the book, and perhaps what it is set against."""
     lines = [
         draw.line(each.name, draw.stamps(each.curve.time), each.curve.equity, shade)
         for each, shade in _styled(tracks)
@@ -75,8 +75,12 @@ def drawdown_chart(tracks: Sequence[Track], note: str) -> Chart:
     return Chart("drawdown", "Drawdown", draw.timeline(lines, scale, 220, showlegend=False), note)
 
 
+def period_charts(tracks: Sequence[Track], periods_per_year: float) -> list[Chart | None]:
+    return [*rolling_charts(tracks, periods_per_year), monthly_chart(tracks[0])]
+
+
 def rolling_charts(tracks: Sequence[Track], periods_per_year: float) -> Iterator[Chart]:
-    """Over a year, or a quarter of a shorter run."""
+    """Chart volatility and the Sharpe ratio over a rolling year, or over a quarter of a shorter run."""
     window = min(max(round(periods_per_year), 12), len(tracks[0].returns) // 4)
     if window < SHORTEST_WINDOW:
         return
@@ -95,7 +99,7 @@ def rolling_charts(tracks: Sequence[Track], periods_per_year: float) -> Iterator
 
 
 def monthly_rows(track: Track) -> list[Row]:
-    """A day that ends at midnight belongs to the month before that instant."""
+    """A row of monthly returns for each year. A day that ends at midnight belongs to the month before."""
     months = (track.time - 1).astype("datetime64[ns]").astype("datetime64[M]").astype(np.int64)
     found, starts = np.unique(months, return_index=True)
     growth = np.multiply.reduceat(1 + track.returns, starts) if len(starts) else np.empty(0)

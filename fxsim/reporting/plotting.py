@@ -23,7 +23,7 @@ def colour(k: int) -> str:
 
 
 def stamps(time: I64) -> list[str]:
-    """As text, since plotly would show numbers in the reader's own zone."""
+    """Instants as text, since plotly would show numbers in the reader's own zone."""
     unit: Any = "us" if (time % SECOND).any() else "s" if (time % (60 * SECOND)).any() else "m"
     return list(np.datetime_as_string(time.astype("datetime64[ns]"), unit).tolist())
 
@@ -51,7 +51,7 @@ def over_time(name: str, time: I64, values: F64, shade: str, buckets: int = BUCK
 
 
 def histogram(name: str, values: F64) -> Spec:
-    """Binned here, so that the page's size does not depend on how many values there are."""
+    """A histogram that is already binned, so that the page's size does not depend on how many values there are."""
     spread = (values.min() - 0.01, values.max() + 0.01) if np.ptp(values) < 1e-6 else None
     counts, edges = np.histogram(values, min(60, max(len(values) // 3, 5)), spread)
     return {
@@ -66,9 +66,14 @@ def histogram(name: str, values: F64) -> Spec:
 
 
 def upright(name: str, x: float, height: float, shade: str, dash: str = "solid") -> Spec:
-    """A marked value. It is a trace so that the legend names it and the axis makes room for it."""
+    """A vertical line at `x`. It is a trace so that the legend names it and the axis makes room for it."""
     drawn = line(name, [x, x], [0, height], shade, hoverinfo="name+x")
     return drawn | {"line": {"color": shade, "width": 2, "dash": dash}}
+
+
+def band(kind: str, left: float, right: float, **more: Any) -> Spec:
+    """A plotly shape, such as a "line" or a "rect", over the whole height of a chart."""
+    return {"type": kind, "x0": left, "x1": right, "yref": "paper", "y0": 0, "y1": 1} | more
 
 
 def axis(title: str = "", **more: Any) -> Spec:
@@ -77,7 +82,7 @@ def axis(title: str = "", **more: Any) -> Spec:
 
 
 def categories(title: str = "", **more: Any) -> Spec:
-    """Stated, or else a name such as 2020 would be read as a number."""
+    """An axis of names. Its type is stated, or else a name such as 2020 would be read as a number."""
     return axis(title, type="category", showgrid=False, **more)
 
 

@@ -40,7 +40,7 @@ def render(page: Page) -> str:
         page=page,
         tones=_TONES,
         hashes=_hash_table(origin),
-        command=_command(origin),
+        command=shlex.join(map(_without_secrets, origin.manifest.get("command") or ())),
         config=_config(origin),
         made_by=origin.manifest.get("fxsim") or __version__,
         plotly=Markup(get_plotlyjs()),
@@ -57,7 +57,7 @@ def _with_code(text: str) -> Markup:
 
 
 def _csv_link(table: PageTable) -> str:
-    """With a byte order mark, without which Excel misreads names that are not ASCII."""
+    """The table as a data URL. Without its byte order mark, Excel misreads names that are not ASCII."""
     text = csv_text([column.key for column in table.columns], table.rows)
     return (
         "data:text/csv;charset=utf-8;base64," + base64.b64encode(text.encode("utf-8-sig", "replace")).decode()
@@ -75,17 +75,13 @@ def _hash_table(origin: Provenance) -> PageTable | None:
     return PageTable("hashes", "Data hashes", columns, rows[:MOST_HASHES], note, shown=20) if rows else None
 
 
-def _command(origin: Provenance) -> str:
-    return shlex.join(map(_without_secrets, origin.manifest.get("command") or ()))
-
-
 def _config(origin: Provenance) -> str:
     text = json.dumps(_without_secrets(origin.config), indent=2, ensure_ascii=False) if origin.config else ""
     return text if len(text) <= LONGEST_CONFIG else f"{text[:LONGEST_CONFIG]}\n… config.json has the rest."
 
 
 def _without_secrets(value: Any) -> Any:
-    """Reports get passed around. Text may be a `--set`, or the repr of a plugin that was made in Python."""
+    """Hide passwords and keys, since reports get passed around. Text may be a `--set` or a plugin's repr."""
     if isinstance(value, str):
         return re.sub(rf"({_SECRET}\s*=).*", rf"\1{HIDDEN}", value, flags=re.I | re.S)
     if isinstance(value, dict):

@@ -32,17 +32,12 @@ def run_page(summary: Row, tables: Tables, origin: Provenance) -> Page:
         book = replace(book, curve=trace(_chunks(tables["equity"], steps), steps, summary["initial_cash"]))
     reference, about = _reference(summary, days, sleeves, tables)
     totals = trades.by_instrument(tables["fills"])
+    trade_chart = trades.trade_chart(totals, tables["fills"], tables.get("prices"))
     by_day = [sleeves.allocation_chart(), sleeves.pnl_chart()] if len(days) else []
     sections = [
         _performance([book, reference] if reference else [book], summary, about),
         section("Sleeves and costs", [*by_day, gross_to_net_chart(summary), sleeve_table(summary)]),
-        section(
-            "Trades",
-            [
-                trades.trade_chart(totals, tables["fills"], tables.get("prices")),
-                trades.instrument_table(totals, summary),
-            ],
-        ),
+        section("Trades", [trade_chart, trades.instrument_table(totals, summary)]),
     ]
     kind = "Paper session" if "paper" in summary else "Backtest"
     remarks = list(_remarks(summary, reference))
@@ -86,15 +81,12 @@ def _performance(tracks: list[Track], summary: Row, about: str) -> Section:
     note = (
         f"The book's is measured at every step: {percent(curve.drawdown[deepest])} at its deepest, on {when}."
     )
-    return section(
-        "Performance",
-        [
-            performance.equity_chart(tracks, summary["currency"], about),
-            performance.drawdown_chart(tracks, note if curve.drawdown[deepest] else "The book had none."),
-            *performance.rolling_charts(tracks, summary["periods_per_year"]),
-            performance.monthly_chart(tracks[0]),
-        ],
-    )
+    charts = [
+        performance.equity_chart(tracks, summary["currency"], about),
+        performance.drawdown_chart(tracks, note if curve.drawdown[deepest] else "The book had none."),
+        *performance.period_charts(tracks, summary["periods_per_year"]),
+    ]
+    return section("Performance", charts)
 
 
 def _verdict(summary: Row) -> str:

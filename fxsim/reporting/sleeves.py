@@ -14,7 +14,7 @@ MOST_DAYS = 1200  # in the chart of allocations
 
 
 class Sleeves:
-    """The `sleeves` table has a row for each sleeve, in the summary's order, on each of the book's days."""
+    """Charts of the `sleeves` table, which has a row for each sleeve, in the summary's order, on each day."""
 
     def __init__(self, summary: Row, days: pl.DataFrame, table: pl.DataFrame) -> None:
         self._figures, self._currency = summary["sleeves"], summary["currency"]
@@ -24,7 +24,7 @@ class Sleeves:
         return self._table[column].to_numpy().reshape(len(self._days), len(self._figures))
 
     def _largest(self, values: F64) -> dict[str, F64]:
-        """The same sleeves in each chart, so that they keep their colours."""
+        """The columns of the sleeves with the largest P&L, and the sum of the rest. Each chart gets the same ones."""
         names = list(self._figures)
         order = np.argsort([-abs(each["pnl"]) for each in self._figures.values()], kind="stable")
         apart = len(names) if len(names) <= MOST_SLEEVES + 1 else MOST_SLEEVES
@@ -42,7 +42,7 @@ class Sleeves:
         return np.asarray(np.maximum(ratios, 0).mean(axis=1) - 1)
 
     def allocation_chart(self) -> Chart | None:
-        """None if one sleeve has the whole book throughout."""
+        """Chart each sleeve's share of equity, unless one sleeve has the whole book throughout."""
         equity = self._days["equity"].to_numpy()[:, None]
         shares = self._by_day("capital") / np.where(equity > 0, equity, np.inf)
         if shares.shape[1] == 1 and np.allclose(shares[equity > 0], 1):
@@ -111,11 +111,5 @@ def gross_to_net_chart(summary: Row) -> Chart:
         "gross_to_net", "Gross to net", [Column("item", "Item"), Column("amount", "Amount")], rows
     )
     figure = draw.figure([bars], items, draw.axis(summary["currency"]), 300)
-    return Chart(
-        export.name,
-        export.title,
-        figure,
-        "From price changes alone, through carry and each cost.",
-        wide=False,
-        export=export,
-    )
+    note = "From price changes alone, through carry and each cost."
+    return Chart(export.name, export.title, figure, note, wide=False, export=export)

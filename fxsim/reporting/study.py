@@ -1,6 +1,6 @@
 """The report of a study."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fxsim.engine.base.words import count_of
@@ -16,7 +16,7 @@ MOST_DETAILED = 16  # arms with charts of their own
 _CONDITIONS = {"p_value": "p", "holm_p_value": "Holm p", "max_drawdown": "drawdown"}
 
 
-def study_page(study: Study, validations: Mapping[str, Validation], origin: Provenance) -> Page:
+def study_page(study: Study, origin: Provenance) -> Page:
     summary, arms, bar = study.summary, study.summary["arms"], study.summary["bar"]
     tested = [arm for arm in arms if arm["verdict"] != UNTESTED]
     passed = [arm["name"] for arm in arms if arm["verdict"] == "PASS"]
@@ -32,11 +32,11 @@ def study_page(study: Study, validations: Mapping[str, Validation], origin: Prov
         ("Drawdown needed", f"< {100 * bar['drawdown_limit']:g}%"),
     ]
     detailed = sorted(
-        (arm for arm in tested if arm["name"] in validations), key=lambda arm: bool(arm["failed"])
+        (arm for arm in tested if arm["name"] in study.validations), key=lambda arm: bool(arm["failed"])
     )
     sections = [
         section("The arms", [_verdict_table(arms), _interval_chart(tested, bar), _descriptions(arms)]),
-        *(_arm_section(arm, validations[arm["name"]]) for arm in detailed[:MOST_DETAILED]),
+        *(_arm_section(arm, study.validations[arm["name"]]) for arm in detailed[:MOST_DETAILED]),
     ]
     span = f"{min(arm['start'] for arm in tested)} to {max(arm['end'] for arm in tested)}"
     head = "Study", span, "PASS" if passed else "REJECT", headline, list(_stop_rules(summary))
@@ -110,15 +110,8 @@ def _interval_chart(arms: Sequence[Row], bar: Row) -> Chart:
         },
         "hovertemplate": "%{y}: %{x:+.2f}<extra></extra>",
     }
-    margin = {
-        "type": "line",
-        "x0": bar["min_uplift"],
-        "x1": bar["min_uplift"],
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-    }
-    margin["line"] = {"color": draw.RED, "dash": "dash", "width": 2}
+    dashed = {"color": draw.RED, "dash": "dash", "width": 2}
+    margin = draw.band("line", bar["min_uplift"], bar["min_uplift"], line=dashed)
     axes = draw.axis("Sharpe uplift", rangemode="tozero"), draw.categories(range=[len(arms) - 0.5, -0.5])
     figure = draw.figure([points], *axes, 100 + 32 * len(arms), shapes=[margin])
     note = "With 90% intervals, which are not adjusted for the number of arms. The dashed line is the margin needed."

@@ -43,8 +43,7 @@ def sweep_page(sweep: Sweep, origin: Provenance) -> Page:
         performance.drawdown_chart(
             tracks, f"Of daily marks. Over every step it is {percent(best['max_drawdown'])}."
         ),
-        *performance.rolling_charts(tracks, best["periods_per_year"]),
-        performance.monthly_chart(tracks[0]),
+        *performance.period_charts(tracks, best["periods_per_year"]),
     ]
     sections = [
         search_section("The grid", summary, trials, summary["rank_by"]),
@@ -83,7 +82,7 @@ def search_facts(search: Row) -> list[tuple[str, str]]:
 
 
 def search_section(title: str, search: Row, trials: pl.DataFrame, rank_by: str) -> Section:
-    """`trials` is ranked, the best first."""
+    """The maps, histogram and table of a search's `trials`, which are ranked best first."""
     keys = list(search["best"])
     ranking = FIGURES.get(rank_by) or Column(rank_by, rank_by.replace("_", " ").capitalize(), number)
     maps = list(_maps(trials, keys, ranking))
@@ -134,12 +133,9 @@ def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], rank
         text = [["" if each is None else format(each, shown) for each in draw.numbers(row)] for row in values]
         cells |= {"text": text, "texttemplate": "%{text}", "textfont": {"size": 11, "color": draw.INK}}
     axes = draw.categories(keys[0]), draw.categories(keys[1] if len(keys) > 1 else "")
-    outline = {"x0": across[0] - 0.5, "x1": across[0] + 0.5, "y0": up[0] - 0.5, "y1": up[0] + 0.5}
-    box = {
-        "type": "rect",
-        "line": {"color": draw.INK, "width": 2},
-        **{k: float(v) for k, v in outline.items()},
-    }
+    x, y = float(across[0]), float(up[0])
+    box: draw.Spec = {"type": "rect", "line": {"color": draw.INK, "width": 2}}
+    box |= {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
     note = "The best trial is boxed. A broad plateau is more believable than a lone peak."
     note += " Each cell shows the best of its trials." if len(filled) < len(trials) else ""
     title = f"{ranking.heading} by {' and '.join(headings.values())}"

@@ -13,7 +13,7 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales also tak
 
 
 def label(text: object) -> str:
-    """Plotly reads tags and entities in any label, %{...} in hovers, and $...$ as TeX in notebooks."""
+    """Shorten and escape text for plotly, which reads tags and entities, %{...} in hovers and $...$ as TeX."""
     text = str(text)
     if len(text) > LONGEST_LABEL:
         text = f"{text[: LONGEST_LABEL // 2]}…{text[-LONGEST_LABEL // 2 :]}"
@@ -21,7 +21,7 @@ def label(text: object) -> str:
 
 
 def csv_text(keys: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
-    """Text is quoted, so that no locale's separator splits a formula out of it."""
+    """Write rows as CSV. Text is quoted, so that no locale's separator splits a formula out of it."""
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_cell, keys))
@@ -73,7 +73,7 @@ def chance(value: float | None) -> str:
 
 
 def day_of(close: str | datetime) -> str:
-    """A close at midnight belongs to the day that it ends."""
+    """The date of a close. One at midnight belongs to the day that it ends."""
     moment = datetime.fromisoformat(close) if isinstance(close, str) else close
     return f"{moment - timedelta(microseconds=1):%Y-%m-%d}"
 
@@ -83,7 +83,7 @@ def span_of(summary: Mapping[str, Any]) -> str:
 
 
 def sleeve_rows(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """With a row for the interest on unallocated cash, if there is any, so that they add up to the book."""
+    """A row for each sleeve, and one for any interest on unallocated cash, so that they add up to the book."""
     rows = [{"sleeve": name, **figures} for name, figures in summary["sleeves"].items()]
     interest = sum(summary["carry"].values()) - sum(row["carry"] for row in rows)
     if abs(interest) >= 0.005:

@@ -16,7 +16,7 @@ _SIDES = ("Buy", _IS_BUY, "triangle-up", draw.GREEN), ("Sell", ~_IS_BUY, "triang
 
 
 def by_instrument(fills: pl.LazyFrame) -> pl.DataFrame:
-    """The busiest first."""
+    """Total the fills of each instrument, the busiest first."""
     totals = fills.group_by("symbol").agg(
         fills=pl.len(), buys=_IS_BUY.sum(), costs=pl.col("cost").sum(), first=_TIME.min(), last=_TIME.max()
     )
@@ -25,6 +25,8 @@ def by_instrument(fills: pl.LazyFrame) -> pl.DataFrame:
 
 
 def instrument_table(totals: pl.DataFrame, summary: Row) -> PageTable | None:
+    if totals.is_empty():
+        return None
     rows = [
         row | {"sells": row["fills"] - row["buys"], "position": summary["positions"].get(row["symbol"], 0.0)}
         for row in totals.to_dicts()
@@ -33,17 +35,13 @@ def instrument_table(totals: pl.DataFrame, summary: Row) -> PageTable | None:
         Column("symbol", "Instrument"),
         *(Column(key, key.capitalize(), whole) for key in ("fills", "buys", "sells")),
         Column("costs", f"Costs, {summary['currency']}", money),
-        Column(
-            "position",
-            "Units held at the end",
-            lambda units: f"{units:.4g}" if abs(units) < 1 else money(units),
-        ),
+        Column("position", "Units held at the end", _units),
     ]
-    return (
-        PageTable("instruments", "Instruments traded", columns, rows, shown=MOST_INSTRUMENTS)
-        if rows
-        else None
-    )
+    return PageTable("instruments", "Instruments traded", columns, rows, shown=MOST_INSTRUMENTS)
+
+
+def _units(quantity: float) -> str:
+    return f"{quantity:.4g}" if abs(quantity) < 1 else money(quantity)
 
 
 def trade_chart(totals: pl.DataFrame, fills: pl.LazyFrame, prices: pl.LazyFrame | None) -> Chart | None:

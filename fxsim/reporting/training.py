@@ -19,26 +19,21 @@ BUCKETS = 150
 
 Log = Sequence[TrainingRow]
 
-_CURVES = (
-    ("reward", "Training reward", "The mean for each step, exploration included. It is in sample.", False),
-    (
-        "validation",
+# Each figure of the log, with its chart's title and note.
+_CURVES = {
+    "reward": ("Training reward", "The mean for each step, exploration included. It is in sample."),
+    "validation": (
         "Validation reward",
         "On the end of the period, held back to choose which weights to keep.",
-        False,
     ),
-    ("loss", "Loss", "The mean squared error of the values.", False),
-    ("epsilon", "Exploration rate ε", "The chance of a random action. Trading never explores.", True),
-    (
-        "uncertainty",
-        "Uncertainty",
-        "The ensemble's score, from its variance, disagreement and entropy.",
-        False,
-    ),
-    ("disagreement", "Disagreement", "The share of members that do not vote with the majority.", True),
-    ("win_rate", "Win rate", "The share of steps with a positive reward.", True),
-    ("coverage", "State coverage", "The share of a coarse grid of observations that has been visited.", True),
-)
+    "loss": ("Loss", "The mean squared error of the values."),
+    "epsilon": ("Exploration rate ε", "The chance of a random action. Trading never explores."),
+    "uncertainty": ("Uncertainty", "The ensemble's score, from its variance, disagreement and entropy."),
+    "disagreement": ("Disagreement", "The share of members that do not vote with the majority."),
+    "win_rate": ("Win rate", "The share of steps with a positive reward."),
+    "coverage": ("State coverage", "The share of a coarse grid of observations that has been visited."),
+}
+_SHARES = ("epsilon", "disagreement", "win_rate", "coverage")
 
 
 def training_page(model: Model, origin: Provenance) -> Page:
@@ -71,9 +66,9 @@ def training_page(model: Model, origin: Provenance) -> Page:
 
 
 def learning_charts(logs: Sequence[Log]) -> Iterator[Chart]:
-    """One log a learner. A figure that the algorithm does not log has no chart."""
+    """Chart each figure that the algorithm logs, from one log for each learner."""
     steps = draw.axis("Step", range=[0, 1.02 * max((row.step for log in logs for row in log), default=1)])
-    for name, title, note, is_share in _CURVES:
+    for name, (title, note) in _CURVES.items():
         curves = [
             {row.step: getattr(row, name) for row in log if getattr(row, name) is not None} for log in logs
         ]
@@ -86,7 +81,7 @@ def learning_charts(logs: Sequence[Log]) -> Iterator[Chart]:
             ]
         else:
             lines = _median_and_range(curves)
-        scale = draw.shares(rangemode="tozero") if is_share else draw.axis(hoverformat=".4~g")
+        scale = draw.shares(rangemode="tozero") if name in _SHARES else draw.axis(hoverformat=".4~g")
         figure = draw.figure(lines, steps, scale, 260, hovermode="x", showlegend=True)
         yield Chart(name, title, figure, note, wide=False)
 

@@ -24,16 +24,11 @@ def validation_page(validation: Validation, origin: Provenance) -> Page:
     deepest = (
         f"Of daily marks. The bar judges the book's over every step: {percent(summary['max_drawdown'])}."
     )
-    record = [
-        equity_chart(validation),
-        performance.drawdown_chart(tracks, deepest),
-        *performance.rolling_charts(tracks, summary["periods_per_year"]),
-        performance.monthly_chart(tracks[0]),
-    ]
+    curves = [equity_chart(validation), performance.drawdown_chart(tracks, deepest)]
     sections = [
-        section("Against the baseline", [_conditions(summary), *record[:2], _side_by_side(summary)]),
+        section("Against the baseline", [_conditions(summary), *curves, _side_by_side(summary)]),
         section("How sure it is", [*evidence_charts(validation), _fold_table(summary), _seed_table(summary)]),
-        section("Over time", record[2:]),
+        section("Over time", performance.period_charts(tracks, summary["periods_per_year"])),
         *_fitting(validation),
     ]
     span = (
@@ -131,8 +126,7 @@ def _bootstrap_chart(validation: Validation) -> Chart:
         draw.upright(f"Needed: {signed(margin)}", margin, max(bars["y"]), draw.RED, "dash"),
     ]
     low, high = summary["interval"]
-    band = {"type": "rect", "x0": low, "x1": high, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-    band |= {"fillcolor": "rgba(31,102,179,0.07)", "line": {"width": 0}}
+    band = draw.band("rect", low, high, layer="below", fillcolor="rgba(31,102,179,0.07)", line={"width": 0})
     axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Resamples")
     note = (
         f"{len(draws):,} paired resamples of {summary['periods']:,} returns, in blocks averaging "
@@ -165,7 +159,9 @@ def _fold_chart(summary: Row) -> Chart:
 
 def _fold_table(summary: Row) -> PageTable:
     keys = list(summary["folds"][0].get("chosen", ()))
-    dates = ["train_start", "train_end"] * bool(summary["fitted"]) + ["test_start", "test_end"]
+    dates = ["test_start", "test_end"]
+    if summary["fitted"]:
+        dates = ["train_start", "train_end", *dates]
     columns = [
         Column("fold", "Fold"),
         *(Column(key, key.replace("_", " ").capitalize()) for key in dates),
