@@ -35,7 +35,7 @@ def blend_volatility(allocation: F64, past: F64) -> float:
 
 
 def scale_to_volatility(allocation: F64, past: F64, daily_target: float) -> None:
-    """Never up, and not at all until warm."""
+    """Scale the allocations down to the target volatility. They are left alone until `past` is warm."""
     volatility = blend_volatility(allocation, past)
     if volatility > daily_target:
         for k in range(len(allocation)):

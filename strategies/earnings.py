@@ -36,7 +36,8 @@ class Pead(Sleeve):
         }
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        self.days, self.places = parse_duration(self.hold) / DAY, self.slots or n
+        self.days = parse_duration(self.hold) / DAY
+        self.places = self.slots or n
         self.has_estimates = self.estimates is not None
         return {}
 

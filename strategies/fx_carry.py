@@ -35,8 +35,8 @@ class FxCarry(Sleeve):
     ranked: F64  # the same, or NaN while it cannot be traded
 
     def _pairs(self) -> list[tuple[str, str]]:
-        for each in (each for each in self.scope.instruments if each.base is None):
-            raise ConfigError(f"{each.symbol} is not a currency pair. List the pairs in `symbols`.")
+        if others := [each.symbol for each in self.scope.instruments if each.base is None]:
+            raise ConfigError(f"{others[0]} is not a currency pair. List the pairs in `symbols`.")
         return [(str(each.base), each.currency) for each in self.scope.instruments]
 
     def features(self) -> dict[str, Feature]:

@@ -11,7 +11,7 @@ from fxsim.strategies.liveness import LONGEST_HOLE, live_until
 
 
 def _refuse_percentages(totals: F64) -> None:
-    """Any other leverage may be meant."""
+    """Refuse weights that add up to about 100. Any other total may be leverage that is meant."""
     if (abs(totals - 100.0) <= 1.0).any():
         raise ConfigError("its weights add up to 100. They are fractions of its capital: write 60% as 0.6.")
 
@@ -48,7 +48,7 @@ class BuyHold(Sleeve):
             has_stopped = bar.time > bar.live_until[i]  # not so before its first price
             bar.target[i] = self.wanted[i] if not self.equal else 0.0 if has_stopped else 1.0
         if self.equal:
-            _share_out(bar)
+            _normalise_targets(bar)
 
 
 @compiled
@@ -66,10 +66,10 @@ class EqualHolding(Sleeve):
         for i in range(bar.n):
             # At the first bar, the other markets may only not have closed yet.
             bar.target[i] = 1.0 if self._bars == 1 or bar.time <= bar.live_until[i] else 0.0
-        _share_out(bar)
+        _normalise_targets(bar)
 
 
-def _share_out(bar: Bar) -> None:
+def _normalise_targets(bar: Bar) -> None:
     total = bar.target.sum()
     for i in range(bar.n):
         bar.target[i] /= total

@@ -49,12 +49,14 @@ class Eqmom(Sleeve):
     def on_bar(self, bar: Bar) -> None:
         if self.monthly and bar.month == self._month:
             return  # a ranking now would not be traded
-        self._month, ranked = bar.month, 0
+        self._month = bar.month
+        ranked = 0
         for i in range(bar.n):
             counts = bar.time <= bar.live_until[i] and bar.history[i] >= self.days_needed
             self.scores[i] = bar.last[i] / bar.first[i] if counts else math.nan
             ranked += not math.isnan(self.scores[i])
-        held, places = math.ceil(ranked * self.fraction * (1.0 - 1e-12)), rank(self.scores, True)
+        held = math.ceil(ranked * self.fraction * (1.0 - 1e-12))
+        places = rank(self.scores, True)
         for i in range(bar.n):
             bar.target[i] = 1.0 / held if places[i] < held else 0.0
 

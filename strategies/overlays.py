@@ -16,7 +16,7 @@ from fxsim.strategies.signals import basis_z, carry_z, depth_z, vix_ratio
 
 
 class Overlay(Policy):
-    """`sleeve` names one sleeve or several; without it the policy applies to all.
+    """A policy that acts on the one or several sleeves that `sleeve` names, or by default on all.
 
     It changes nothing while its series, whose `age` is among its features, has had no row for `stale`.
     """

@@ -80,7 +80,7 @@ class Selector(Policy):
         return best
 
     def score(self, rule: int) -> float:
-        """NaN until warm. A rule that earned the same every time, as cash does, scores 0."""
+        """A rule's Sharpe ratio; NaN until warm. A rule that earned the same every time, as cash does, scores 0."""
         mean = squares = 0.0
         for k in range(self.marks):
             mean += self.earned[rule, k] / self.marks
@@ -105,7 +105,7 @@ class Selector(Policy):
         best, total = -1, 0.0
         for k in range(book.n):
             allocation[k] = book.allocation[k] if kind == TARGET_VOL else 0.0 if kind == CASH else 1 / book.n
-            total += _calm(book.volatility[k])
+            total += _inverse(book.volatility[k])
             if book.sharpe[k] > (book.sharpe[best] + TIE if best >= 0 else -math.inf):
                 best = k
         if kind == TARGET_VOL:
@@ -114,9 +114,9 @@ class Selector(Policy):
             if kind == BEST_SHARPE and best >= 0:
                 allocation[k] = 1.0 if k == best else 0.0
             elif kind == INVERSE_VOLATILITY and total > 0.0:
-                allocation[k] = _calm(book.volatility[k]) / total
+                allocation[k] = _inverse(book.volatility[k]) / total
 
 
-def _calm(volatility: float) -> float:
-    """A sleeve that sits in cash gets nothing. In excess of interest, its record is flat only up to rounding."""
+def _inverse(volatility: float) -> float:
+    """One over a volatility, or 0 for a sleeve that sits in cash, whose record is flat up to rounding."""
     return 1.0 / volatility if volatility >= FLAT_DEVIATION else 0.0

@@ -7,20 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fxsim.engine.api import (
-    DAY,
-    Bar,
-    ConfigError,
-    Feature,
-    Sleeve,
-    Window,
-    compiled,
-    returns,
-    sma,
-    volatility,
-)
+from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, Window, compiled, returns, sma, volatility
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.base.durations import YEAR
+from fxsim.engine.base.durations import DAY, YEAR
 from fxsim.engine.plugins.scope import Instrument
 from fxsim.strategies.liveness import Duration, live_until
 

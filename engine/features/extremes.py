@@ -93,12 +93,9 @@ class max_drawdown(Rolling):
         state, mask, value = self.states[i], len(self.values) - 1, bar.value[i]
         warm = self._push(bar, i)
         if state["head"] >= state["split"]:
-            state["split"], state["peaks"], state["troughs"], state["falls"] = (
-                state["tail"],
-                value,
-                value,
-                0.0,
-            )
+            state["split"] = state["tail"]
+            state["peaks"] = state["troughs"] = value
+            state["falls"] = 0.0
             peak, trough, deepest = value, value, 0.0
             for position in range(state["tail"] - 1, state["head"] - 1, -1):
                 earlier = self.values[position & mask, i]

@@ -34,7 +34,7 @@ def _annual_rate(rate: Any) -> Any:
 
 
 def _moment(value: Any) -> Any:
-    """A date means the whole of the book's day, so it must not turn into a midnight."""
+    """Parse a start or an end. A date stays a date, because it means the whole of the book's day."""
     if value is None:
         return None
     if isinstance(value, np.datetime64):
@@ -187,11 +187,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError(f"{path.name} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        hint = (
-            " Write a Windows path in single quotes."
-            if "\\" in str(error) or "hex value" in str(error)
-            else ""
-        )
+        is_bad_escape = "\\" in str(error) or "hex value" in str(error)
+        hint = " Write a Windows path in single quotes." if is_bad_escape else ""
         raise ConfigError(f"{path.name} is not valid TOML: {error}.{hint}") from None
 
 

@@ -18,7 +18,7 @@ LISTS = ("data", "series", *BASES)
 
 
 def parse_value(text: str) -> Any:
-    """As TOML reads it, or else the text itself, so that words need no quotes."""
+    """Read a value as TOML, or else keep it as text, so that words need no quotes."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
@@ -32,7 +32,7 @@ def default_name(use: str) -> str:
 
 
 def assign(tables: dict[str, Any], key: str, value: Any) -> None:
-    """An entry of a list is picked by its name, or by its position from 0. Quotes keep a dot in a name."""
+    """Set a dotted key. A list's entry is picked by name or position from 0, and quotes keep a dot in a name."""
     *path, last = _parts(key)
     if path and path[0] in LISTS and not tables.get(path[0]):
         raise ConfigError(f"Cannot set {key}: the config has no [[{path[0]}]].")
@@ -43,27 +43,27 @@ def assign(tables: dict[str, Any], key: str, value: Any) -> None:
             raise ConfigError(f"Cannot set {key}: '{part}' is a value, not a table.")
     if isinstance(holder, list):
         raise ConfigError(f"Cannot set {key}: say which entry, as in {'.'.join(path)}.0.{last}.")
-    _home(holder, last)[last] = value
+    _table_holding(holder, last)[last] = value
 
 
 def _parts(key: str) -> list[str]:
     return next(csv.reader(key.splitlines(), delimiter="."), None) or [""]
 
 
-def _home(table: dict[str, Any], name: str) -> dict[str, Any]:
-    """A parameter that was given under `options` is changed there."""
+def _table_holding(table: dict[str, Any], name: str) -> dict[str, Any]:
+    """The table in which to change `name`: its `options`, if the parameter was given there."""
     options = table.get("options")
     return options if isinstance(options, dict) and name in options and name not in table else table
 
 
 def _inner(table: dict[str, Any], name: str) -> Any:
-    """The dict of a plugin that was made in Python keeps its other items."""
+    """The table under `name`. For a plugin made in Python it starts as a copy of the plugin's own dict."""
     own = getattr(table.get("use"), name, None)
-    return _home(table, name).setdefault(name, deepcopy(own) if isinstance(own, dict) else {})
+    return _table_holding(table, name).setdefault(name, deepcopy(own) if isinstance(own, dict) else {})
 
 
 def refuse_without_table(model: type[BaseModel], tables: dict[str, Any], key: str) -> None:
-    """People write `fast` or `trend.fast` for `sleeves.trend.fast`."""
+    """Refuse a key that lacks its table, such as `fast` or `trend.fast` for `sleeves.trend.fast`."""
     first, *rest = _parts(key)
     if first in model.model_fields:
         return

@@ -11,43 +11,25 @@ from typing import Any
 import fxsim
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.base.ownership import is_fxsims, plugin_module_name
+from fxsim.engine.plugins.base import snake_case
 from fxsim.engine.plugins.failures import blamed
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 
 BASES: dict[str, type[Stage]] = {"sleeves": Sleeve, "policies": Policy, "costs": Cost}
 
-# Each class by its public name, under which it loads only when it is used.
-BUILT_IN: dict[str, dict[str, str]] = {
-    "sleeves": {
-        "buy_hold": "BuyHold",
-        "weights": "Weights",
-        "sma_cross": "SmaCross",
-        "tsmom": "Tsmom",
-        "eqmom": "Eqmom",
-        "gate60": "Gate60",
-        "pead": "Pead",
-        "fx_carry": "FxCarry",
-        "funding_carry": "FundingCarry",
-        "dqn": "DqnSleeve",
-        "ppo": "PpoSleeve",
-    },
-    "policies": {
-        "equal_weight": "EqualWeight",
-        "target_vol": "TargetVol",
-        "selector": "Selector",
-        "vix_gate": "VixGate",
-        "carry_basis": "CarryBasis",
-        "depth_filter": "DepthFilter",
-        "dqn": "Dqn",
-        "ppo": "Ppo",
-    },
-    "costs": {
-        "fee": "Fee",
-        "spread": "Spread",
-        "impact": "Impact",
-        "soft_turnover": "SoftTurnover",
-        "per_switch": "PerSwitch",
-    },
+
+def _by_use(names: str) -> dict[str, str]:
+    """Map each `use` to its class's public name: "sma_cross" to "SmaCross", and "dqn" to "DqnSleeve"."""
+    return {snake_case(name.removesuffix("Sleeve")): name for name in names.split()}
+
+
+# Names rather than classes, so that each loads only when it is used.
+BUILT_IN = {
+    "sleeves": _by_use(
+        "BuyHold Weights SmaCross Tsmom Eqmom Gate60 Pead FxCarry FundingCarry DqnSleeve PpoSleeve"
+    ),
+    "policies": _by_use("EqualWeight TargetVol Selector VixGate CarryBasis DepthFilter Dqn Ppo"),
+    "costs": _by_use("Fee Spread Impact SoftTurnover PerSwitch"),
 }
 
 
@@ -65,7 +47,7 @@ def split_file_use(use: str) -> tuple[str, str] | None:
 
 
 class PluginLoader:
-    """Reads each user's file once, so a new catalog sees edits and one catalog gives the same classes."""
+    """Finds plugins' classes. It reads each user's file once, so only a new loader sees later edits."""
 
     def __init__(self) -> None:
         self._modules: dict[Path, ModuleType] = {}

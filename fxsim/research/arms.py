@@ -5,7 +5,7 @@ from typing import Any
 
 
 def shared_assumptions(arms: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Each once, after the names of the arms that it holds for, unless it holds for all."""
+    """List each assumption once, after the names of the arms that it holds for unless it holds for all."""
     notes = dict.fromkeys(note for arm in arms for note in arm["assumptions"])
     owners = {note: [arm["name"] for arm in arms if note in arm["assumptions"]] for note in notes}
     return [

@@ -32,7 +32,7 @@ class Choices:
     tables: dict[str, pa.Table] = field(default_factory=dict)
 
 
-def check_walkable(grid: Grid) -> None:
+def check_grid_keys(grid: Grid) -> None:
     parameters = parameters_among(grid.axes)
     for key in grid.axes:
         found = parameters.get(key)
@@ -52,7 +52,7 @@ def search_grid(
     journal: TrialLog | None,
     progress: Progress | None,
 ) -> Choices:
-    """Each trial runs once over the whole span, and is scored on its own returns in each window."""
+    """Pick each window's best trial. A trial runs once over the whole span, and is scored in each window."""
     # A halt would silence a trial in all later windows. The tested book keeps the limit.
     fields: dict[str, Any] = {"start": windows[0].start, "max_drawdown": math.inf}
     outcomes = Outcomes(len(grid), scores_width(len(windows)))
@@ -87,7 +87,7 @@ def train_learner(
     store: Path | None,
     progress: Progress | None,
 ) -> Choices:
-    """Learners train faster together, so each worker takes one large share of them."""
+    """Train a model for each window and seed. They train faster together, so each worker takes one share."""
     tasks = [FitTask(*window, seed) for window in windows for seed in seeds]
     count = min(workers.size, len(tasks))
     shares = [tasks[len(tasks) * k // count : len(tasks) * (k + 1) // count] for k in range(count)]

@@ -15,7 +15,7 @@ SHORTEST_LAST = 0.25  # of a test window; a shorter remainder joins the window b
 
 
 class Window(NamedTuple):
-    """Its first and last instants."""
+    """A span of time, by its first and last instants."""
 
     start: int
     end: int
@@ -31,7 +31,7 @@ def date_of(book_day: BookDay, instant: int) -> datetime.date:
 
 
 def make_folds(spec: ValidateSpec, book_day: BookDay, span: Window, fits: bool) -> list[Fold]:
-    """Where nothing `fits`, the test windows cover the whole span."""
+    """Cut the span into folds. Unless something `fits` on training windows, the test windows cover all of it."""
     first, last = date_of(book_day, span.start), date_of(book_day, span.end)
     train, gap, test = (_length(text) for text in (spec.train, spec.gap, spec.test))
     lead = train + gap if fits else relativedelta()

@@ -85,7 +85,7 @@ def dotted(tables: Mapping[str, Any], prefix: str = "", *, whole: bool = False) 
 
 
 def _values(key: str, given: Any) -> "_Steps | Sequence[Any]":
-    """Ranges are counted, and not yet listed."""
+    """One key's values. A range stays unlisted, so that an oversized one can be refused."""
     if isinstance(given, str):
         given = _parse(key, given)
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
@@ -111,7 +111,7 @@ def _parse(key: str, text: str) -> Iterable[Any]:
 
 
 class _Steps:
-    """Counted in decimals, so that 0.1:0.4:0.1 has 0.3 and stops there."""
+    """A range of numbers, counted in decimals so that 0.1:0.4:0.1 has 0.3 and stops there."""
 
     def __init__(self, key: str, parts: list[str]) -> None:
         self._start, stop, self._step = map(Decimal, parts)

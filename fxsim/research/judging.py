@@ -42,7 +42,7 @@ class Calendar:
         return cls(longest.time, longest.cash_returns, longest.summary["periods_per_year"])
 
     def fit(self, returns: F64, own_cash: F64) -> F64:
-        """A ruined book loses no more than everything, and then adds nothing to cash.
+        """Restate a run's returns on these days. A ruined book loses at most everything, and then earns as cash.
 
         Interest compounds at each trade, so runs' cash returns differ in the ninth place. Set against another
         run's, a book that holds only cash would get a huge Sharpe ratio from that.

@@ -55,7 +55,7 @@ def value_column(values: Sequence[Any]) -> pa.Array:
 
 
 def search_figures(outcomes: Outcomes, best_excess: F64, periods_per_year: float) -> Mapping[str, Any]:
-    """Every trial counts as a try, failed ones too."""
+    """How much of the best result luck would explain. Failed trials count as tries too."""
     trials, sharpes = len(outcomes.done), outcomes.figure("sharpe")
     sharpes = sharpes[~np.isnan(sharpes)]
     variance = float(sharpes.var(ddof=1)) / periods_per_year if len(sharpes) > 1 else 0.0
@@ -70,7 +70,7 @@ def search_figures(outcomes: Outcomes, best_excess: F64, periods_per_year: float
 
 
 def _overfitting(outcomes: Outcomes) -> float | None:
-    """None unless some trials that differ ran to the end, and over the same days."""
+    """The probability of overfitting, or None unless differing trials ran to the end over the same days."""
     whole = ~np.isnan(outcomes.blocks[:, 0, 0])
     blocks = outcomes.blocks if whole.all() else outcomes.blocks[whole]
     if len(blocks) < 2 or np.ptp(outcomes.figure("periods")[whole]) or not np.ptp(blocks, axis=0).any():

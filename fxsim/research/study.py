@@ -1,8 +1,7 @@
 """Studies: several arms fixed in advance, judged under one bar."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -16,13 +15,13 @@ from fxsim.config.config import Config, as_tables, read_toml
 from fxsim.config.keys import explain
 from fxsim.config.validate_table import BAR_KEYS
 from fxsim.data_samples import SAMPLES
-from fxsim.engine.base.errors import ConfigError, FxsimError, TooLittleData, suggestion
+from fxsim.engine.base.errors import ConfigError, TooLittleData, suggestion
 from fxsim.engine.base.settings import Settings
 from fxsim.parallel.files import digest
 from fxsim.parallel.run_cache import DataCache, parameters_among
 from fxsim.research.grid import dotted
 from fxsim.research.resumable import Findings, ResumableFolder
-from fxsim.research.validation import Validation, WalkForward
+from fxsim.research.validation import Validation, WalkForward, prefixed_errors
 from fxsim.results.folder import finite
 from fxsim.verdict.selection import holm
 
@@ -34,7 +33,7 @@ _REPORTED = ("uplift", "interval", "p_value", "detectable", "inconclusive", "gro
 
 
 class Arm(Settings):
-    """The lists replace the config's own, and then `set` changes single keys."""
+    """One variant of the config. Its lists replace the config's own, and then `set` changes single keys."""
 
     name: Annotated[str, Field(min_length=1, max_length=60)]
     description: str = ""
@@ -125,7 +124,7 @@ def study(
         walk = walks.pop(name)  # so that its data is let go
         place = record.work / _folder_name(number, name) if record else None
         report = progress and partial(_report, progress, number - 1, len(spec.arms))
-        with _of_arm(name):
+        with prefixed_errors(f"Arm '{name}'"):
             try:
                 validations[name] = walk.run(place, False, workers, cluster, report)
             except TooLittleData as error:
@@ -137,8 +136,9 @@ def study(
     found = _findings(spec, bar, validations, reasons, record is not None)
     if record:
         record.finish(found, finite(spec.model_dump(by_alias=True, exclude_unset=True)))
-        for arm in (arm for arm in found.summary["arms"] if arm["folder"]):  # the work may have moved
-            validations[arm["name"]].folder = record.folder / arm["folder"]
+        for arm in found.summary["arms"]:
+            if arm["folder"]:  # the work may have moved
+                validations[arm["name"]].folder = record.folder / arm["folder"]
     return found
 
 
@@ -156,9 +156,10 @@ def _read(source: str | Path | Mapping[str, Any]) -> tuple[StudySpec, Path]:
     except ValidationError as error:
         raise ConfigError(where + explain(StudySpec, error).replace("'shared'", "'validate'")) from None
     names = [arm.name for arm in spec.arms]
-    for name in (name for name in names if names.count(name) > 1):
-        raise ConfigError(f"{where}two arms are named '{name}'.")
-    for name in (name for rule in spec.stop for name in rule.arms if name not in names):
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ConfigError(f"{where}two arms are named '{repeated[0]}'.")
+    if unknown := [name for rule in spec.stop for name in rule.arms if name not in names]:
+        name = unknown[0]
         raise ConfigError(f"{where}the stop rule names '{name}', which is no arm. {suggestion(name, names)}")
     return spec, path.parent if path else Path.cwd()
 
@@ -167,16 +168,8 @@ def _locate(config: Any, folder: Path) -> Any:
     return folder / Path(config).expanduser() if isinstance(config, str | Path) else config
 
 
-@contextmanager
-def _of_arm(name: str) -> Iterator[None]:
-    try:
-        yield
-    except FxsimError as error:
-        raise type(error)(f"Arm '{name}': {error}") from error
-
-
 def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any]) -> dict[str, WalkForward]:
-    """Every arm is checked before the first one runs."""
+    """Set up each arm's validation, so that all are checked before the first one runs."""
     walks, data_cache = {}, DataCache()
     for arm in spec.arms:
         config = base if arm.config is None else _locate(arm.config, folder)
@@ -184,7 +177,7 @@ def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any
             raise ConfigError(
                 f"Arm '{arm.name}' has no config. Put config = \"book.toml\" at the top of the study."
             )
-        with _of_arm(arm.name):
+        with prefixed_errors(f"Arm '{arm.name}'"):
             walks[arm.name] = WalkForward(
                 _changed(as_config(config), spec, arm, changes), data_cache, len(spec.arms)
             )
@@ -192,14 +185,11 @@ def _prepare(spec: StudySpec, base: Any, folder: Path, changes: Mapping[str, Any
 
 
 def _changed(config: Config, spec: StudySpec, arm: Arm, changes: Mapping[str, Any]) -> Config:
-    own = {f"validate.{key}": getattr(arm, key) for key in ("baseline", "grid", "min_folds")}
+    own = {key: getattr(arm, key) for key in _REPLACED}
+    own |= {f"validate.{key}": getattr(arm, key) for key in ("baseline", "grid", "min_folds")}
     layers = (
-        {**_keys_of(spec.set), **{f"validate.{key}": value for key, value in spec.shared.items()}},
-        {
-            key: value
-            for key, value in {**{key: getattr(arm, key) for key in _REPLACED}, **own}.items()
-            if value is not None
-        },
+        _keys_of(spec.set) | {f"validate.{key}": value for key, value in spec.shared.items()},
+        {key: value for key, value in own.items() if value is not None},
         _keys_of(arm.set),
         changes,
     )
@@ -209,7 +199,7 @@ def _changed(config: Config, spec: StudySpec, arm: Arm, changes: Mapping[str, An
 
 
 def _keys_of(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Without quotes, TOML does not tell a new table for a parameter from a change to one of its items."""
+    """Flatten a `set` table to dotted keys. Refuse an unquoted key that could mean a table or one of its items."""
     flat = dotted(changes, whole=True)
     for key, (kind, entry, name) in parameters_among(flat.keys() - changes.keys()).items():
         if "." in (inner := name.removeprefix("options.")):
@@ -223,9 +213,9 @@ def _keys_of(changes: Mapping[str, Any]) -> dict[str, Any]:
 def _one_bar(walks: Mapping[str, WalkForward]) -> dict[str, float]:
     bars = {name: walk.spec.model_dump(include=set(BAR_KEYS)) for name, walk in walks.items()}
     first, bar = next(iter(bars.items()))
-    for name in (name for name, each in bars.items() if each != bar):
+    if others := [name for name, each in bars.items() if each != bar]:
         raise ConfigError(
-            f"Arms '{first}' and '{name}' have different bars. "
+            f"Arms '{first}' and '{others[0]}' have different bars. "
             f"Set {', '.join(BAR_KEYS)} once, in the study's [validate]."
         )
     if any((1 + walk.spec.resamples) * bar["max_p_value"] <= len(walks) for walk in walks.values()):
@@ -253,7 +243,7 @@ def _findings(
     reasons: Mapping[str, str],
     saved: bool,
 ) -> Study:
-    """An untested arm still counts as a try, and is not a rejection."""
+    """Gather the arms' verdicts. An untested arm counts in Holm's correction, but is not a rejection."""
     names = [arm.name for arm in spec.arms]
     adjusted = holm([validations[name].p_value if name in validations else 1.0 for name in names])
     rows: list[dict[str, Any]] = []

@@ -17,14 +17,7 @@ from fxsim.research.grid import Grid
 from fxsim.research.resumable import Findings, ResumableFolder
 from fxsim.research.search import RANKINGS, ranked, search_figures, trial_table
 from fxsim.research.stitching import run_whole
-from fxsim.research.trials import (
-    Outcomes,
-    first_that_builds,
-    run_trials,
-    score,
-    scores_width,
-    suits_threads,
-)
+from fxsim.research.trials import Outcomes, first_that_builds, run_trials, score, scores_width, suits_threads
 from fxsim.results.folder import finite
 
 LISTED = 20  # trials in the summary
@@ -68,18 +61,23 @@ def sweep(
     """
     if rank not in RANKINGS:
         raise ConfigError(f"Trials cannot be ranked by '{rank}'. {suggestion(rank, RANKINGS)}")
-    run_cache, trials = RunCache(as_config(config, changes)), Grid(grid, samples, seed)
+    run_cache = RunCache(as_config(config, changes))
+    trials = Grid(grid, samples, seed)
     if not trials.axes:
         raise ConfigError("A sweep needs a grid, as in sleeves.trend.fast=5:45:2.")
-    for key in (key for key in trials.axes if key.partition(".")[0] == "validate"):
-        raise ConfigError(f"{key} has no effect on a backtest. To compare validations, use `fxsim study`.")
+    if idle := [key for key in trials.axes if key.partition(".")[0] == "validate"]:
+        raise ConfigError(
+            f"{idle[0]} has no effect on a backtest. To compare validations, use `fxsim study`."
+        )
     first, simulation = first_that_builds(run_cache, trials)
-    config_hash, record = digest(run_cache.config.tables()), None
+    config_hash = digest(run_cache.config.tables())
+    record = None
     if out is not None:
         hashes = content_hashes(run_cache, trials[first], trials.axes)
         identity = {"grid_hash": trials.digest(), "config_hash": config_hash, **hashes}
         record = ResumableFolder(out, "sweep", identity, overwrite)
-    outcomes, journal = Outcomes(len(trials), scores_width(0)), record.journal("trials") if record else None
+    outcomes = Outcomes(len(trials), scores_width(0))
+    journal = record.journal("trials") if record else None
     with Workers(run_cache, workers, cluster, trials.axes) as pool:
         native = suits_threads(simulation, run_cache.plan(trials[first]), trials, pool.size)
         run_trials(pool, trials, score, outcomes, native=native, journal=journal, progress=progress)

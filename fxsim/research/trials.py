@@ -118,17 +118,17 @@ def score(
     return TrialOutcome(values.tolist(), error)
 
 
-def unhurried(setup: Setup) -> Setup:
-    """The same sleeves, left to warm up for ever."""
+def warm_up_only(setup: Setup) -> Setup:
+    """The same sleeves without policies or costs, in a run that never starts trading."""
     return setup.but(policies=(), costs=(), start=NEVER)
 
 
 def warm_up(run_cache: RunCache, changes: Changes) -> TrialOutcome:
-    """When the trial is warm or, as only the latest matters, when an earlier and slower one was.
+    """Find an instant by which the trial is warm, in two parts that floats can hold.
 
-    The instant is in two parts, which floats can hold.
+    Only the latest among the trials matters, so an earlier trial's instant is kept if this one is warm by then.
     """
-    setup, latest = unhurried(run_cache.setup(changes)), getattr(run_cache.local, "warm", None)
+    setup, latest = warm_up_only(run_cache.setup(changes)), getattr(run_cache.local, "warm", None)
     if latest is None or not is_warm_at(built(run_cache, setup)[0], setup.history, latest):
         latest = run_cache.local.warm = warm_instant(built(run_cache, setup)[0], setup.history)
     return TrialOutcome(divmod(latest, 1 << 32))
@@ -140,7 +140,7 @@ def latest_warm(outcomes: Outcomes) -> int | None:
 
 
 def first_that_builds(run_cache: RunCache, grid: Grid) -> tuple[int, Simulation]:
-    """Compile here, where Ctrl-C is heard, and refuse a grid whose every trial would fail."""
+    """Find a trial that can be built, or raise the first error. It compiles here, where Ctrl-C is heard."""
     _check_distinct(run_cache, grid)
     _load_plugins(run_cache, grid)
     order, messages, first = random.Random(0), Counter[str](), None
@@ -157,15 +157,16 @@ def first_that_builds(run_cache: RunCache, grid: Grid) -> tuple[int, Simulation]
 
 
 def _load_plugins(run_cache: RunCache, grid: Grid) -> None:
-    """So that the helpers of every trial's plugins are hashed, and sent to a cluster."""
+    """Load every plugin that the grid names, so that their helpers are hashed and sent to a cluster."""
     for key, (kind, _, name) in parameters_among(grid.axes).items():
-        for use in (use for use in grid.axes[key] if name == "use" and isinstance(use, str)):
-            with suppress(FxsimError):  # its trials will say so
-                run_cache.catalog.find(kind, use, run_cache.config.folder)
+        for use in grid.axes[key]:
+            if name == "use" and isinstance(use, str):
+                with suppress(FxsimError):  # its trials will say so
+                    run_cache.catalog.find(kind, use, run_cache.config.folder)
 
 
 def _check_distinct(run_cache: RunCache, grid: Grid) -> None:
-    """An entry has a name and a position, and the later of two keys would silently win."""
+    """Refuse two keys for one parameter, by name and by position: the later would silently win."""
     tables, seen = run_cache.config.tables(), dict[object, str]()
     for key, (kind, entry, name) in parameters_among(grid.axes).items():
         if kind in grid.axes or not tables.get(kind):
@@ -175,7 +176,7 @@ def _check_distinct(run_cache: RunCache, grid: Grid) -> None:
 
 
 def suits_threads(simulation: Simulation, plan: Plan, grid: Grid, workers: int) -> bool:
-    """Threads start at once, but take turns at each trial's set-up. Many short trials are worth processes."""
+    """Whether to use threads, not processes. They start sooner, but take turns at each trial's set-up."""
     rows = sum(source.rows or ROWS_A_THREAD * workers for source in plan.inputs.sources)
     swaps_plugins = any(key.endswith(".use") or "." not in key for key in grid.axes)
     is_crowded = len(grid) > TRIALS_WORTH_PROCESSES and rows < ROWS_A_THREAD * workers
@@ -191,11 +192,14 @@ def run_trials(
     native: bool,
     journal: TrialLog | None = None,
     progress: Progress | None = None,
-) -> Outcomes:
+) -> None:
     """Fill in `outcomes`, from the journal where it has them."""
-    for entry in journal.read() if journal else ():
-        outcomes.add(*entry)
-    size, done, work = 1, int(outcomes.done.sum()), partial(_run_chunk, trial)
+    if journal:
+        for entry in journal.read():
+            outcomes.add(*entry)
+    size = 1  # trials in a chunk, which grows until it takes CHUNK_SECONDS
+    done = int(outcomes.done.sum())
+    work = partial(_run_chunk, trial)
 
     def chunks(numbers: I64) -> Iterator[dict[int, Changes]]:
         at = 0
@@ -205,12 +209,12 @@ def run_trials(
             yield {int(number): grid[number] for number in some}
 
     def fatal(chunk: dict[int, Changes]) -> tuple[float, dict[int, TrialOutcome]]:
-        """The trials of a larger chunk are left for the next round, which takes them singly."""
-        return CHUNK_SECONDS, dict.fromkeys(
-            chunk if len(chunk) == 1 else (), TrialOutcome((), str(WorkerDied()))
-        )
+        """Fail a lone trial whose worker died. A larger chunk is left for the next round, to be run singly."""
+        if len(chunk) > 1:
+            return CHUNK_SECONDS, {}
+        return CHUNK_SECONDS, dict.fromkeys(chunk, TrialOutcome((), str(WorkerDied())))
 
-    order = _thrifty_order(grid)
+    order = _order_for_reuse(grid)
     for most in (1000, 1):
         left, size = order[~outcomes.done[order]], 1
         for chunk, (seconds, found) in workers.map(work, chunks(left), native=native, if_fatal=fatal):
@@ -223,11 +227,10 @@ def run_trials(
             done += len(entries)
             if progress:
                 progress(done, len(grid))
-    return outcomes
 
 
-def _thrifty_order(grid: Grid) -> I64:
-    """Trials that share their data come together, and among them those that share a built run."""
+def _order_for_reuse(grid: Grid) -> I64:
+    """Order the trials so that those that share data are together, and among them those that share a build."""
     places, parameters = grid.places(), parameters_among(grid.axes)
     of_build = [key for key in places if key not in parameters or key.endswith((".use", ".symbols"))]
     of_build.sort(key=lambda key: key.partition(".")[0] in ("data", "series"))

@@ -14,14 +14,14 @@ from fxsim.backtesting.backtest import Given, as_config
 from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
-from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
 from fxsim.engine.running.warm_up import warm_instant
 from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import DataCache, RunCache, Setup
 from fxsim.parallel.workers import Workers
 from fxsim.research import judging
 from fxsim.research.baseline import baseline_of, without_learner
-from fxsim.research.choosing import Choices, check_walkable, search_grid, train_learner
+from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train_learner
 from fxsim.research.folds import Fold, Window, date_of, make_folds
 from fxsim.research.grid import Grid
 from fxsim.research.resumable import Findings, ResumableFolder
@@ -33,11 +33,10 @@ from fxsim.research.trials import (
     latest_warm,
     run_trials,
     suits_threads,
-    unhurried,
     warm_up,
+    warm_up_only,
 )
 from fxsim.results.folder import finite
-from fxsim.training.fitting import check_learner
 from fxsim.training.learners import learner_key
 
 
@@ -77,15 +76,17 @@ def validate(
 
 
 class WalkForward:
-    """Making one checks the config, and runs nothing. `study_arms` counts those of a study that it is in."""
+    """One validation. Making it only checks the config. `study_arms` is the number of arms in its study."""
 
     def __init__(
         self, config: Config, data_cache: DataCache | None = None, study_arms: int | None = None
     ) -> None:
         self._study_arms = study_arms
-        self.config, self.spec, self.run_cache = config, config.validate, RunCache(config, data_cache)
+        self.config = config
+        self.spec = config.validate
+        self.run_cache = RunCache(config, data_cache)
         self.grid = Grid(self.spec.grid, self.spec.samples, self.spec.seed)
-        check_walkable(self.grid)
+        check_grid_keys(self.grid)
         if self.spec.samples and not self.grid.axes:
             raise ConfigError("`samples` picks from a grid, and there is none. Add --grid, or leave it out.")
         self.learner = learner_key(config)
@@ -95,25 +96,29 @@ class WalkForward:
                 "Make each setting an arm of a study."
             )
         self.seeds = list(range(self.spec.seed, self.spec.seed + self.spec.seeds)) if self.learner else []
-        self.stand_in, self._sample = without_learner(self.run_cache, self.learner), None
+        self.stand_in = without_learner(self.run_cache, self.learner)  # changes that make the book runnable
+        self._sample = None
         if self.learner:
-            check_learner(self.run_cache.plan({}), self.learner)
+            from fxsim.training.setting import Setting
+
+            Setting(self.run_cache.plan({}), self.learner).check()
         else:
             trial, self._sample = first_that_builds(self.run_cache, self.grid)
             self.stand_in = self.grid[trial]
         self.notes: list[str] = []
         self._never_warm: dict[int, str] = {}
         self._set_up()
-        with _of_the_baseline():
+        with prefixed_errors("validate.baseline", ConfigError):
             self.baseline_setup.simulation()
 
     def _set_up(self) -> None:
-        """The baseline is fed the book's own batches, and is marked and charged as the book is."""
+        """Set up the baseline on the book's own batches, to be marked and charged as the book is."""
         self.plan = self.run_cache.plan(self.stand_in)
-        self.history, blueprint = self.run_cache.data_cache.history(self.plan), self.plan.blueprint
+        self.history = self.run_cache.data_cache.history(self.plan)
+        blueprint = self.plan.blueprint
         self.baseline = baseline_of(self.run_cache, self.learner, blueprint.sleeves)
         changes = {**self.baseline.changes, "account.currency": blueprint.currency}
-        with _of_the_baseline():
+        with prefixed_errors("validate.baseline", ConfigError):
             plan = self.run_cache.plan(changes)
         self.baseline_setup = Setup(plan.blueprint, self.history, plan.summary).but(
             periods_per_year=blueprint.periods_per_year,
@@ -186,7 +191,7 @@ class WalkForward:
 
     def _first_instant(self, workers: Workers, record: ResumableFolder | None) -> int:
         """When the sleeves of every trial and of the baseline are warm, and no model has seen the data."""
-        setups = [unhurried(self.baseline_setup)]
+        setups = [warm_up_only(self.baseline_setup)]
         instants = [self.plan.blueprint.start, self._trained_until() + 1]
         if self.grid.axes:
             journal = record.journal("warm") if record else None
@@ -197,7 +202,7 @@ class WalkForward:
             instants.append(warm)
             self._never_warm = found.errors
         else:
-            setups.append(unhurried(self.run_cache.setup(self.stand_in)))
+            setups.append(warm_up_only(self.run_cache.setup(self.stand_in)))
         return max(*instants, *(warm_instant(each.simulation(), self.history) for each in setups))
 
     def _trained_until(self) -> int:
@@ -294,11 +299,12 @@ class WalkForward:
 
 
 @contextmanager
-def _of_the_baseline() -> Iterator[None]:
+def prefixed_errors(prefix: str, kind: type[FxsimError] = FxsimError) -> Iterator[None]:
+    """Put `prefix` before the message of any error of this kind."""
     try:
         yield
-    except ConfigError as error:
-        raise ConfigError(f"validate.baseline: {error}") from error
+    except kind as error:
+        raise type(error)(f"{prefix}: {error}") from error
 
 
 def _train_end(model: Any) -> int:

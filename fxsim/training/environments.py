@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fxsim.config.config import Config
 from fxsim.engine.base.errors import ConfigError
-from fxsim.planning.plan import Plan
-from fxsim.training.setting import Setting, agent_key, with_agent
+from fxsim.training.setting import setting_for
 
 if TYPE_CHECKING:
     from fxsim.strategies.learning.envs.environments import EngineVectorEnv, Env
@@ -22,7 +21,7 @@ def make_env(config: str | Path | Config, changes: Mapping[str, Any] | None = No
     """
     from fxsim.strategies.learning.envs.environments import Env
 
-    setting = _setting(with_agent(config, changes, agent))
+    setting = setting_for(config, changes, agent)
     timeline = setting.timeline()
     return Env(timeline, timeline.window(*setting.period), setting.replay)
 
@@ -38,10 +37,6 @@ def make_vector_env(
 
     if not isinstance(num_envs, int) or not 1 <= num_envs <= 4_096:
         raise ConfigError(f"num_envs is a whole number from 1 to 4,096, not {num_envs!r}.")
-    setting = _setting(with_agent(config, changes, agent))
+    setting = setting_for(config, changes, agent)
     timeline = setting.timeline()
     return EngineVectorEnv(timeline, [timeline.window(*setting.period)] * num_envs)
-
-
-def _setting(config: Config) -> Setting:
-    return Setting(Plan(config), agent_key(config) or "")

@@ -4,15 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fxsim.config.config import Config
-from fxsim.planning.plan import Plan
 from fxsim.training.learners import FitTask
-
-
-def check_learner(plan: Plan, key: str) -> None:
-    """Raise what training would for a mistake in the config, and run nothing."""
-    from fxsim.training.setting import Setting
-
-    Setting(plan, key).check()
 
 
 def fit(config: Config, tasks: list[FitTask], *, store: Path | None = None) -> list[dict[str, Any]]:

@@ -17,8 +17,6 @@ from fxsim.strategies.learning.agents.agents import Agent, BaseAgent
 from fxsim.strategies.learning.envs.episodes import Timeline, driven
 from fxsim.training.learners import agents, can_act
 
-Source = str | Path | Config
-
 
 def agent_key(config: Config) -> str | None:
     """The config's one agent or, of several, the one that has nothing to act by."""
@@ -29,8 +27,10 @@ def agent_key(config: Config) -> str | None:
     return keys[0] if keys else None
 
 
-def with_agent(source: Source, changes: Mapping[str, Any] | None, values: Mapping[str, Any]) -> Config:
-    """The config with `values` set on its agent. Without one, it gains an `Agent` as its last policy."""
+def setting_for(
+    source: str | Path | Config, changes: Mapping[str, Any] | None, values: Mapping[str, Any]
+) -> "Setting":
+    """Set `values` on the config's agent. A config without one gains an `Agent` as its last policy."""
     config = as_config(source, changes)
     if (key := agent_key(config)) is None:
         if values.get("action") == "exposure":
@@ -39,11 +39,12 @@ def with_agent(source: Source, changes: Mapping[str, Any] | None, values: Mappin
             )
         key = f"policies.{len(config.policies)}"
         config = config.with_values({"policies": [*config.tables().get("policies", ()), {"use": Agent()}]})
-    return config.with_values({f"{key}.{name}": value for name, value in values.items()})
+    config = config.with_values({f"{key}.{name}": value for name, value in values.items()})
+    return Setting(Plan(config), agent_key(config) or "")
 
 
 class Setting:
-    """`plan` becomes that of the book in training, and reads no data after the instant `until`."""
+    """The book in which the agent at `key` trains. Its `plan` reads no data after the instant `until`."""
 
     def __init__(self, plan: Plan, key: str, until: int | None = None) -> None:
         self.key = key
@@ -61,7 +62,7 @@ class Setting:
             self.plan = Plan(plan.config.with_values(changes), plan.inputs, plan.catalog)
 
     def _without_policies(self) -> dict[str, Any]:
-        """A learning sleeve is flat until its episode starts, so policies would size it by an empty record."""
+        """Changes that remove the policies, which would size a learning sleeve by its still empty record."""
         sleeves = self.plan.blueprint.sleeves
         unfunded = sleeves[self._position].allocation == 0
         return {"policies": [], **{f"sleeves.{k}.allocation": None for k in range(len(sleeves)) if unfunded}}

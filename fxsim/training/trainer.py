@@ -63,7 +63,7 @@ class Trainer:
         return self.setting.timeline()
 
     def fit(self, tasks: Sequence[FitTask], store: Path | None = None) -> list[Model]:
-        """A model a task. `store` is a folder of finished models and checkpoints."""
+        """Train a model for each task. `store` is a folder of finished models and checkpoints."""
         paths = [store and store / f"{self._name([task])}.safetensors" for task in tasks]
         models = {k: Model.load(path) for k, path in enumerate(paths) if path and path.exists()}
         waiting = [k for k in range(len(tasks)) if k not in models]
@@ -170,7 +170,7 @@ def _own_code(plugins: Sequence[Any]) -> dict[str, str]:
 
 
 def _held_in_memory(plugins: Sequence[Any]) -> list[str | None]:
-    """The config's JSON gives only the types of these parameters."""
+    """Hash the parameters that are models, arrays or frames, of which the config's JSON has only the type."""
     values = [getattr(plugin, name) for plugin in plugins for name in parameters(type(plugin))]
     return [
         object_hash(each)

@@ -7,7 +7,6 @@ looked up on the other. A trial is needed only as three sums a block, so a sweep
 import math
 from functools import partial
 from itertools import chain, combinations
-from typing import Literal
 
 import numpy as np
 
@@ -37,14 +36,12 @@ def block_sums(excess_returns: F64, blocks: int = 16) -> F64:
     return sums
 
 
-def overfitting_probability(sums: F64, rank_by: Literal["sharpe", "mean"] = "sharpe") -> float:
+def overfitting_probability(sums: F64) -> float:
     """The share of splits in which the in-sample winner falls strictly below the median out of sample.
 
     `sums` stacks the trials' `block_sums`: (trials, blocks, 3). A search among noise gives about 0.5, and
     one that finds a real edge about 0. Ties go to the first trial, and a flat trial's Sharpe ratio is 0.
     """
-    if rank_by not in ("sharpe", "mean"):
-        raise ConfigError(f"rank_by must be 'sharpe' or 'mean', not {rank_by!r}.")
     trials, blocks, _ = sums.shape
     _check_blocks(blocks)
     if trials < 2:
@@ -58,7 +55,7 @@ def overfitting_probability(sums: F64, rank_by: Literal["sharpe", "mean"] = "sha
     halves = halves.reshape(-1, blocks // 2)
     splits = np.stack([halves, halves[::-1]], axis=1)[: len(halves) // 2]
     batches = np.array_split(splits, min(len(splits), math.ceil(len(splits) * trials / JOB)))
-    counts = run_all([partial(_overfit, by_block, batch, rank_by == "sharpe") for batch in batches])
+    counts = run_all([partial(_overfit, by_block, batch) for batch in batches])
     return sum(counts) / (2 * len(splits))
 
 
@@ -75,17 +72,17 @@ def _fill_block_sums(returns: F64, sums: F64) -> None:
             sums[block, 2] += value * value
 
 
-def _count_overfit(by_block: F64, splits: I64, by_sharpe: bool) -> int:
+def _count_overfit(by_block: F64, splits: I64) -> int:
     first, second = np.empty(by_block.shape[2]), np.empty(by_block.shape[2])
     overfit = 0
     for split in splits:
-        _score(by_block, split[0], by_sharpe, first)
-        _score(by_block, split[1], by_sharpe, second)
+        _score(by_block, split[0], first)
+        _score(by_block, split[1], second)
         overfit += _winner_falls(first, second) + _winner_falls(second, first)
     return overfit
 
 
-def _score(by_block: F64, half: I64, by_sharpe: bool, scores: F64) -> None:
+def _score(by_block: F64, half: I64, scores: F64) -> None:
     sums = np.empty((3, TILE))
     counts, totals, squares = sums[0], sums[1], sums[2]
     for first in range(0, len(scores), TILE):
@@ -96,9 +93,7 @@ def _score(by_block: F64, half: I64, by_sharpe: bool, scores: F64) -> None:
                 for i in range(len(tile)):
                     sums[kind, i] += by_block[block, kind, np.uintp(first + i)]
         for i in range(len(tile)):
-            tile[i] = (
-                _sharpe_or_zero(counts[i], totals[i], squares[i]) if by_sharpe else totals[i] / counts[i]
-            )
+            tile[i] = _sharpe_or_zero(counts[i], totals[i], squares[i])
 
 
 def _sharpe_or_zero(count: int, total: float, squares: float) -> float:

@@ -98,12 +98,8 @@ def export_actor(agent: PPO, scaler: Scaler, seed: int) -> Actor:
 def _is_continuous(space: Any) -> bool:
     if discrete_actions(space) is not None:
         return False
-    if (
-        isinstance(space, Box)
-        and len(space.shape) == 1
-        and (space.low == -1).all()
-        and (space.high == 1).all()
-    ):
+    is_vector = isinstance(space, Box) and len(space.shape) == 1
+    if is_vector and (space.low == -1).all() and (space.high == 1).all():
         return True
     raise ConfigError(
         f"PPO needs discrete actions or a vector within [-1, 1], not {space}. Rescale inside the environment."
@@ -112,7 +108,7 @@ def _is_continuous(space: Any) -> bool:
 
 @contextmanager
 def _own_random_state(device: str) -> Iterator[None]:
-    """Stable-Baselines3 seeds and draws from the global generators, so put them back afterwards."""
+    """Restore the global generators afterwards, which Stable-Baselines3 seeds and draws from."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[] if device == "cpu" else [torch.device(device)]):
@@ -168,7 +164,7 @@ def _finite(what: str, values: NDArray[Any]) -> NDArray[Any]:
 
 
 class _Log(BaseCallback):
-    """A row a rollout."""
+    """Adds a row to the training log after each rollout."""
 
     def __init__(self, seed: int, on_row: Callable[[TrainingRow], object] | None) -> None:
         super().__init__()

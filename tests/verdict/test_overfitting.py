@@ -28,10 +28,11 @@ def by_brute_force(trials, blocks):
     return np.mean(falls)
 
 
-def test_the_worked_example_ranked_by_mean_gives_five_sixths():
+def test_the_worked_example_gives_five_sixths():
     blocks = np.array([(6, 1, 2), (5, 2, 0), (0, 4, 1), (1, 3, 8)], dtype=float)
-    sums = sums_of(blocks.T.repeat(2, axis=1), blocks=4)
-    assert overfitting_probability(sums, rank_by="mean") == 5 / 6
+    swings = np.tile([1000, -1000], 4)  # so large that the Sharpe ratios rank as the means do
+    sums = sums_of(blocks.T.repeat(2, axis=1) + swings, blocks=4)
+    assert overfitting_probability(sums) == 5 / 6
 
 
 @pytest.mark.parametrize(("trials", "blocks"), [(2, 2), (3, 4), (4, 6), (7, 8), (600, 8)])

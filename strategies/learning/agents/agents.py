@@ -34,14 +34,16 @@ class BaseAgent(Design):
         raise NotImplementedError
 
     def _refuse_unread_keys(self) -> None:
-        """A key that a subclass declares again is its own to read."""
+        """Refuse a key that the action ignores, unless a subclass declares it again for its own use."""
         cls = type(self)
-        for key in (key for key in _READERS if self.action not in _READERS[key]):
+        for key, readers in _READERS.items():
+            if self.action in readers:
+                continue
             owner = next((base for base in cls.__mro__ if key in vars(base)), None)
             if owner in (Design, Agent) and getattr(self, key) != getattr(cls, key):
                 raise ConfigError(
                     f"{cls.__name__}: {key} = {getattr(self, key)!r} has no effect on the action "
-                    f"'{self.action}'. Remove it, or use the action {' or '.join(map(repr, _READERS[key]))}."
+                    f"'{self.action}'. Remove it, or use the action {' or '.join(map(repr, readers))}."
                 )
 
     def _for_run(self, scope: Scope) -> Self:

@@ -40,7 +40,7 @@ class Decisions(NamedTuple):
 
 
 def driven(blueprint: Blueprint, kind: str, position: int) -> Blueprint:
-    """With an agent that needs no model, since an environment picks its actions."""
+    """Copy the blueprint with an agent that needs no model, since an environment picks its actions."""
     plugins = list(getattr(blueprint, kind))
     plugins[position] = copy.copy(plugins[position])
     plugins[position]._driven = True
@@ -55,17 +55,17 @@ class Timeline:
         self.batch, self.kind, self.position = batch, kind, position
         times = batch.closes["time"]
         steps = int(np.count_nonzero(times[1:] != times[:-1])) + 1
-        self._rehearse(steps)
+        self._prepare_features(steps)
         self.payoff, self.outcome = new_payoff(self.agent), np.zeros(len(Outcome._fields))
         self._survey(Runner(self), steps)
         self.payoff.annualiser = math.sqrt(steps_per_year(self.agent, self._steps_a_day()))
 
     def binding_in(self, simulation: Simulation) -> Binding:
-        """The agent's."""
+        """The agent's binding in a simulation of this timeline."""
         kind = Sleeve if self.kind == "sleeves" else Policy
         return [each for each in simulation.plugins if isinstance(each.plugin, kind)][self.position]
 
-    def _rehearse(self, steps: int) -> None:
+    def _prepare_features(self, steps: int) -> None:
         """Cache the features, and let windows that are durations grow: saved states must all have one size."""
         simulation = Simulation(self.blueprint, history=lambda: [self.batch])
         self.agent = cast(Acting, self.binding_in(simulation).plugin)
@@ -105,7 +105,7 @@ class Timeline:
         self._warm_from = int(self.times[warm[0]])
 
     def _steps_a_day(self) -> float:
-        """Counted, since a market may be open for only a part of the day."""
+        """Count the decisions in a usual day, since a market may be open for only a part of it."""
         market_events = self.batch.market_events
         days = market_events["time"][market_events["kind"] == DAY_END].searchsorted(self.times)
         return float(np.median(np.unique(days, return_counts=True)[1][:COUNTED_DAYS]))
