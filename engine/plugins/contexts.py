@@ -35,6 +35,12 @@ class Prices(WithFeatures):
 
 
 class Input(Prices):
+    """What a feature's `update` sees: its input in `value`, `time`, and the prices that a `Bar` has.
+
+    >>> def update(self, bar: fxsim.Input, i: int) -> float:
+    ...     return (bar.high[i] - bar.low[i]) / bar.value[i]
+    """
+
     value: F64  # what `of` names
     out: F64
     _series: F64
@@ -47,6 +53,15 @@ class Input(Prices):
 
 
 class Bar(Prices):
+    """What a sleeve's `on_bar` sees. Each array has a value for each of its `n` instruments, not for each bar.
+
+    Write weights to `target`, or call `order`. Read `open`, `high`, `low`, `close`, `volume`, `spread`, `fresh` (the
+    bar closed just now), `position` (units), `equity`, `time` (nanoseconds), and each feature under its name.
+
+    >>> def on_bar(self, bar: fxsim.Bar) -> None:
+    ...     bar.target[:] = (bar.close > bar.open) / bar.n
+    """
+
     day: int  # the book's day, counted from 1970-01-01
     month: int  # counted from January 1970
     target: F64  # writable: weights of the sleeve's capital, which persist
@@ -173,7 +188,13 @@ def _set_expiry(order: Any, bars: int, until: int) -> None:
 
 
 class Book(WithFeatures):
-    """What a policy sees. Its index counts sleeves, and its features run on their stand-alone records."""
+    """What a policy's `decide` sees. Its index counts sleeves, and its features run on their stand-alone records.
+
+    Write fractions of equity to `allocation`, or set `paused`. Read `n`, `time`, `equity` and its `peak` so far.
+
+    >>> def decide(self, book: fxsim.Book) -> None:
+    ...     book.allocation[:] *= book.equity / book.peak
+    """
 
     day: int
     month: int
@@ -185,7 +206,13 @@ class Book(WithFeatures):
 
 
 class Trade(WithFeatures):
-    """The book's net trade at one instant, across all of its instruments. Money is in the account currency."""
+    """What a cost's `charge` sees: the book's net trade at one instant. Money is in the account currency.
+
+    `quantity` (signed), `price`, `spread` and `notional` are by instrument. `traded` is the total notional.
+
+    >>> def charge(self, trade: fxsim.Trade, i: int) -> float:
+    ...     return 0.005 * trade.notional[i] if trade.quantity[i] > 0 else 0.0
+    """
 
     quantity: F64  # signed
     price: F64  # mid

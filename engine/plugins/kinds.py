@@ -22,7 +22,16 @@ Period = Literal["bar", "day", "week", "month"]
 
 
 class Feature(Plugin):
-    """A number for each instrument, worked out bar by bar. `of` is a bar field or another feature."""
+    """A number for each instrument, worked out bar by bar and NaN until warm. Subclass it and write `update`.
+
+    `of` is its input: a bar field (by default "close") or another feature. `on` runs it on longer bars. With
+    `partial=True`, a built-in rolling feature gives values before its window is full.
+
+    >>> class Squared(fxsim.Feature):
+    ...     def update(self, bar, i):
+    ...         return bar.value[i] ** 2
+    >>> variance = fxsim.sma(20, of=Squared(of=fxsim.returns()))
+    """
 
     _entry = "_advance"
     _duty = "update"
@@ -72,7 +81,19 @@ class Stage(Plugin):
 
 
 class Sleeve(Stage):
-    """Says what to hold, in weights of its own capital."""
+    """A strategy: it says what to hold, in weights of its own capital. Subclass it and write `on_bar`.
+
+    Annotated attributes are its parameters. Every sleeve also takes `symbols` (by default all), `allocation` (a
+    fraction of the cash; by default an equal share) and `rebalance` (on each "change" of its targets, or by period).
+
+    >>> class Trend(fxsim.Sleeve):
+    ...     window: int = 50
+    ...     def features(self):
+    ...         return {"mean": fxsim.sma(self.window)}
+    ...     def on_bar(self, bar):
+    ...         bar.target[:] = (bar.close > bar.mean) / bar.n
+    >>> result = fxsim.backtest("prices.csv", Trend(window=100), market="ecb")
+    """
 
     _entry = _duty = "on_bar"
     _reserved = ("name", "allocation", "symbols", "rebalance")
@@ -91,7 +112,16 @@ class Sleeve(Stage):
 
 
 class Policy(Stage):
-    """Shares the book's equity among its sleeves. What it does not allocate is cash."""
+    """Shares the book's equity among its sleeves; the rest is cash. Subclass it and write `decide`.
+
+    It decides `every` "bar", "day" (the default), "week" or "month". No capital moves until some sleeve is `band`
+    of equity (by default 0) from its allocation.
+
+    >>> class Half(fxsim.Policy):
+    ...     def decide(self, book):
+    ...         book.allocation[:] *= 0.5
+    >>> result = fxsim.backtest("prices.csv", "buy_hold", policies=[Half(every="month")], market="ecb")
+    """
 
     _entry = _duty = "decide"
     _reserved = ("name", "every", "band")
@@ -109,7 +139,14 @@ class Policy(Stage):
 
 
 class Cost(Stage):
-    """Prices the book's net trades."""
+    """Prices the book's net trades in `symbols` (by default all). Subclass it and write `charge`.
+
+    >>> class Ticket(fxsim.Cost):
+    ...     def charge(self, trade, i):
+    ...         return 5.0
+    >>> fxsim.backtest("prices.csv", "buy_hold", costs=[Ticket(symbols=["EURUSD"])], market="ecb").summary["costs"]
+    {'ticket': 5.0}
+    """
 
     _entry = "_charge_all"
     _duty = "charge"

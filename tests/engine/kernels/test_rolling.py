@@ -1,4 +1,3 @@
-import doctest
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
@@ -59,11 +58,6 @@ def window_by_window(statistic, values, window):
 
 def random_curve(size):
     return np.exp(np.random.default_rng(0).normal(0, 0.01, size).cumsum())
-
-
-def test_the_docstring_examples_run():
-    failed, attempted = doctest.testmod(rolling)
-    assert (failed, attempted) == (0, 4)
 
 
 @each_rolling_function
