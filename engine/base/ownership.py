@@ -35,10 +35,6 @@ def is_the_engines(code: Any) -> bool:
     return is_engine_module(code.__module__)
 
 
-def is_built_in_strategy(cls: type) -> bool:
-    return is_in(cls.__module__, "fxsim.strategies")
-
-
 def is_engine_file(file: str) -> bool:
     return _ENGINE_FOLDER in Path(file).resolve().parents
 

@@ -1,4 +1,4 @@
-"""What every plugin shares: annotated attributes are its parameters and its state."""
+"""What every plugin shares: annotated attributes are its parameters, and all attributes are its state."""
 
 import copy
 import re
@@ -73,10 +73,9 @@ class Plugin:
         return []
 
     def _for_run(self, scope: Scope) -> Self:
-        """A copy that shares no state with this one. Tables are never changed, so they are shared."""
-        shared = [getattr(self, name, None) for name in table_parameters(type(self))] + [self.scope]
+        """A copy that shares no state with this one."""
         is_simple = all(type(value) in _IMMUTABLE or value is self.scope for value in vars(self).values())
-        twin = copy.copy(self) if is_simple else copy.deepcopy(self, {id(value): value for value in shared})
+        twin = copy.copy(self) if is_simple else copy.deepcopy(self, shared_with_copies(self))
         # Copying has slowed every lookup in the object's own dict, and a plain one is quick again.
         object.__setattr__(twin, "__dict__", {**vars(twin), "scope": scope})
         for name in _class_state(type(self)):
@@ -149,6 +148,12 @@ def parameters(cls: type[Plugin]) -> dict[str, Any]:
 @per_class
 def table_parameters(cls: type[Plugin]) -> tuple[str, ...]:
     return tuple(name for name, kind in attributes(cls).items() if Table in (kind, *get_args(kind)))
+
+
+def shared_with_copies(plugin: Plugin) -> dict[int, Any]:
+    """A plugin's scope and tables by their ids, as `deepcopy` takes them. They never change, so are no state."""
+    values = [getattr(plugin, name, None) for name in ("scope", *table_parameters(type(plugin)))]
+    return {id(value): value for value in values}
 
 
 @per_class

@@ -1,7 +1,6 @@
 """One plugin in one run: the call that the loop makes to it, and its state."""
 
 import json
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
@@ -18,12 +17,14 @@ from fxsim.engine.native.code_graph import Reach
 from fxsim.engine.native.entry_points import Argument, RefusedError, compile_entry_point
 from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Context, can_share
-from fxsim.engine.plugins.base import Plugin, adapter, attributes, per_class, table_parameters
+from fxsim.engine.plugins.base import Plugin, attributes, per_class, table_parameters
 from fxsim.engine.plugins.failures import blamed, did_not_compile
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.live_arrays import kept_live_array
+from fxsim.engine.plugins.plain_data import Seen
+from fxsim.engine.plugins.state import Snapshot, as_text, restore, store
 
-Snapshot = dict[str, NDArray[Any]]
+__all__ = ["Binding", "PythonCall", "Snapshot"]
 
 
 class PythonCall:
@@ -63,6 +64,7 @@ class Binding:
         made = self.plugin.arrays(self.context.n)
         vars(self.plugin).update({name: _own_array(name, array) for name, array in made.items()})
         self._array_names = list(made)
+        self._read_only = {name: each for name, each in vars(self.plugin).items() if _is_read_only(each)}
 
     def reuse(self, plugin: Plugin) -> bool:
         """Take a fresh plugin of the same class. False if it needs other compiled code."""
@@ -129,40 +131,54 @@ class Binding:
             notes = self.plugin.notes()
             return [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
-    def saved_names(self) -> list[str]:
-        """Annotated attributes and arrays, and whatever else compiled code can change."""
-        cls = type(self.plugin)
-        fields = self._this._layout.fields if self._this else ()
-        names = [*attributes(cls), *self._array_names, *(field.name for field in fields if field.writable)]
-        fixed = {*cls._reserved, *table_parameters(cls)}
-        return [name for name in dict.fromkeys(names) if name not in fixed and name in vars(self.plugin)]
+    def state_names(self) -> list[str]:
+        """The plugin's attributes, other than its scope, its tables and a feature's output, which is the loop's."""
+        given = {"scope", *table_parameters(type(self.plugin))}
+        output = getattr(self.context, "out", ())
+        return [
+            name
+            for name, value in vars(self.plugin).items()
+            if name not in given
+            and not (isinstance(value, np.ndarray) and np.may_share_memory(value, output))
+        ]
 
     def save(self) -> Snapshot:
+        """The attributes that can be stored, by name, and what the plugin's own `save` gives."""
         self._pull()
-        plugin, saved = self.plugin, {}
         with blamed(self.who, "while its state was saved"):
-            for name in self.saved_names():
-                value = getattr(plugin, name)
-                if not isinstance(value, np.ndarray):
-                    saved[name] = _encode(plugin, name, value)
-                elif value.flags.writeable:
-                    saved[name] = value.copy()
-            if hasattr(plugin, "save"):
-                saved["save()"] = _from_text(json.dumps(plugin.save()))
-        return saved
-
-    def as_reloaded(self, name: str) -> Any:
-        """What saving and loading would make of an attribute."""
-        with blamed(self.who, f"while `{name}` was saved and loaded"):
-            return _decode(self.plugin, name, _encode(self.plugin, name, getattr(self.plugin, name)))
+            saved = self._store({})
+            if hasattr(self.plugin, "save"):
+                return saved | {"save()": as_text(self.plugin.save())}
+            return saved | {"vars()": as_text(self.state_names())}
 
     def load(self, saved: Snapshot) -> None:
+        """Take what `save` gave. An attribute that has been left out of it stays as it is."""
         with blamed(self.who, "while its state was loaded"), self.in_python() as plugin:
-            for name, array in saved.items():
-                if name == "save()":
-                    plugin.load(json.loads(array.tobytes()))
-                else:
-                    setattr(plugin, name, _decode(plugin, name, array))
+            saved = dict(saved)
+            own = saved.pop("save()", None)
+            if (names := saved.pop("vars()", None)) is not None:
+                for name in set(self.state_names()).difference(json.loads(names.tobytes())):
+                    delattr(plugin, name)
+            seen: Seen = {}
+            self._store(seen)
+            restore(plugin, saved, seen)
+            if own is not None:
+                plugin.load(json.loads(own.tobytes()))
+
+    def _store(self, seen: Seen) -> Snapshot:
+        plugin = self.plugin
+        constant = {name for name, array in self._read_only.items() if vars(plugin).get(name) is array}
+        names = [name for name in self.state_names() if name not in constant]
+        if hasattr(plugin, "save"):  # which answers for whatever the class does not declare
+            fields = self._this._layout.by_name if self._this else {}
+            declared = {*attributes(type(plugin)), *self._array_names, *fields}
+            names = [name for name in names if name in declared]
+        live = [each for each in vars(self.context).values() if isinstance(each, np.ndarray)]
+        return store(plugin, names, live, seen)
+
+
+def _is_read_only(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and not value.flags.writeable
 
 
 def _reach(plugin: type[Plugin], context: type[Context]) -> Reach:
@@ -206,31 +222,3 @@ def _shareable(plugin: Plugin, name: str) -> Any:
         value = np.array(value)
         value.flags.writeable = False
     return value if can_share(value) else None
-
-
-_TEXT = np.dtype("S1")
-
-
-def _from_text(text: str | bytes) -> NDArray[Any]:
-    return np.frombuffer(text.encode() if isinstance(text, str) else text, _TEXT)
-
-
-def _encode(plugin: Plugin, name: str, value: Any) -> NDArray[Any]:
-    if isinstance(value, bool | int | float | np.number | np.bool_):
-        return np.array(value)
-    if isinstance(value, np.random.Generator):
-        return _from_text(json.dumps(value.bit_generator.state))
-    return _from_text(
-        adapter(type(plugin), name).dump_json(value, fallback=lambda item: item.tolist(), warnings=False)
-    )
-
-
-def _decode(plugin: Plugin, name: str, array: NDArray[Any]) -> Any:
-    current = getattr(plugin, name, None)
-    if array.dtype != _TEXT:
-        return array.copy() if array.ndim else array.item()
-    if isinstance(current, np.random.Generator):
-        current.bit_generator.state = json.loads(array.tobytes())
-        return current
-    value = None if array.tobytes() == b"null" else adapter(type(plugin), name).validate_json(array.tobytes())
-    return deque(value, current.maxlen) if isinstance(value, deque) and isinstance(current, deque) else value

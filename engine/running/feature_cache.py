@@ -47,14 +47,17 @@ def _play(clock: ClockState, feature: CachedFeature) -> None:
 def record(simulation: Simulation, steps: int) -> Cached:
     """Arrays that the simulation will fill as it runs, unless they would be too large."""
     sizes = {key: steps * _output(simulation, *key).size for key in _features(simulation)}
-    cached = {key: np.zeros(size) for key, size in sizes.items() if 8 * sum(sizes.values()) <= CACHE_BYTES}
+    if 8 * sum(sizes.values()) > CACHE_BYTES:
+        return {}
+    cached = {key: np.zeros(size) for key, size in sizes.items()}
     _attach(simulation, cached, _record)
     return cached
 
 
 def play(simulation: Simulation, cached: Cached) -> list[Binding]:
     """Make the simulation read its sleeves' features from the cache. Returns the plugins that still run."""
-    sleeves, wiring = simulation.assembly.sleeves, simulation.assembly.wiring
+    sleeves = simulation.assembly.sleeves
+    wiring = simulation.assembly.wiring
     if not cached:
         return wiring.bindings
     for sleeve in simulation.state.sleeves:
@@ -71,10 +74,8 @@ def _attach(
 ) -> None:
     state = simulation.state
     for (k, name), history in cached.items():
-        feature, view = (
-            CachedFeature(values=_output(simulation, k, name), history=history),
-            state.sleeves[k].bars,
-        )
+        feature = CachedFeature(values=_output(simulation, k, name), history=history)
+        view = state.sleeves[k].bars
         stage = compile_stage(move, ClockState._layout, CachedFeature._layout)
         call = Call(entry_point=stage.address, first=state.clock._address, second=feature._address)
         vars(call)["feature"] = feature  # or nothing would keep it alive

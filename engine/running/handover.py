@@ -13,12 +13,13 @@ from fxsim.engine.loop.running_stats import rescale
 from fxsim.engine.loop.starting import go_to_targets, rebase
 from fxsim.engine.loop.state import Resampled, SleeveState, State
 from fxsim.engine.native.layout import Kind
-from fxsim.engine.native.structs import Shared, address_of, walk
+from fxsim.engine.native.structs import Shared, address_of
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve
+from fxsim.engine.plugins.state import carry_attributes
 from fxsim.engine.running.simulation import Simulation
-from fxsim.engine.running.snapshots import identity
+from fxsim.engine.running.state_map import copy_struct, locations
 from fxsim.engine.setup.linking import link_orders
 from fxsim.engine.setup.wiring import Wiring
 
@@ -58,7 +59,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
     _check_same_book(old, new)
     before, after = old.state, new.state
     waiting, resting, rule = after.market.waiting.copy(), after.resting, after.allocator.rule
-    _copy(before, after, _own_places(after, sleeves, policies))
+    copy_struct(before, after, _own_places(after, sleeves, policies))
     after.market.waiting[:] |= waiting
     after.resting |= resting
     if after.resting:
@@ -109,21 +110,12 @@ def _own_places(state: State, sleeves: Collection[int], policies: Collection[int
     for sleeve in (state.sleeves[k] for k in sleeves):
         whole += [sleeve.record_account, sleeve.orders]
         named.append((sleeve, ("schedule", "period", "target", "reads_equity")))
-    places = {identity(owner, field) for struct in whole for _, owner, field in walk(struct, "")}
+    places = {each.key for struct in whole for each in locations(struct)}
     for struct, names in named:
-        places |= {identity(struct, field) for field in struct._layout.fields if field.name in names}
+        places |= {
+            each.key for each in locations(struct) if each.owner is struct and each.field.name in names
+        }
     return places
-
-
-def _copy(source: Shared, target: Shared, skipped: Collection[object] = ()) -> None:
-    sources = {path: owner for path, owner, _ in walk(source, "")}
-    for path, owner, field in walk(target, ""):
-        if identity(owner, field) not in skipped:
-            value = getattr(sources[path], field.name)
-            if field.kind is Kind.NUMBER:
-                setattr(owner, field.name, value)
-            else:
-                getattr(owner, field.name)[...] = value
 
 
 def _stages(simulation: Simulation, kind: type) -> list[Binding]:
@@ -131,21 +123,14 @@ def _stages(simulation: Simulation, kind: type) -> list[Binding]:
 
 
 def _carry_plugin(old: Wiring, source: Binding, new: Wiring, target: Binding) -> None:
-    """All of a plugin's attributes, annotated or not, and those of the features that it reads."""
+    """Carry over a plugin's state, and that of the features that it reads."""
     with source.in_python() as plugin, target.in_python() as successor:
-        for name, value in vars(plugin).items():
-            own = vars(successor).get(name)
-            if not (
-                isinstance(own, np.ndarray) and isinstance(value, np.ndarray) and own.shape == value.shape
-            ):
-                vars(successor)[name] = value
-            elif own.flags.writeable:  # in place, since a feature may share it
-                own[...] = value
+        carry_attributes(plugin, successor)
     if isinstance(source.context, Input):
         target.context.out = source.context.out
         for before, after in zip(_resampled(old, source), _resampled(new, target), strict=True):
             for name in ("forming", "bars"):
-                _copy(getattr(before, name), getattr(after, name))
+                copy_struct(getattr(before, name), getattr(after, name))
             after.period = before.period
     for given, taken in zip(_features(old, source), _features(new, target), strict=True):
         _carry_plugin(old, given, new, taken)

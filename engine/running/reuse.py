@@ -4,15 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
 from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.loop import codes
-from fxsim.engine.native.layout import Kind
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.kinds import Feature, Sleeve, Stage
 from fxsim.engine.running.simulation import Simulation
-from fxsim.engine.running.snapshots import places
 from fxsim.engine.setup.assembly import name_of
 from fxsim.engine.setup.blueprint import Blueprint
 
@@ -29,11 +25,12 @@ class _Slot(NamedTuple):
 
 
 class Reuse:
-    """Make it before the simulation's first step. Every run gets fresh copies of all the plugins."""
+    """Starts a simulation again with fresh copies of all its plugins. Make it before the first step."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self.simulation, wiring = simulation, simulation.assembly.wiring
-        self._memories = [(memory, memory.copy()) for memory in _memories(simulation)]
+        self.simulation = simulation
+        wiring = simulation.assembly.wiring
+        self._start = [(block, block.copy()) for block in simulation.state_map.blocks()]
         bindings = [each for each in wiring.bindings if isinstance(each.plugin, Stage)]
         self._stages = _stages(simulation.blueprint)
         # Data with quotes brings a cost of its own, which is bound after the sleeves.
@@ -41,7 +38,8 @@ class Reuse:
         self._implied = [each.plugin for each in bindings[at : at + len(bindings) - len(self._stages)]]
         self._slots = []
         for binding, plugin in zip(bindings, self._copies(simulation.blueprint, bindings), strict=True):
-            asked, made = plugin.features(), list[Binding]()
+            asked = plugin.features()
+            made = []
             for name in asked:
                 values = getattr(binding.context, name)
                 while maker := wiring.maker_of(values):
@@ -57,8 +55,8 @@ class Reuse:
         simulation = self.simulation
         if simulation.state.clock.fault > codes.RUINED or not self._has_same_shape(blueprint):
             return False
-        for memory, saved in self._memories:
-            memory[...] = saved
+        for block, saved in self._start:
+            block[...] = saved
         simulation.bus.discard()
         simulation.blueprint = simulation.assembly.blueprint = blueprint
         done: dict[int, Feature] = {}
@@ -67,15 +65,14 @@ class Reuse:
             outline, features = _outline(plugin.features())
             if outline != slot.outline or len(features) != len(slot.features):
                 return False
-            pairs = reversed(
-                list(zip(slot.features, features, strict=True))
-            )  # inputs first, as they were built
+            pairs = list(zip(slot.features, features, strict=True))[::-1]  # inputs first, as they were built
             if not (all(_reuse_feature(*pair, done) for pair in pairs) and slot.binding.reuse(plugin)):
                 return False
         return True
 
     def _has_same_shape(self, blueprint: Blueprint) -> bool:
-        built, stages = self.simulation.blueprint, _stages(blueprint)
+        built = self.simulation.blueprint
+        stages = _stages(blueprint)
         return (
             all(getattr(built, name) == getattr(blueprint, name) for name in _SETTINGS)
             and len(stages) == len(self._stages)
@@ -120,19 +117,10 @@ def _outline(asked: dict[str, Feature]) -> tuple[list[Any], list[Feature]]:
 def _reuse_feature(binding: Binding, feature: Feature, done: dict[int, Feature]) -> bool:
     if id(binding) in done:  # two features that were equal share it, so they must still be
         return repr(done[id(binding)]) == repr(feature)
-    done[id(binding)], context = feature, binding.context
+    done[id(binding)] = feature
+    context = binding.context
     feature = feature._for_run(binding.plugin.scope)
     # Another's `_output` may share its array with the plugin that reads it.
     if not is_the_engines(type(feature)._output):
         return False
     return feature._output(context.n).shape == context.out.shape and binding.reuse(feature)
-
-
-def _memories(simulation: Simulation) -> list[NDArray[Any]]:
-    """The blocks that hold the loop's state. An arena is one."""
-    blocks = [simulation.state.control._words]
-    for _, owner, field in places(simulation.assembly):
-        blocks.append(owner._words if field.kind is Kind.NUMBER else getattr(owner, field.name))
-    arena = simulation.state._words.base
-    blocks = [arena if arena is not None and block.base is arena else block for block in blocks]
-    return list({id(block): block for block in blocks if block.flags.writeable}.values())

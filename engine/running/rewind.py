@@ -4,7 +4,6 @@ A `Simulation.snapshot` names every array so that it can be stored. This one is 
 and fits only simulations of the same blueprint in the same process.
 """
 
-import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,10 +13,9 @@ from fxsim.engine.base.arrays import U8
 from fxsim.engine.native.entry_points import native
 from fxsim.engine.native.layout import Field, Kind
 from fxsim.engine.native.structs import Shared, Struct
-from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.engine.plugins.binding import Binding
+from fxsim.engine.plugins.state import copy_attributes
 from fxsim.engine.running.simulation import Simulation
-from fxsim.engine.running.snapshots import places
 from fxsim.engine.setup.linking import link_orders
 
 
@@ -51,51 +49,43 @@ class Saved(NamedTuple):
 
 
 class Rewinder:
-    """Make it once the simulation has its batch. No window may grow afterwards.
+    """Saves a simulation and takes it back there. Make it once the simulation has its batch.
 
-    `running` are the plugins whose state is worth copying.
+    No window may grow afterwards. `running` are the plugins whose state is worth copying.
     """
 
     def __init__(self, simulation: Simulation, running: list[Binding]) -> None:
         self._state = simulation.state
         self._plain = [each.plugin for each in running if not each.is_compiled]
         self._spans = Spans(spans=[Span(memory=memory) for memory in _memories(simulation, running)])
-        self._gather, self._scatter = (
-            native(move, Spans._layout, Span._layout) for move in (_gather, _scatter)
-        )
+        self._gather = native(_gather, Spans._layout, Span._layout)
+        self._scatter = native(_scatter, Spans._layout, Span._layout)
         self.size = sum(len(span.memory) for span in self._spans.spans)
 
     def save(self) -> Saved:
         packed = Span(memory=np.empty(self.size, np.uint8))
         self._gather(self._spans._address, packed._address)
-        return Saved(packed, [_copied(vars(plugin), plugin) for plugin in self._plain])
+        return Saved(packed, [copy_attributes(vars(plugin), plugin) for plugin in self._plain])
 
     def restore(self, saved: Saved) -> None:
         self._scatter(self._spans._address, saved.packed._address)
         if self._plain:
-            # All attributes, annotated or not: one that outlived its episode would show the next its future.
             for plugin, attributes in zip(self._plain, saved.plain, strict=True):
-                plugin.__dict__ = _copied(attributes, plugin)
+                plugin.__dict__ = copy_attributes(attributes, plugin)
             if self._state.resting:
                 link_orders(self._state)
 
 
-def _copied(attributes: dict[str, Any], plugin: Plugin) -> dict[str, Any]:
-    shared = [attributes.get(name) for name in ("scope", *table_parameters(type(plugin)))]
-    return copy.deepcopy(attributes, {id(value): value for value in shared})
-
-
 def _changing(simulation: Simulation, running: list[Binding]) -> Iterator[tuple[Shared, Field]]:
-    yield from ((owner, field) for _, owner, field in places(simulation.assembly))
-    yield from (
-        (simulation.rows, field) for field in simulation.rows._layout.fields if field.kind is Kind.NUMBER
-    )
+    rows = simulation.rows
+    yield from ((each.owner, each.field) for each in simulation.state_map.loop)
+    yield from ((rows, field) for field in rows._layout.fields if field.kind is Kind.NUMBER)
     for this in (each._this for each in running if each._this):
         yield from ((this, field) for field in this._layout.fields if field.writable)
 
 
 def _memories(simulation: Simulation, running: list[Binding]) -> Iterator[U8]:
-    """A struct's neighbouring numbers make one span."""
+    """The state's memory, in which a struct's neighbouring numbers make one span."""
     runs: list[tuple[Shared, list[int]]] = []
     for owner, field in _changing(simulation, running):
         at = owner._layout.offsets[field.name]

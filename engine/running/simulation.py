@@ -20,8 +20,8 @@ from fxsim.engine.native.entry_points import WITH_GIL, WITHOUT_GIL
 from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
 from fxsim.engine.plugins.failures import blamed, raised
 from fxsim.engine.running.faults import fault_error
-from fxsim.engine.running.snapshots import Snapshots
 from fxsim.engine.running.splits import Splits
+from fxsim.engine.running.state_map import StateMap
 from fxsim.engine.running.statistics import book_figures, summarise
 from fxsim.engine.setup.assembly import Assembly
 from fxsim.engine.setup.blueprint import Blueprint
@@ -232,9 +232,9 @@ class Simulation:
 
     def preview_finish(self) -> None:
         """Send out the events that `finish` would, and stay able to step. No plugin is involved."""
-        before = self._snapshots.of_loop()
+        before = self.state_map.save_loop()
         self.finish()
-        self._snapshots.put_loop_back(before)
+        self.state_map.load_loop(before)
 
     def make_plain(self, plugins: Iterable[int]) -> None:
         """From now on run these plugins, counted as they were bound, as Python."""
@@ -245,11 +245,11 @@ class Simulation:
 
     def snapshot(self) -> Snapshot:
         """Copies of all that changes, plugins included. Subscribers and the batch are not part of it."""
-        return self._snapshots.take() | self._splits.save()
+        return self.state_map.save() | self._splits.save()
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back, or forward, to a snapshot of a simulation with the same blueprint."""
-        self._snapshots.put_back(snapshot)
+        self.state_map.load(snapshot)
         self._splits.load(snapshot)
         self.bus.discard()
         if self.state.resting:
@@ -265,8 +265,8 @@ class Simulation:
         return book_figures(self.assembly)
 
     @cached_property
-    def _snapshots(self) -> Snapshots:
-        return Snapshots(self.assembly)
+    def state_map(self) -> StateMap:
+        return StateMap(self.assembly)
 
     def _choose_entry(self) -> None:
         self._with_gil = WITH_GIL(self.loop.c_address)

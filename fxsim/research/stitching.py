@@ -9,7 +9,6 @@ import numpy as np
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import LONG_AGO
-from fxsim.engine.base.errors import PluginError
 from fxsim.engine.io import events
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.handover import hand_over, record_levels, standing_by, work_done
@@ -96,10 +95,7 @@ class _Successors:
         simulation, key = standing_by(setup.simulation()), frozen(leg.changes)
         returns = self._last_use[key] > leg.close
         if not simulation.needs_python and work >= WORK_WORTH_SNAPSHOTS and (returns or key in self._kept):
-            try:
-                return self._resumed(simulation, setup.history, leg, returns)
-            except PluginError:  # a parameter may be a frame, say, which no snapshot holds
-                simulation = standing_by(setup.simulation())
+            return self._resumed(simulation, setup.history, leg, returns)
         simulation.run_until(setup.history, leg.close)
         return simulation
 
@@ -107,12 +103,16 @@ class _Successors:
         key = frozen(leg.changes)
         new, kept = simulation.snapshot(), self._kept.pop(key, None)
         # A plugin that takes note of when trading starts is another in each window.
-        if kept and all(array.tobytes() == kept[0][name].tobytes() for name, array in new.items()):
+        if kept and _as_bytes(kept[0]) == _as_bytes(new):
             simulation.restore(kept[1])
         simulation.run_until(history, leg.close)
         if returns and not simulation.ruined:
             self._kept[key] = new, simulation.snapshot()
         return simulation
+
+
+def _as_bytes(snapshot: Snapshot) -> dict[str, bytes]:
+    return {name: array.tobytes() for name, array in snapshot.items()}
 
 
 def _differing(config: Config, other: Config, kind: str) -> list[int]:

@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import deque
 from contextlib import closing
+from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
@@ -153,16 +154,39 @@ class Draws(fxsim.Sleeve):
         bar.target[0] = GENERATOR.random()
 
 
+@dataclass
+class Trade:
+    price: float
+
+
 class Forgets(fxsim.Sleeve):
     last: dict = {}  # noqa: RUF012
 
     def on_bar(self, bar):
-        self.last[0] = bar.close[0]  # JSON would give the key back as text
+        self.last[0] = Trade(bar.close[0])  # the annotation does not say what it holds
+
+
+class Filters(fxsim.Sleeve):
+    def on_bar(self, bar):
+        self.filter = Trade(bar.close[0])
+
+
+class Views(fxsim.Sleeve):
+    def on_bar(self, bar):
+        if not hasattr(self, "wanted"):
+            self.wanted = bar.target[:1]
+        self.wanted += 0.01
 
 
 @pytest.mark.parametrize(
     ("cls", "name"),
-    [(Counts, "self.seen"), (Forgets, "self.last"), (Shares, "Shares.calls"), (Draws, "GENERATOR")],
+    [
+        (Filters, "self.filter"),
+        (Views, "self.wanted"),
+        (Forgets, "self.last"),
+        (Shares, "Shares.calls"),
+        (Draws, "GENERATOR"),
+    ],
 )
 def test_memory_that_would_be_lost_is_refused_by_name(cls, name, tmp_path):
     with pytest.raises(fxsim.PluginError, match=f"`{name}`"):
@@ -179,8 +203,30 @@ class Remembers(fxsim.Sleeve):
         self.last[0] = bar.low[0], bar.high[0]
 
 
-def test_annotated_containers_come_back(tmp_path):
-    setup = config(bars(300), sleeves=[{"use": Remembers()}])
+class Undeclared(fxsim.Sleeve):
+    trades: list[Trade] = []  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.before = self.sums = np.zeros(2)
+        self.levels = {(0, "low"): deque(maxlen=3)}
+        self.lows = self.levels[0, "low"]
+        self.dice = random.Random(1)
+        self.is_new = True
+
+    def on_bar(self, bar):
+        vars(self).pop("is_new", None)
+        self.sums = self.sums + bar.close
+        self.sums.flags.writeable = False  # as from pandas
+        self.lows.append(bar.low[0])
+        self.trades.append(Trade(bar.close[0]))
+        memory = self.sums[0] + self.before[0] + sum(self.levels[0, "low"]) + self.trades[0].price
+        bar.target[0] = (memory + self.dice.random()) % 1
+
+
+@pytest.mark.parametrize("cls", [Remembers, Counts, Undeclared])
+def test_plain_data_comes_back_whether_or_not_it_is_annotated(cls, tmp_path):
+    setup = config(bars(300), sleeves=[{"use": cls()}])
     stop_after(setup, tmp_path, 100)
     assert_same(fxsim.paper(setup, out=tmp_path), fxsim.run(setup))
 

@@ -6,7 +6,6 @@ from importlib.metadata import version
 
 import numpy as np
 
-from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.simulation import Simulation
@@ -25,15 +24,19 @@ class Memory:
 
     def __init__(self, simulation: Simulation) -> None:
         self.simulation = simulation
-        self._as_built = {
-            f"plugins.{number}.{name}": array
-            for number, binding in enumerate(simulation.plugins)
-            if table_parameters(type(binding.plugin))
-            for name, array in binding.save().items()
-        }
+        self._loop_shapes = _loop_shapes(simulation.snapshot())
+        self._as_built: Snapshot = {}
+        for number, binding in enumerate(simulation.plugins):
+            has_tables = table_parameters(type(binding.plugin))
+            for name, array in binding.save().items():
+                if has_tables or isinstance(vars(binding.plugin).get(name), str):
+                    self._as_built[f"plugins.{number}.{name}"] = array
 
     def take(self) -> Snapshot:
-        """Without what plugins made of their tables and have left alone, which the fresh one makes anew."""
+        """A snapshot without what the fresh one should make anew, unless it has changed since the start.
+
+        That is what plugins made of their tables, and their text, which may be a path or a password.
+        """
         snapshot = self.simulation.snapshot()
         for path, array in self._as_built.items():
             if path in snapshot and snapshot[path].tobytes() == array.tobytes():
@@ -41,24 +44,33 @@ class Memory:
         return snapshot
 
     def fits(self, snapshot: Snapshot) -> bool:
-        """Not if a plugin keeps state for each row or symbol of a table that has grown."""
-        return all(
+        """Whether the loop has the snapshot's fields, and no plugin keeps state for a table that has grown."""
+        return _loop_shapes(snapshot) == self._loop_shapes and all(
             snapshot[path].shape == array.shape
             for path, array in self._as_built.items()
             if path in snapshot and array.dtype.kind != "S"
         )
 
 
+def _loop_shapes(snapshot: Snapshot) -> dict[str, object]:
+    """The number of unchecked splits varies, so their shape is left out."""
+    paths = (path for path in snapshot if not path.startswith("plugins."))
+    return {path: path.startswith("splits.") or snapshot[path].shape for path in paths}
+
+
 class Checkpoints:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._release = np.frombuffer(version("fxsim-engine").encode(), np.uint8)
-        self._commits, self._seconds, self._cost = 0, 0.0, 0.0
+        self._commits = 0  # since the last checkpoint
+        self._seconds = 0.0  # that those took
+        self._cost = 0.0  # the seconds that the last checkpoint took
         self._taken = time.monotonic()
 
     def count(self, seconds: float) -> bool:
         """Note a commit and the time that it took. Returns whether a checkpoint is due."""
-        self._commits, self._seconds = self._commits + 1, self._seconds + seconds
+        self._commits += 1
+        self._seconds += seconds
         return self._commits >= MOST_COMMITS or self._seconds >= max(MOST_SECONDS, 4 * self._cost)
 
     def is_old(self) -> bool:
@@ -74,25 +86,22 @@ class Checkpoints:
             "fxsim": {"release": self._release},
         }
         state = {"checkpoint": pack(groups), **more()}
-        self._commits, self._seconds, self._cost = 0, 0.0, time.monotonic() - began
+        self._commits = 0
+        self._seconds = 0.0
+        self._cost = time.monotonic() - began
         return state
 
     def restore(self, memory: Memory) -> bool:
         """Returns false if the checkpoint does not fit, as another release's may not. Then all must be repeated."""
-        saved, fresh = unpack(self._journal.get("checkpoint") or b"{}\n"), memory.simulation.snapshot()
-        if saved and np.array_equal(saved["fxsim"]["release"], self._release):
-            paths = (
-                {path for path in each if not path.startswith("plugins.")}
-                for each in (saved["simulation"], fresh)
-            )
-            if next(paths) == next(paths) and memory.fits(saved["simulation"]):
-                try:
-                    memory.simulation.restore(saved["simulation"])
-                except ConfigError:
-                    memory.simulation.restore(fresh)
-                else:
-                    load_generators(saved["generators"])
-                    return True
+        saved = unpack(self._journal.get("checkpoint") or b"{}\n")
+        if (
+            saved
+            and np.array_equal(saved["fxsim"]["release"], self._release)
+            and memory.fits(saved["simulation"])
+        ):
+            memory.simulation.restore(saved["simulation"])
+            load_generators(saved["generators"])
+            return True
         self.rewind_generators()
         return False
 

@@ -81,7 +81,7 @@ def _running(design: type[BaseAgent], space: type[Acting], predicts: bool) -> An
     members = {
         "_design": design,
         "_compiled": not predicts,
-        "_reserved": tuple(parameters(built_in)),  # they never change, so snapshots leave them out
+        "_reserved": tuple(parameters(built_in)),
         "selects": getattr(space, "selects", False),
         "__module__": design.__module__,
     }
