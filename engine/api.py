@@ -11,8 +11,8 @@ from fxsim.engine.features.moments import sharpe, sma, std, volatility, zscore
 from fxsim.engine.features.rolling import Window
 from fxsim.engine.features.series import series, series_age
 from fxsim.engine.features.smoothing import atr, ema, rsi
-from fxsim.engine.io import events
 from fxsim.engine.kernels.ranking import rank
+from fxsim.engine.loop import events
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Bar, Book, Input, Trade
 from fxsim.engine.plugins.kinds import Cost, Feature, Policy, Sleeve

@@ -23,6 +23,8 @@ class FundingCarry(Sleeve):
     >>> sleeve = fxsim.FundingCarry(funding="funding", window="30d", gross=1, drift=0.25)  # the defaults
     """
 
+    sizes_from_equity = True
+
     funding: str = "funding"
     window: Duration = "30d"
     gross: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0

@@ -1,1 +1,1 @@
-"""What goes into the loop and what comes out: batches of rows, events, and the bus that delivers them."""
+"""What goes into the loop and what comes out: batches of rows, and the bus that delivers events."""

@@ -1,7 +1,6 @@
 """Delivers the loop's events to subscribers, by type. A type that nobody takes is not even written."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,26 +9,16 @@ from numpy.typing import NDArray
 
 from fxsim.engine.base.durations import to_datetimes
 from fxsim.engine.base.errors import ConfigError
-from fxsim.engine.io.batch import arrow_array
-from fxsim.engine.io.events import LOOP_EVENTS, Event
-from fxsim.engine.loop.state import Log, Logs
-from fxsim.engine.native.layout import Kind
-from fxsim.engine.plugins.base import per_class
+from fxsim.engine.io.batch import arrow_array, no_rows
+from fxsim.engine.loop.event_logs import COLUMNS, Generated as Log, Logs, new_log
+from fxsim.engine.loop.events import LOOP_EVENTS, Event
 
 Taken = TypeVar("Taken", bound=Event)
-Written = list[tuple[type[Event], dict[str, NDArray[Any]]]]  # each type's rows, as the loop's columns
+Written = list[tuple[type[Event], dict[str, NDArray[Any]]]]  # each type's rows, by field
 
 TIME = pa.timestamp("ns", "UTC")
 SMALLEST_LOG = 1024
 LARGEST_LOG = 400_000
-
-_COLUMNS = {field.name: field.item for field in Log._layout.fields if field.kind is Kind.ARRAY}
-_NO_COLUMNS: dict[str, Any] = {name: np.empty(0, dtype) for name, dtype in _COLUMNS.items()}
-
-
-def new_logs() -> Logs:
-    off: Any = Log(**_NO_COLUMNS)
-    return Logs(**{kind.log: off for kind in LOOP_EVENTS})
 
 
 class Bus:
@@ -38,7 +27,8 @@ class Bus:
     def __init__(
         self, logs: Logs, symbols: Sequence[str], sleeves: Sequence[str], costs: Sequence[str], burst: int
     ):
-        self._logs, self._burst = logs, burst  # the most events of a type that one instant can add
+        self._logs = logs
+        self._burst = burst  # the most events of a type that one instant can add
         self._labels = {"symbol": [*symbols, ""], "sleeve": list(sleeves), "name": list(costs)}
         self._dictionaries: dict[tuple[type[Event], str], pa.Array] = {}
         self._single: list[tuple[type[Event], Callable[[Any], object]]] = []
@@ -72,16 +62,15 @@ class Bus:
                 handler(event)
 
     def empty_batch(self, kind: type[Event]) -> pa.RecordBatch:
-        return self.batch(kind, _NO_COLUMNS)
+        return self.batch(kind, no_rows(COLUMNS[kind]))
 
     def expect(self, rows: int) -> None:
         """Size the busiest logs for a run of this many bars, so that the loop seldom has to stop."""
         even = rows // (1 + rows // LARGEST_LOG)  # so that the last is well filled too, and needs no copy
         for kind, log in self._open.items():
-            if kind.log in ("equity", "fill") and log.limit < even and not log.count:
-                log.limit = even
-                for name, column in self._columns(log.limit).items():
-                    log._rebind(name, _pooled_like(column) if name in _sources(kind).values() else column)
+            if kind.log in ("equity", "fill") and log.capacity < even and not log.count:
+                self._install(kind, even)
+                self._renew(self._open[kind], COLUMNS[kind])
 
     def divert(self, outlet: Callable[[Written], object]) -> None:
         """Send every event to `outlet`, numbered. Subscribers hear of none until it calls `deliver`."""
@@ -110,11 +99,11 @@ class Bus:
             for handler in handlers:
                 handler(event)
 
-    def describe(self, kind: type[Event]) -> dict[str, tuple[str, list[str] | None]]:
-        """Each field's column in the log and, if it is text, what its codes stand for."""
+    def describe(self, kind: type[Event]) -> dict[str, list[str] | None]:
+        """For each field, what its codes stand for, or None if it is not text."""
         return {
-            name: (source, list(self._texts(kind, name)) if _COLUMNS[source] == np.uint32 else None)
-            for name, source in _sources(kind).items()
+            name: list(self._texts(kind, name)) if dtype == np.uint32 else None
+            for name, dtype in COLUMNS[kind].items()
         }
 
     def discard(self) -> None:
@@ -123,22 +112,29 @@ class Bus:
 
     def _turn_on(self, kind: type[Event]) -> None:
         if kind not in self._open:
-            limit = 16 * SMALLEST_LOG
-            self._open[kind] = Log(on=True, limit=limit, **self._columns(limit))
-            self._logs._rebind(kind.log, self._open[kind])
+            self._install(kind, 16 * SMALLEST_LOG)
 
-    def _columns(self, limit: int) -> dict[str, Any]:
-        return {name: np.empty(limit + self._burst + 1, dtype) for name, dtype in _COLUMNS.items()}
+    def _install(self, kind: type[Event], capacity: int) -> None:
+        self._open[kind] = new_log(kind, capacity, self._burst + 1)
+        self._logs._rebind(kind.log, self._open[kind])
+
+    def _renew(self, log: Log, names: Iterable[str]) -> None:
+        """Give these columns new memory from Arrow's pool, which keeps its pages.
+
+        Faulting in fresh pages takes a tenth of a simple run.
+        """
+        for name in names:
+            column = getattr(log, name)
+            log._rebind(name, np.frombuffer(pa.allocate_buffer(column.nbytes), column.dtype))
 
     def _take(self, kind: type[Event], log: Log) -> dict[str, NDArray[Any]]:
         """A well-filled buffer is handed over whole; from a sparse one the rows are copied."""
         count, log.count = log.count, 0
-        names = [*_sources(kind).values(), *(["serial"] if self._logs.ordered else [])]
+        names = [*COLUMNS[kind], *(["serial"] if self._logs.ordered else [])]
         columns = {name: getattr(log, name)[:count] for name in names}
-        if count < max(log.limit // 2, SMALLEST_LOG):
+        if count < max(log.capacity // 2, SMALLEST_LOG):
             return {name: column.copy() for name, column in columns.items()}
-        for name in names:
-            log._rebind(name, _pooled_like(getattr(log, name)))
+        self._renew(log, names)
         return columns
 
     def _texts(self, kind: type[Event], name: str) -> Sequence[str]:
@@ -146,9 +142,9 @@ class Bus:
 
     def batch(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> pa.RecordBatch:
         arrays = {}
-        for name, source in _sources(kind).items():
-            arrays[name] = arrow_array(columns[source], TIME if name == "time" else None)
-            if columns[source].dtype == np.uint32:
+        for name in COLUMNS[kind]:
+            arrays[name] = arrow_array(columns[name], TIME if name == "time" else None)
+            if columns[name].dtype == np.uint32:
                 if (kind, name) not in self._dictionaries:
                     self._dictionaries[kind, name] = text_array(self._texts(kind, name))
                 arrays[name] = pa.DictionaryArray.from_arrays(
@@ -158,17 +154,12 @@ class Bus:
 
     def _objects(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> Iterator[Event]:
         values: list[Any] = []
-        for name, source in _sources(kind).items():
-            column: Any = to_datetimes(columns[source]) if name == "time" else columns[source].tolist()
-            if columns[source].dtype == np.uint32:
+        for name in COLUMNS[kind]:
+            column: Any = to_datetimes(columns[name]) if name == "time" else columns[name].tolist()
+            if columns[name].dtype == np.uint32:
                 column = map(self._texts(kind, name).__getitem__, column)
             values.append(column)
         return map(kind, *values)
-
-
-def _pooled_like(column: NDArray[Any]) -> NDArray[Any]:
-    """From Arrow's pool, which keeps its pages: faulting in fresh ones takes a tenth of a simple run."""
-    return np.frombuffer(pa.allocate_buffer(column.nbytes), column.dtype)
 
 
 def _turns(serials: list[NDArray[Any]]) -> list[int]:
@@ -178,16 +169,6 @@ def _turns(serials: list[NDArray[Any]]) -> list[int]:
     owners = np.arange(len(serials)).repeat([len(each) for each in serials])
     turns: list[int] = owners[np.concatenate(serials).argsort(kind="stable")].tolist()
     return turns
-
-
-@per_class
-def _sources(kind: type[Event]) -> dict[str, str]:
-    """The log's column for each field."""
-    numbers, named = iter("abc"), {"time": "time", "symbol": "instrument", "sleeve": "sleeve"}
-    return {
-        field.name: named.get(field.name) or ("code" if field.type is str else next(numbers))
-        for field in fields(kind)
-    }
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:

@@ -8,7 +8,7 @@ from fxsim.engine.loop.calendar import day_is_over, is_book_bar, period_of
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_ALLOCATION, EACH_BAR
 from fxsim.engine.loop.ledger import revalue, revalue_group, transfer
-from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.quantities import DUST
 from fxsim.engine.loop.state import Allocator, ClockState, PolicyState, SleeveState, State, View
 from fxsim.engine.loop.targets import await_prices
@@ -66,41 +66,38 @@ def _is_due(state: State, clock: ClockState, policy: PolicyState) -> bool:
 
 
 def _apply(clock: ClockState, allocator: Allocator, policy: PolicyState, due: bool) -> None:
+    """Pass the allocations through one policy, which decides afresh if it is due."""
     current = allocator.allocation
     if due:
         least = TRACE if policy.multiplies else 0.0
         for k in range(len(current)):
             policy.allocation[k] = policy.given[k] = max(current[k], least)
         call(clock, policy.call)
-    holds = (due and not policy.multiplies) or policy.outright
     for k in range(len(current)):
         if not 0.0 <= policy.allocation[k] < math.inf:
             fail(clock, BAD_ALLOCATION, policy.call.plugin, k)
-        holds |= policy.allocation[k] > NOTHING and policy.given[k] <= TRACE  # no scaling does that
-    if holds:
+    if policy.multiplies:
+        _keep_factors(policy, current)
+    elif policy.allocates or due:
         for k in range(len(current)):
-            current[k] = policy.allocation[k] if policy.allocation[k] > NOTHING else 0.0
-    else:
-        _scale_as_before(policy, current)
+            current[k] = policy.allocation[k]
 
 
-def _scale_as_before(policy: PolicyState, current: F64) -> None:
-    """Never into leverage that no policy asked for.
-
-    Where a sleeve's own factor is unknown, since it had nothing, it is cut as the whole was.
-    """
-    chosen = given = handed = total = 0.0
+def _keep_factors(policy: PolicyState, current: F64) -> None:
+    """Multiply each allocation as the policy last did, but never into leverage that no policy asked for."""
+    chosen = handed = total = 0.0
     for k in range(len(current)):
-        chosen, given, handed = chosen + policy.allocation[k], given + policy.given[k], handed + current[k]
-    for k in range(len(current)):
-        if policy.given[k] > 0.0:
+        chosen += policy.allocation[k]
+        handed += current[k]
+        if policy.given[k] <= TRACE and policy.allocation[k] > NOTHING:  # no factor makes that of nothing
+            current[k] = policy.allocation[k]
+        else:
             current[k] = policy.allocation[k] * (current[k] / policy.given[k])
-        elif given > 0.0:
-            current[k] *= min(chosen / given, 1.0)
         total += current[k]
     most = max(1.0, chosen, handed)
-    for k in range(len(current) if total > most + DUST else 0):
-        current[k] *= most / total
+    if total > most + DUST:
+        for k in range(len(current)):
+            current[k] *= most / total
 
 
 def _reset_capital(state: State, band: float) -> None:
@@ -108,16 +105,12 @@ def _reset_capital(state: State, band: float) -> None:
     book, allocation, drift = state.book, state.allocator.allocation, 0.0
     for share in book.accounts:
         drift = max(drift, abs(allocation[share.sleeve] * book.equity - share.equity))
-        emit(
-            state,
-            state.logs.allocation,
-            0,
-            share.sleeve,
-            0,
-            allocation[share.sleeve],
-            state.allocator.rule,
-            0.0,
-        )
+        log = state.logs.allocation
+        if log.on:
+            row = claim(state, log, 1)
+            log.sleeve[row] = share.sleeve
+            log.allocation[row] = allocation[share.sleeve]
+            log.rule[row] = state.allocator.rule
     if drift > max(band, DUST) * book.equity:
         for sleeve in state.sleeves:
             share = sleeve.book_account

@@ -6,7 +6,7 @@ from fxsim.engine.base.durations import LONG_AGO, YEAR
 from fxsim.engine.loop.calls import fail
 from fxsim.engine.loop.codes import BORROW_FLOW, INTEREST_FLOW, NO_CASH_RATE, NO_SWAP_RATE, SWAP_FLOW
 from fxsim.engine.loop.ledger import cash_value
-from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.state import AccountGroup, AccountState, ClockState, State
 
 
@@ -38,7 +38,12 @@ def _pay_group(state: State, group: AccountGroup, i: int, if_long: float, if_sho
 
 def _report(state: State, i: int, flow: int, amount: float) -> None:
     state.carry.totals[flow] += amount
-    emit(state, state.logs.flow, i, 0, flow, amount, 0.0, 0.0)
+    log = state.logs.flow
+    if log.on:
+        row = claim(state, log, 1)
+        log.symbol[row] = i
+        log.kind[row] = flow
+        log.amount[row] = amount
 
 
 def roll(state: State, weekday: int) -> None:

@@ -7,7 +7,7 @@ ON_CHANGE, EACH_BAR, EACH_DAY, EACH_WEEK, EACH_MONTH = range(5)
 # Which prices are on offer. IN_RANGE is the inside of the bars that have just closed.
 AT_OPEN, AT_CLOSE, AT_SAME_CLOSE, IN_RANGE = range(4)
 
-# Notices, in the order in which those of one instant apply.
+# Market events, in the order in which those of one instant apply.
 SERIES, ROLL, FUNDING, SPLIT, DIVIDEND, DELISTING, DAY_END = range(7)
 
 # Why the loop cannot go on.

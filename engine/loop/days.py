@@ -2,7 +2,7 @@
 
 from fxsim.engine.loop.calendar import month_of, period_ends_now, week_of
 from fxsim.engine.loop.ledger import revalue, revalue_group
-from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.running_stats import mark_day
 from fxsim.engine.loop.starting import start_trading, starts_now
 from fxsim.engine.loop.state import AccountState, ClockState, State
@@ -62,11 +62,17 @@ def _borrows_units(state: State, account: AccountState) -> bool:
 
 
 def _mark_day(state: State, clock: ClockState) -> None:
-    book, cash_index, logs = state.book, state.carry.cash_index, state.logs
+    book = state.book
+    cash_index = state.carry.cash_index
     if not clock.stepping:
         revalue_group(book, state.market)
     cash_return = cash_index / book.stats.marked_cash - 1.0
-    emit(state, logs.day, 0, 0, 0, book.equity, book.equity / book.stats.marked - 1.0, cash_return)
+    log = state.logs.day
+    if log.on:
+        row = claim(state, log, 1)
+        log.equity[row] = book.equity
+        log.book_return[row] = book.equity / book.stats.marked - 1.0
+        log.cash_return[row] = cash_return
     mark_day(book.stats, book.equity, cash_index)
     for sleeve in state.sleeves:
         record, share = sleeve.record_account, sleeve.book_account
@@ -75,4 +81,10 @@ def _mark_day(state: State, clock: ClockState) -> None:
         mark_day(sleeve.record_group.stats, record.equity, cash_index)
         sleeve.days_without_data += not _has_prices(state, share)
         state.risk.shorted = state.risk.shorted or _borrows_units(state, share)
-        emit(state, logs.sleeve_day, 0, share.sleeve, 0, record.equity, share.equity, gross_pnl(share))
+        log = state.logs.sleeve_day
+        if log.on:
+            row = claim(state, log, 1)
+            log.sleeve[row] = share.sleeve
+            log.record[row] = record.equity
+            log.capital[row] = share.equity
+            log.pnl[row] = gross_pnl(share)

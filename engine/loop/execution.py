@@ -1,9 +1,9 @@
-"""Carrying out a desk's trades: limits, costs, settlement and events."""
+"""Carrying out a group's trades: limits, costs, settlement and events."""
 
 from fxsim.engine.loop.borrowing import CLOSE_ENOUGH, is_unlevered, sale_is_pending, shrink_buys
 from fxsim.engine.loop.codes import NO_CASH
 from fxsim.engine.loop.ledger import group_cash, settle, slot
-from fxsim.engine.loop.logs import claim, emit, refuse
+from fxsim.engine.loop.logs import claim, refuse
 from fxsim.engine.loop.netting import net_trades, price_trades, tally_sides
 from fxsim.engine.loop.restrictions import volume_taken
 from fxsim.engine.loop.state import AccountGroup, AccountState, State
@@ -14,7 +14,7 @@ SMALLEST = 1e-300  # spares a branch, which could not be predicted, round a divi
 
 
 def execute(state: State, group: AccountGroup) -> None:
-    """Trade what the desk's accounts want at the marks. `desk.equity` is its value just before."""
+    """Trade what the group's accounts want at the marks. `group.equity` is its value just before."""
     market = state.market
     net_trades(group)
     restricted = group.is_book and state.stages.restrict != 0
@@ -61,7 +61,11 @@ def _pay_costs(state: State, book: AccountGroup) -> None:
         cost.paid += cost.charge
         cost.turnover += cost.traded / book.equity
         if cost.charge != 0.0:
-            emit(state, state.logs.charge, 0, 0, cost.name, cost.charge, 0.0, 0.0)
+            log = state.logs.charge
+            if log.on:
+                row = claim(state, log, 1)
+                log.name[row] = cost.name
+                log.amount[row] = cost.charge
     for account in book.accounts:
         paid = 0.0 if book.nets else book.charge
         for j in range(len(account.trade) if book.nets else 0):
@@ -82,7 +86,14 @@ def _report_share(state: State, book: AccountGroup, account: AccountState) -> No
         i, quantity = account.instrument[j], account.trade[j]
         if quantity != 0.0:
             cost = _share_of_cost(book, account, j) if book.nets else book.cost[i]
-            emit(state, state.logs.sleeve_fill, i, account.sleeve, 0, quantity, state.market.mark[i], cost)
+            log = state.logs.sleeve_fill
+            if log.on:
+                row = claim(state, log, 1)
+                log.symbol[row] = i
+                log.sleeve[row] = account.sleeve
+                log.quantity[row] = quantity
+                log.price[row] = state.market.mark[i]
+                log.cost[row] = cost
 
 
 def _report_fills(state: State, book: AccountGroup) -> None:
@@ -93,8 +104,11 @@ def _report_fills(state: State, book: AccountGroup) -> None:
     if log.on:
         row = claim(state, log, fills)
         for i in range(len(book.net)):  # a row with nothing to trade is written over by the next
-            log.instrument[row], quantity = i, book.net[i]
-            log.a[row], log.b[row], log.c[row] = quantity, state.market.mark[i], book.cost[i]
+            quantity = book.net[i]
+            log.symbol[row] = i
+            log.quantity[row] = quantity
+            log.price[row] = state.market.mark[i]
+            log.cost[row] = book.cost[i]
             row += quantity != 0.0
     if state.stages.restrict:
         for i in range(len(book.net)):

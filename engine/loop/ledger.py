@@ -51,12 +51,12 @@ def group_cash(group: AccountGroup, market: MarketState) -> float:
 
 
 def slot(group: AccountGroup, account: AccountState, j: int) -> int:
-    """Where an account's instrument is in its desk's arrays."""
+    """Where an account's instrument is in its group's arrays."""
     return int(account.instrument[j]) if group.nets else j
 
 
 def net_positions(group: AccountGroup, with_owed: bool) -> None:
-    """Leaves the desk's net position in each instrument in `desk.scratch`."""
+    """Leaves the group's net position in each instrument in `group.scratch`."""
     for d in range(len(group.scratch)):
         group.scratch[d] = 0.0
     for account in group.accounts:
@@ -80,7 +80,7 @@ def settle(account: AccountState, market: MarketState) -> None:
 
 
 def transfer(group: AccountGroup, account: AccountState, amount: float) -> None:
-    """Move cash from the desk's reserve to one of its accounts."""
+    """Move cash from the group's reserve to one of its accounts."""
     account.unallocated = account.equity + amount == 0.0
     group.reserve -= amount
     account.cash[0] += amount

@@ -1,16 +1,17 @@
-"""Appending events. A log has room past its limit for all that one instant can add."""
+"""Appending events. Each log has room past its capacity for all that one instant can add."""
 
-from fxsim.engine.loop.state import Log, State
+from fxsim.engine.loop.event_logs import Generated as Log
+from fxsim.engine.loop.state import State
 from fxsim.engine.native.intrinsics import rarely
 
 
 def claim(state: State, log: Log, count: int) -> int:
-    """The first of the rows for `count` more events."""
-    first = log.count
+    """Take `count` rows of a log that is on, and return the first. The caller fills in all but the time."""
+    first: int = log.count
     log.count = first + count
     for k in range(count):
         log.time[first + k] = state.clock.now
-    if rarely(first + count > log.limit):
+    if rarely(first + count > log.capacity):
         state.clock.stop = True
     if rarely(state.logs.ordered):
         for k in range(count):
@@ -19,16 +20,15 @@ def claim(state: State, log: Log, count: int) -> int:
     return first
 
 
-def emit(
-    state: State, log: Log, instrument: int, sleeve: int, code: int, a: float, b: float, c: float
-) -> None:
+def refuse(state: State, instrument: int, sleeve: int, reason: int, quantity: float) -> None:
+    """Count and log a trade that is not carried out. The warm-up's are left out."""
+    if not state.clock.trading:
+        return
+    state.risk.refusals[reason] += 1
+    log = state.logs.refusal
     if log.on:
         row = claim(state, log, 1)
-        log.instrument[row], log.sleeve[row], log.code[row] = instrument, sleeve, code
-        log.a[row], log.b[row], log.c[row] = a, b, c
-
-
-def refuse(state: State, instrument: int, sleeve: int, reason: int, quantity: float) -> None:
-    if state.clock.trading:
-        state.risk.refusals[reason] += 1
-        emit(state, state.logs.refusal, instrument, sleeve, reason, quantity, 0.0, 0.0)
+        log.sleeve[row] = sleeve
+        log.symbol[row] = instrument
+        log.reason[row] = reason
+        log.quantity[row] = quantity

@@ -2,7 +2,7 @@
 
 from fxsim.engine.loop.codes import DRAWDOWN_LIMIT, EXPOSURE_LIMIT, IN_RANGE
 from fxsim.engine.loop.ledger import net_positions, revalue_group
-from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.prices import convert, has_range
 from fxsim.engine.loop.restrictions import margin_needed
 from fxsim.engine.loop.state import ClockState, SleeveState, State
@@ -66,7 +66,11 @@ def _breached_at(state: State, progress: float) -> bool:
 def _close_out(state: State, clock: ClockState) -> None:
     """The records close too, so that no sleeve believes in a position that the book has lost."""
     state.risk.close_outs += 1
-    emit(state, state.logs.close_out, 0, 0, 0, state.book.equity, margin_needed(state), 0.0)
+    log = state.logs.close_out
+    if log.on:
+        row = claim(state, log, 1)
+        log.equity[row] = state.book.equity
+        log.margin[row] = margin_needed(state)
     for sleeve in state.sleeves:
         _cancel_orders(sleeve)
         flatten(sleeve.record_account, state.market)
@@ -100,6 +104,10 @@ def watch_limits(state: State, clock: ClockState) -> None:
     else:
         return
     risk.halted_at = clock.now
-    emit(state, state.logs.halt, 0, 0, risk.halted_by, value, 0.0, 0.0)
+    log = state.logs.halt
+    if log.on:
+        row = claim(state, log, 1)
+        log.limit[row] = risk.halted_by
+        log.value[row] = value
     for account in book.accounts:
         freeze(account, state.market)

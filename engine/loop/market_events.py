@@ -1,11 +1,11 @@
-"""Rolls, funding and corporate actions, as their notices arrive."""
+"""Rolls, funding and corporate actions, as they fall due."""
 
 import numpy as np
 
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.carry import pay, roll
 from fxsim.engine.loop.codes import BAD_DIVIDEND, DIVIDEND, DIVIDEND_FLOW, FUNDING, FUNDING_FLOW, ROLL, SPLIT
-from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.prices import set_mark
 from fxsim.engine.loop.state import AccountState, MarketState, Orders, Rows, State
 
@@ -52,7 +52,11 @@ def _split(state: State, i: int, ratio: float) -> None:
                 account.pending_quantity[j] *= ratio
             _split_orders(sleeve.orders, j, ratio)
     if state.clock.trading:
-        emit(state, state.logs.split, i, 0, 0, ratio, 0.0, 0.0)
+        log = state.logs.split
+        if log.on:
+            row = claim(state, log, 1)
+            log.symbol[row] = i
+            log.ratio[row] = ratio
     state.carry.split_instrument, state.carry.split_ratio = i, ratio
     call(state.clock, state.carry.split_call)  # bars and features are restated in Python
 
@@ -85,7 +89,12 @@ def _delist(state: State, i: int, payout: float) -> None:
                 _pay_out(account, state.market, j, payout)
             sleeve.orders.next_brackets[j]["live"] = sleeve.orders.brackets[j]["live"] = 0
     if state.clock.trading:
-        emit(state, state.logs.delisting, i, 0, 0, held, payout, 0.0)
+        log = state.logs.delisting
+        if log.on:
+            row = claim(state, log, 1)
+            log.symbol[row] = i
+            log.quantity[row] = held
+            log.payout[row] = payout
 
 
 def _pay_out(account: AccountState, market: MarketState, j: int, payout: float) -> None:

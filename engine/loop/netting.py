@@ -24,7 +24,7 @@ def net_trades(group: AccountGroup) -> None:
 
 
 def price_trades(state: State, group: AccountGroup) -> None:
-    """The notional and the costs of `desk.net`. Nothing is paid yet, so this may be done many times."""
+    """The notional and the costs of `group.net`. Nothing is paid yet, so this may be done many times."""
     traded = flow = 0.0
     for d in range(len(group.net)):
         value = group.net[d] * state.market.unit_value[group.instrument[d]]
@@ -61,7 +61,7 @@ def tally_sides(group: AccountGroup) -> None:
 
 
 def cut_trades(group: AccountGroup, market: MarketState, buy_share: float, in_lots: bool) -> None:
-    """Keep `desk.kept` of each net trade, and `buy_share` of that if it is a buy.
+    """Keep `group.kept` of each net trade, and `buy_share` of that if it is a buy.
 
     The accounts on the net's side give up the rest pro rata. What crosses between accounts is not cut.
     """

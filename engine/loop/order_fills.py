@@ -1,7 +1,7 @@
 """How a triggered order reaches the sleeve's record and its share of the book."""
 
 from fxsim.engine.loop.codes import IN_RANGE
-from fxsim.engine.loop.logs import emit
+from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.prices import set_mark
 from fxsim.engine.loop.quantities import nearest_lot
 from fxsim.engine.loop.state import ClockState, SleeveState, State
@@ -27,16 +27,14 @@ def owe(state: State, sleeve: SleeveState, j: int, quantity: float, kind: int) -
     i = sleeve.record_account.instrument[j]
     if state.clock.trading:
         sleeve.book_account.pending_quantity[j] += share_quantity(sleeve, j, quantity, state.market.lot[i])
-        emit(
-            state,
-            state.logs.trigger,
-            i,
-            sleeve.book_account.sleeve,
-            kind,
-            quantity,
-            state.market.mark[i],
-            0.0,
-        )
+        log = state.logs.trigger
+        if log.on:
+            row = claim(state, log, 1)
+            log.symbol[row] = i
+            log.sleeve[row] = sleeve.book_account.sleeve
+            log.kind[row] = kind
+            log.quantity[row] = quantity
+            log.price[row] = state.market.mark[i]
     sleeve.record_account.pending_quantity[j] += quantity
     sleeve.record_account.order_controlled[j] = state.market.waiting[i] = True
 

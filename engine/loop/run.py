@@ -1,4 +1,21 @@
-"""The loop. Within one instant the order is closes, carry, decisions, opens."""
+"""The loop: one pass for each instant at which a bar closes or a market event happens.
+
+| In each pass | What happens | In |
+| --- | --- | --- |
+| `_take_prices` | The opens since the last pass, then the closes, move the marks | `prices.py` |
+| | Orders meet those prices | `orders.py` |
+| | Waiting trades are sized, priced and settled | `sizing.py`, `execution.py` |
+| | The margin is checked | `margin.py` |
+| | Series, carry and corporate actions apply | `market_events.py`, `carry.py` |
+| `_observe` | Features advance, and records are valued | `bar_views.py`, `ledger.py` |
+| `_decide` | Sleeves set targets and place orders | `targets.py` |
+| | Trading starts, once the warm-up is over | `starting.py` |
+| | Policies move capital | `allocation.py` |
+| `_record` | The book is valued, and a day that has ended is marked | `running_stats.py`, `days.py` |
+
+`run_stage(state.stages.x, ...)` calls a part that is compiled apart, and only for runs that use it.
+`state.Stages` names each one's function. `rarely` and `likely` are hints, and change nothing.
+"""
 
 from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop.bar_views import advance_features, gather
@@ -13,18 +30,18 @@ from fxsim.engine.loop.running_stats import follow
 from fxsim.engine.loop.starting import starts_now
 from fxsim.engine.loop.state import ClockState, Rows, State
 from fxsim.engine.loop.targets import accept_targets, freeze, wants_rebalance
-from fxsim.engine.native.intrinsics import interrupted, prefetch, rarely, run_stage
+from fxsim.engine.native.intrinsics import interrupted, likely, prefetch, rarely, run_stage
 
 
 def run(state: State, rows: Rows) -> None:
-    """Go on until the batch is used up, `control.last_step` is done or something needs Python."""
-    clock, control = state.clock, state.control
-    # One test for what most runs lack: a step is so short that each would be felt.
-    extras = clock.same_close or control.pause_each_bar or control.pause_each_day
-    extras |= (state.stages.allocate | state.stages.margin | state.stages.limits) != 0
-    resumes, clock.deciding = clock.deciding, False
+    """Take steps until the batch is used up, `control.last_step` is done or something needs Python."""
+    clock = state.clock
+    control = state.control
+    extras = _has_extras(state)
+    resumes = clock.deciding  # the last call paused between an instant's prices and its decisions
+    clock.deciding = False
     while rarely(resumes) or (clock.steps < control.last_step and not clock.stop):
-        if not rarely(resumes):
+        if likely(not resumes):
             if rarely(not _take_prices(state, clock, rows, extras)):
                 return
             _observe(state, clock)
@@ -35,43 +52,50 @@ def run(state: State, rows: Rows) -> None:
         _decide(state, clock, extras)
         _record(state, clock, extras)
         if rarely(clock.steps & 31 == 0):
-            _fetch_opens(rows)
+            _prefetch_opens(rows)
             if control.watch_signals and not clock.fault and interrupted():
                 return
 
 
-def _fetch_opens(rows: Rows) -> None:
-    """They are read too seldom for the processor to see them coming."""
+def _has_extras(state: State) -> bool:
+    """Whether the run uses anything that most do not. A step is so short that a test for each would be felt."""
+    pauses = state.control.pause_each_bar or state.control.pause_each_day
+    has_stages = (state.stages.allocate | state.stages.margin | state.stages.limits) != 0
+    return state.clock.same_close or pauses or has_stages
+
+
+def _prefetch_opens(rows: Rows) -> None:
+    """Prefetch the coming opens, which are read too seldom for the processor to predict."""
     for row in range(rows.row + 32, rows.row + 64, 8):
         prefetch(rows.open_time, row)
         prefetch(rows.open_price, row)
 
 
 def _take_prices(state: State, clock: ClockState, rows: Rows, extras: bool) -> bool:
-    """Move to the next instant that has closes or notices. Returns false if the loop must stop first."""
+    """Move to the next instant that has closes or market events. Returns false if the loop must stop first."""
     if rarely(rows.row >= len(rows.time)):
         return False
-    now = rows.time[rows.row]
-    if rarely(rows.next_event < now or extras or not _opens_are_idle(state, rows, now)):
-        closes, now = now, min(now, rows.next_event)
-        if not _take_opens(state, clock, rows, now):
+    next_close = rows.time[rows.row]
+    if rarely(rows.next_event < next_close or extras or not _opens_are_idle(state, rows, next_close)):
+        if not _take_opens(state, clock, rows, min(next_close, rows.next_event)):
             return False
-        if now < closes:
-            clock.now = clock.closed = now
+        if rows.next_event < next_close:
+            clock.now = clock.closed = rows.next_event
             clock.stepping = False
             _take_market_events(state, clock, rows)
             return True
-    clock.now = clock.closed = now
+    clock.now = clock.closed = next_close
     _take_closes(state, clock, rows, extras)
-    if rarely(rows.next_event == now):
+    if rarely(rows.next_event == next_close):
         _take_market_events(state, clock, rows)
     return True
 
 
-def _opens_are_idle(state: State, rows: Rows, now: int) -> bool:
-    """Nothing waits for a price, and the coming closes replace every mark before anything reads one."""
-    waiting, last = state.market.waiting, rows.row + len(state.market.waiting) - 1
-    if last > rows.row and (last >= len(rows.time) or rows.time[last] != now):
+def _opens_are_idle(state: State, rows: Rows, next_close: int) -> bool:
+    """Whether the opens can be skipped: nothing waits for one, and the closes will replace every mark."""
+    waiting = state.market.waiting
+    last_row = rows.row + len(waiting) - 1
+    if last_row > rows.row and (last_row >= len(rows.time) or rows.time[last_row] != next_close):
         return False
     busy = state.resting
     for i in range(len(waiting)):
@@ -80,43 +104,51 @@ def _opens_are_idle(state: State, rows: Rows, now: int) -> bool:
 
 
 def _take_opens(state: State, clock: ClockState, rows: Rows, before: int) -> bool:
-    row, likely = rows.open_row, rows.row - len(state.market.mark)  # where every bar has an open
-    if row < likely < len(rows.open_time) and rows.open_time[likely] < clock.closed:
-        row = likely
-    while row < len(rows.open_time) and rows.open_time[row] < clock.closed:
-        row += 1  # these were idle
-    rows.open_row = row
+    """Go through the opens before an instant. Returns false if the loop must stop."""
+    _skip_idle_opens(state, clock, rows)
     while rows.open_row < len(rows.open_time) and rows.open_time[rows.open_row] < before:
         clock.now = clock.opened = rows.open_time[rows.open_row]
-        wanted = read_opens(state.market, rows, clock.now)
+        awaited = read_opens(state.market, rows, clock.now)
         convert(state.market)
-        if wanted or state.resting or state.stages.margin:
+        if awaited or state.resting or state.stages.margin:
             _trade_at(state, clock, AT_OPEN)
         if clock.stop:
             return False
     return True
 
 
+def _skip_idle_opens(state: State, clock: ClockState, rows: Rows) -> None:
+    row = rows.open_row
+    guess = rows.row - len(state.market.mark)  # nearly there, where every bar has an open
+    if row < guess < len(rows.open_time) and rows.open_time[guess] < clock.closed:
+        row = guess
+    while row < len(rows.open_time) and rows.open_time[row] < clock.closed:
+        row += 1
+    rows.open_row = row
+
+
 def _take_closes(state: State, clock: ClockState, rows: Rows, extras: bool) -> None:
     clock.steps += 1
-    clock.last_step, clock.stepping = clock.now, True
-    wanted = read_closes(state.market, rows, clock.now)
+    clock.last_step = clock.now
+    clock.stepping = True
+    awaited = read_closes(state.market, rows, clock.now)
     clock.day_stepped = not _has_several(state) or clock.day_stepped or is_book_bar(state)
     convert(state.market)
-    if rarely(wanted | state.resting | extras):
+    if rarely(awaited | state.resting | extras):
         watches_bars = state.resting or state.stages.margin != 0
         if watches_bars:
             _trade_at(state, clock, IN_RANGE)
-        if wanted or watches_bars:
+        if awaited or watches_bars:
             _trade_at(state, clock, AT_CLOSE)
 
 
 def _has_several(state: State) -> bool:
-    """A constant where the state is in an arena, so what depends on it is compiled out."""
+    """Whether there are several instruments. In an arena this is a constant, so the test is compiled out."""
     return len(state.market.mark) > 1
 
 
 def _trade_at(state: State, clock: ClockState, moment: int) -> None:
+    """Work the orders, the waiting trades and the margin at the prices on offer."""
     awaited = offer(state.market, clock, moment)
     if state.resting:
         run_stage(state.stages.orders, state, clock)
@@ -127,24 +159,27 @@ def _trade_at(state: State, clock: ClockState, moment: int) -> None:
 
 
 def _take_market_events(state: State, clock: ClockState, rows: Rows) -> None:
+    market = state.market
     while rows.next_event == clock.now:
-        kind, slot = rows.event_kind[rows.event_row], rows.event_slot[rows.event_row]
-        if kind == SERIES:
-            state.market.series[slot] = rows.event_value[rows.event_row]
-            state.market.series_time[slot] = clock.now
-            state.market.series_total[slot] += rows.event_value[rows.event_row]
-            state.market.series_count[slot] += 1.0
-        elif kind == DAY_END:
+        row = rows.event_row
+        slot = rows.event_slot[row]
+        if rows.event_kind[row] == SERIES:
+            market.series[slot] = rows.event_value[row]
+            market.series_time[slot] = clock.now
+            market.series_total[slot] += rows.event_value[row]
+            market.series_count[slot] += 1.0
+        elif rows.event_kind[row] == DAY_END:
             end_day_soon(clock, slot)
         else:
             run_stage(state.stages.market_event, state, rows)
-        rows.event_row += 1
-        rows.next_event = rows.event_time[rows.event_row] if rows.event_row < len(rows.event_time) else NEVER
+        rows.event_row = row + 1
+        rows.next_event = rows.event_time[row + 1] if row + 1 < len(rows.event_time) else NEVER
     if state.stages.accrue:
         run_stage(state.stages.accrue, state, clock)
 
 
 def _observe(state: State, clock: ClockState) -> None:
+    """Advance the features and value the records, for the decisions to read."""
     if rarely(not clock.stepping):
         return
     for view in state.views:
@@ -154,18 +189,16 @@ def _observe(state: State, clock: ClockState) -> None:
                 continue
         advance_features(clock, view)
     for sleeve in state.sleeves:
-        equity = revalue(sleeve.record_account, state.market)
-        if (
-            rarely(follow(sleeve.record_group.stats, equity))
-            and equity <= 0.0
-            and not sleeve.record_account.frozen
-        ):
-            freeze(sleeve.record_account, state.market)
+        record = sleeve.record_account
+        equity = revalue(record, state.market)
+        is_lowest = follow(sleeve.record_group.stats, equity)
+        if rarely(is_lowest) and equity <= 0.0 and not record.frozen:
+            freeze(record, state.market)
             freeze(sleeve.book_account, state.market)
 
 
 def _observe_extras(state: State, clock: ClockState) -> bool:
-    """Returns whether to pause before the decisions."""
+    """Show the records to the policies. Returns whether to pause before the decisions."""
     if state.stages.observe_sleeves:
         run_stage(state.stages.observe_sleeves, state, clock)
     if state.control.pause_each_bar:
@@ -175,7 +208,7 @@ def _observe_extras(state: State, clock: ClockState) -> bool:
 
 def _decide(state: State, clock: ClockState, extras: bool) -> None:
     for sleeve in state.sleeves:
-        if not rarely(not clock.stepping or (_has_several(state) and not sleeve.bars.active)):
+        if likely(clock.stepping and (not _has_several(state) or sleeve.bars.active)):
             clock.sleeves_ran = True
             call(clock, sleeve.call)
             if rarely(wants_rebalance(clock, sleeve)):
@@ -192,13 +225,16 @@ def _decide(state: State, clock: ClockState, extras: bool) -> None:
 
 
 def _record(state: State, clock: ClockState, extras: bool) -> None:
+    """Value the book, check its limits, and mark the day if it has ended."""
     if rarely(clock.fault):
         return
-    if not rarely(not (clock.stepping & clock.trading)):
+    if likely(clock.stepping & clock.trading):
         equity = state.step_equity = revalue_group(state.book, state.market)
-        if state.logs.equity.on:
-            state.logs.equity.a[claim(state, state.logs.equity, 1)] = equity
-        if rarely(follow(state.book.stats, equity)) and equity <= 0.0:
+        log = state.logs.equity
+        if log.on:
+            log.equity[claim(state, log, 1)] = equity
+        is_lowest = follow(state.book.stats, equity)
+        if rarely(is_lowest) and equity <= 0.0:
             fail(clock, RUINED, 0, 0)
         elif rarely(extras) and state.stages.limits:
             run_stage(state.stages.limits, state, clock)

@@ -47,7 +47,7 @@ def go_to_targets(state: State, sleeve: SleeveState) -> None:
 def rebase(state: State, sleeve: SleeveState, capital: float) -> None:
     """Make the record worth `capital`, so that orders sized from it fit the book whatever the warm-up earned.
 
-    Its weights stay as they are, except that a sleeve which never reads its equity keeps its quantities.
+    Its weights stay as they are, except that orders keep their quantities unless the sleeve sizes them from equity.
     """
     record, market = sleeve.record_account, state.market
     equity = revalue(record, market)
@@ -59,7 +59,8 @@ def rebase(state: State, sleeve: SleeveState, capital: float) -> None:
     elif state.allocator.days.close[record.sleeve] > 0.0:
         sleeve.level = state.allocator.days.close[record.sleeve] * state.carry.cash_index / capital
     for j in range(len(record.position)):
-        scale = growth if sleeve.reads_equity or not record.order_controlled[j] or record.frozen else 1.0
+        scale = growth if sleeve.sizes_from_equity or not record.order_controlled[j] or record.frozen else 1.0
+        sleeve.kept_quantities |= record.position[j] != 0.0 and abs(scale - growth) > 0.05
         lot = (
             market.lot[record.instrument[j]]
             if record.order_controlled[j] or trades_in_lots(state, False)
@@ -67,7 +68,7 @@ def rebase(state: State, sleeve: SleeveState, capital: float) -> None:
         )
         record.trade[j], record.position[j] = nearest_lot(record.position[j] * scale, lot), 0.0
         record.pending_quantity[j] = nearest_lot(record.pending_quantity[j] * scale, lot)
-    if sleeve.reads_equity:
+    if sleeve.sizes_from_equity:
         _scale_orders(sleeve, market, growth)
     for c in range(len(record.cash)):
         record.cash[c] = 0.0 if c else capital

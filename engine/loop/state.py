@@ -1,4 +1,4 @@
-"""The loop's whole state. Index `i` counts the book's instruments and `j` those of one sleeve or desk."""
+"""The loop's whole state. Index `i` counts the book's instruments and `j` those of one sleeve or group."""
 
 import math
 from typing import Annotated, TypeAlias
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fxsim.engine.base.arrays import F64, I64, U8, U32, Flags
 from fxsim.engine.base.durations import LONG_AGO, NEVER
+from fxsim.engine.loop.event_logs import Logs
 from fxsim.engine.native.structs import Struct
 
 _EXPIRY = [("until", "i8"), ("bars", "i8")]
@@ -63,7 +64,7 @@ class Rows(Struct):
 class ClockState(Struct):
     now: int = LONG_AGO
     opened: int = LONG_AGO  # the latest instant whose opens are done
-    closed: int = LONG_AGO  # the latest instant whose closes and notices are done
+    closed: int = LONG_AGO  # the latest instant whose closes and market events are done
     steps: int = 0  # instants at which a bar closed
     stepping: bool = False  # a bar closed at this instant
     moment: int = 0  # which prices are on offer
@@ -109,7 +110,7 @@ class CalendarState(Struct):
 
 
 class Call(Struct):
-    """A unit and its two structs or, with no unit, the ids of a Python function and its arguments."""
+    """A call to a plugin: an entry point and two structs, or 0 and the ids of a function and its arguments."""
 
     _saved = False
     entry_point: int = 0
@@ -122,17 +123,17 @@ class Stages(Struct):
     """Addresses of the parts that are compiled apart. A part that the run does not use is 0."""
 
     _saved = False
-    trade: int = 0
-    execute: int = 0
-    keep_days: int = 0
-    orders: int = 0
-    margin: int = 0
-    restrict: int = 0
-    limits: int = 0
-    accrue: int = 0
-    market_event: int = 0
-    observe_sleeves: int = 0
-    allocate: int = 0
+    trade: int = 0  # sizing.trade
+    execute: int = 0  # execution.execute
+    keep_days: int = 0  # days.keep_days
+    orders: int = 0  # orders.work_orders
+    margin: int = 0  # margin.watch_margin
+    restrict: int = 0  # restrictions.restrict
+    limits: int = 0  # margin.watch_limits
+    accrue: int = 0  # carry.accrue
+    market_event: int = 0  # market_events.apply_market_event
+    observe_sleeves: int = 0  # allocation.observe_sleeves
+    allocate: int = 0  # allocation.allocate
 
 
 class View(Struct):
@@ -301,7 +302,8 @@ class SleeveState(Struct):
     scale: float = 1.0  # the share's quantity for each unit that the sleeve orders
     level: float = 1.0  # policies see the record times this, so that a new record can continue an old one
     switched: bool = False
-    reads_equity: bool = False
+    sizes_from_equity: bool = False
+    kept_quantities: bool = False  # through a change of capital that would have changed them
     days_without_data: int = 0
     offer: Offer
     orders: Orders
@@ -310,7 +312,6 @@ class SleeveState(Struct):
 class PolicyState(Struct):
     allocates: bool
     multiplies: bool
-    outright: bool
     call: Call
     schedule: int
     period: int = LONG_AGO
@@ -369,44 +370,6 @@ class Risk(Struct):
     end: F64
     borrowed: bool = False
     shorted: bool = False  # something that has to be borrowed to be sold
-
-
-class Log(Struct):
-    """Events of one type, in columns. `fxsim.engine.io.events` says which columns a type uses."""
-
-    _saved = False
-    on: bool = False
-    count: int = 0
-    limit: int = 0
-    time: I64
-    serial: I64
-    instrument: U32
-    sleeve: U32
-    code: U32
-    a: F64
-    b: F64
-    c: F64
-
-
-class Logs(Struct):
-    _saved = False
-    ordered: bool = False  # number the events, for subscribers that take them one by one
-    serial: int = 0
-    equity: Log
-    fill: Log
-    sleeve_fill: Log
-    charge: Log
-    flow: Log
-    target: Log
-    allocation: Log
-    day: Log
-    sleeve_day: Log
-    trigger: Log
-    refusal: Log
-    split: Log
-    delisting: Log
-    close_out: Log
-    halt: Log
 
 
 class State(Struct):

@@ -5,7 +5,7 @@ import math
 from fxsim.engine.loop.calendar import period_of
 from fxsim.engine.loop.calls import fail
 from fxsim.engine.loop.codes import BAD_TARGET, DELISTED, ON_CHANGE
-from fxsim.engine.loop.logs import emit, refuse
+from fxsim.engine.loop.logs import claim, refuse
 from fxsim.engine.loop.state import AccountState, ClockState, MarketState, SleeveState, State
 from fxsim.engine.native.intrinsics import rarely
 
@@ -51,7 +51,12 @@ def _review_targets(state: State, sleeve: SleeveState) -> None:
         if weight != sleeve.accepted[j]:
             if weight != 0.0 and state.market.delisted[i]:
                 refuse(state, i, record.sleeve, DELISTED, 0.0)
-            emit(state, state.logs.target, i, record.sleeve, 0, weight, 0.0, 0.0)
+            log = state.logs.target
+            if log.on:
+                row = claim(state, log, 1)
+                log.symbol[row] = i
+                log.sleeve[row] = record.sleeve
+                log.weight[row] = weight
 
 
 def rebalance(state: State, sleeve: SleeveState) -> None:

@@ -98,6 +98,7 @@ class Sleeve(Stage):
     _entry = _duty = "on_bar"
     _reserved = ("name", "allocation", "symbols", "rebalance")
     max_orders: ClassVar[int] = 64  # open at once, beyond four an instrument
+    sizes_from_equity: ClassVar[bool] = False  # so the warm-up's orders are scaled to the starting capital
 
     allocation: Amount | None = None
     symbols: Symbols | None = None

@@ -85,6 +85,11 @@ def _sleeves(assembly: Assembly) -> Iterator[str]:
     for name, sleeve in zip(assembly.sleeve_names, assembly.state.sleeves, strict=True):
         if sleeve.record_account.frozen:
             yield f"Sleeve '{name}' lost all of its capital and stopped trading."
+        if sleeve.kept_quantities:
+            yield (
+                f"Sleeve '{name}' starts with the quantities that it ordered in the warm-up, when its equity was "
+                "another. If it sizes them from `bar.equity`, give its class `sizes_from_equity = True`."
+            )
         if sleeve.days_without_data:
             yield f"Sleeve '{name}' had no data for the first {sleeve.days_without_data:,} days, and held cash."
         share, waiting = sleeve.book_account, np.zeros(len(symbols), bool)

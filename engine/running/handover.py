@@ -109,7 +109,7 @@ def _own_places(state: State, sleeves: Collection[int], policies: Collection[int
     named: list[tuple[Shared, tuple[str, ...]]] = [(state.allocator, _SETTINGS)]
     for sleeve in (state.sleeves[k] for k in sleeves):
         whole += [sleeve.record_account, sleeve.orders]
-        named.append((sleeve, ("schedule", "period", "target", "reads_equity")))
+        named.append((sleeve, ("schedule", "period", "target", "sizes_from_equity")))
     places = {each.key for struct in whole for each in locations(struct)}
     for struct, names in named:
         places |= {

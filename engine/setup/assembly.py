@@ -12,14 +12,14 @@ from fxsim.engine.base.arrays import read_only
 from fxsim.engine.base.durations import DAY, MONTH, WEEK
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.costs import QuotedSpread
-from fxsim.engine.io.bus import new_logs
 from fxsim.engine.loop import codes, state as loop
+from fxsim.engine.loop.allocation import TRACE
+from fxsim.engine.loop.event_logs import new_logs
 from fxsim.engine.native.arena import packed
 from fxsim.engine.plugins.base import snake_case
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Bar, Book, Trade
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
-from fxsim.engine.plugins.live_arrays import equity_cell, reads_equity
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.setup import initial_state
 from fxsim.engine.setup.blueprint import Blueprint
@@ -66,6 +66,20 @@ def choose_instruments(blueprint: Blueprint, plugin: Sleeve | Cost, who: str) ->
     return [index[symbol] for symbol in plugin.symbols]
 
 
+def _check_kind_is_declared(policy: Policy, who: str, earlier: Sequence[Policy]) -> None:
+    """What a policy does between its decisions matters only if an earlier one decides meanwhile."""
+    if policy.multiplies or policy.outright or not policy.allocates:
+        return
+    for other in earlier:
+        is_slower = policy.every in ("week", "month") or other.every == "bar"
+        if other.allocates and other.every != policy.every and is_slower:
+            raise ConfigError(
+                f"{who} decides every {policy.every}, and '{name_of(other)}' before it every {other.every}. Say on "
+                "its class what holds in between: `multiplies = True` keeps the factor that it gave each sleeve, "
+                "and `outright = True` keeps its allocations."
+            )
+
+
 class Assembly:
     def __init__(self, blueprint: Blueprint, plain: bool) -> None:
         if not blueprint.sleeves or not any(each.tradable for each in blueprint.instruments):
@@ -73,6 +87,7 @@ class Assembly:
         self.blueprint = blueprint
         self.sleeve_names = sleeve_names(blueprint.sleeves)
         self.sleeves: list[Binding] = []
+        self._policies: list[Policy] = []
         costs = list(blueprint.costs)
         if quoted := [each.symbol for each in blueprint.instruments if each.has_quotes and each.tradable]:
             costs.insert(0, QuotedSpread(symbols=quoted))
@@ -186,13 +201,14 @@ class Assembly:
     def _bind_sleeve(self, k: int, original: Sleeve, chosen: list[int]) -> None:
         state, sleeve, who = self.state, self.state.sleeves[k], f"Sleeve '{self.sleeve_names[k]}'"
         plugin = original._for_run(self._scope_of(chosen))
-        plugin.symbols, sleeve.reads_equity = list(plugin.scope.names), reads_equity(type(plugin))
+        plugin.symbols = list(plugin.scope.names)
+        sleeve.sizes_from_equity = plugin.sizes_from_equity
         fields = {
             **self._calendar_fields(len(chosen)),
             **bar_fields(sleeve.bars),
             "target": sleeve.target,
             "position": read_only(sleeve.record_account.position),
-            "equity": equity_cell(sleeve),
+            "equity": sleeve.record_account._cell("equity"),
             "trading": state.clock._cell("trading"),
             "_now": state.clock._cell("now"),
             "_peak": sleeve.record_group.stats._cell("peak"),
@@ -207,7 +223,6 @@ class Assembly:
         }
         self.sleeves.append(self.wiring.bind(plugin, who, Bar.of(fields)))
         sleeve._rebind("call", self.sleeves[-1].call)
-        sleeve.reads_equity |= "equity" in self.sleeves[-1].names
 
     def _bind_cost(self, original: Cost) -> loop.CostState:
         state, book, who = self.state, self.state.book, f"Cost '{name_of(original)}'"
@@ -243,7 +258,10 @@ class Assembly:
         )
         bars = self.wiring.place(allocator.bars, replace(self._scope, names=names))
         place = bars if original.every == "bar" else days
-        plugin, allocation = original._for_run(place.scope), self._base.copy()
+        plugin = original._for_run(place.scope)
+        _check_kind_is_declared(plugin, who, self._policies)
+        self._policies.append(plugin)
+        allocation = np.maximum(self._base, TRACE if plugin.multiplies else 0.0)
         fields = {
             **self._calendar_fields(len(names)),
             "equity": state.book._cell("equity"),
@@ -258,9 +276,8 @@ class Assembly:
         return loop.PolicyState(
             allocates=plugin.allocates,
             multiplies=plugin.multiplies,
-            outright=plugin.outright,
             call=call,
             schedule=schedule,
             allocation=allocation,
-            given=self._base.copy(),
+            given=allocation.copy(),
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fxsim.engine.io.events import Event
+from fxsim.engine.loop.events import Event
 
 
 @dataclass(frozen=True, slots=True)

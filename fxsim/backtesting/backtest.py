@@ -13,7 +13,7 @@ from fxsim.config.config import Account, Config, Limits, RunSpec
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
-from fxsim.engine.io.events import Event
+from fxsim.engine.loop.events import Event
 from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Table

@@ -11,7 +11,7 @@ from fxsim.backtesting.driving import drive
 from fxsim.config.config import Config
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.ownership import is_the_engines
-from fxsim.engine.io import events
+from fxsim.engine.loop import events
 from fxsim.engine.plugins.kinds import Feature
 from fxsim.engine.running.book_view import STANDING, BookView
 from fxsim.engine.running.simulation import Simulation

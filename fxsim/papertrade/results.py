@@ -14,11 +14,14 @@ import numpy as np
 from fxsim.engine.base.durations import LONG_AGO, format_instant
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.io.batch import Batch
-from fxsim.engine.io.bus import Bus, new_logs
+from fxsim.engine.io.bus import Bus
+from fxsim.engine.loop.event_logs import COLUMNS, new_logs
+from fxsim.engine.loop.events import Event
 from fxsim.papertrade.feeds.archive import journalled
+from fxsim.papertrade.store.event_tables import Fields
 from fxsim.papertrade.store.journal import Journal
 from fxsim.papertrade.store.outcome import SessionOutcome
-from fxsim.papertrade.store.packing import unpack
+from fxsim.papertrade.store.packing import Arrays, unpack
 from fxsim.results import folder as folders, market_digest
 from fxsim.results.result import TABLES
 
@@ -38,20 +41,23 @@ def write_results(
 
 
 def _write_tables(target: Path, journal: Journal, outcome: SessionOutcome) -> None:
-    sleeves = journal.get_json("events")["sleeve_day"]["sleeve"][1]
-    bus = Bus(new_logs(), outcome.symbols, sleeves, (), 0)
-    tables = {kind.log: (name, kind, bus.describe(kind).values()) for name, kind in TABLES.items()}
+    described = journal.get_json("events")
+    bus = Bus(new_logs(), outcome.symbols, described["sleeve_day"]["sleeve"][1], (), 0)
     commits = takewhile(lambda numbered: numbered[0] <= outcome.commit, journal.commits())
     with folders.table_writers(target, bus) as writers:
         for events in chain((unpack(each.events) for _, each in commits if each.events), [outcome.events]):
-            for log in events.keys() & tables.keys():
-                (name, kind, sources), columns = tables[log], events[log]
-                for source, texts in sources:  # a field that an earlier release lacked is empty
-                    if source not in columns:
-                        columns[source] = np.full(
-                            len(columns["time"]), np.nan if texts is None else np.uint32(0)
-                        )
-                writers[name].add(bus.batch(kind, columns))
+            for name, kind in TABLES.items():
+                if kind.log in events:
+                    writers[name].add(bus.batch(kind, _by_field(kind, described[kind.log], events[kind.log])))
+
+
+def _by_field(kind: type[Event], fields: Fields, stored: Arrays) -> Arrays:
+    """A field that an earlier release lacked is NaN, or 0 if it is no float."""
+    columns = {name: stored[source] for name, (source, _) in fields.items() if source in stored}
+    for name, dtype in COLUMNS[kind].items():
+        if name not in columns:
+            columns[name] = np.full(len(stored["time"]), np.nan if dtype == np.float64 else 0, dtype)
+    return columns
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from fxsim.engine.base.durations import format_instant
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Written
-from fxsim.engine.io.events import LOOP_EVENTS
+from fxsim.engine.loop.events import LOOP_EVENTS
 from fxsim.engine.running.book_view import BookView
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.live.events import as_record
@@ -24,7 +24,7 @@ from fxsim.papertrade.resume.guard import Guard
 from fxsim.papertrade.resume.identity import identity, refuse_changes
 from fxsim.papertrade.status import iso_time
 from fxsim.papertrade.store.checkpoints import Checkpoints, Memory, origin
-from fxsim.papertrade.store.event_tables import EventLines, joined
+from fxsim.papertrade.store.event_tables import EventLines, Fields, joined
 from fxsim.papertrade.store.journal import Commit, Journal
 from fxsim.papertrade.store.outcome import SessionOutcome
 from fxsim.papertrade.store.packing import pack
@@ -42,6 +42,7 @@ class Session:
         self.feed, self._journal, self._controls, self._subscribers = feed, journal, controls, subscribers
         self._checkpoints, self._pacer = Checkpoints(journal), Pacer(feed.plan, controls)
         self._written: list[Written] = []
+        self._described: dict[str, Fields] = {}
         self._most_steps, self._guard_due = FIRST_STEPS, 0.0
         self._batches: Iterator[Batch | None] = iter(())
         self.lines: EventLines | None = None
@@ -111,11 +112,13 @@ class Session:
                 )
 
     def _description(self) -> dict[str, bytes]:
-        """A later release adds to what the journal says of its events, and takes nothing away."""
-        described = self._journal.get_json("events") or {}
+        """What the journal's columns of events mean. A field stays in the column that it was first stored in."""
+        stored = self._journal.get_json("events") or {}
         for kind in LOOP_EVENTS:
-            described[kind.log] = described.get(kind.log, {}) | self.simulation.bus.describe(kind)
-        return {"events": orjson.dumps(described)}
+            columns = {name: column for name, (column, _) in stored.get(kind.log, {}).items()}
+            fields = self.simulation.bus.describe(kind).items()
+            self._described[kind.log] = {name: (columns.get(name, name), texts) for name, texts in fields}
+        return {"events": orjson.dumps(self._described)}
 
     def run(self) -> bool:
         """Returns whether the data ended, rather than the session being stopped."""
@@ -185,7 +188,7 @@ class Session:
         if stepped and self.on_first_step:
             self.on_first_step()
             self.on_first_step = None
-        status, events, commit = self._status(closed), joined(written), None
+        status, events, commit = self._status(closed), joined(written, self._described), None
         if stepped or unsaved.events:
             commit = Commit(
                 closed,
@@ -254,7 +257,7 @@ class Session:
         summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
         summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
         self.simulation.preview_finish()
-        events = joined(self._written)
+        events = joined(self._written, self._described)
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
         return SessionOutcome(self._journal.last_id(), self.simulation.last_step, summary, *market, events)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.io.events import Day, Event
+from fxsim.engine.loop.events import Day, Event
 from fxsim.engine.running.simulation import Simulation
 
 

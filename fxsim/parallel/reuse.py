@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from fxsim.engine.io.events import Day
+from fxsim.engine.loop.events import Day
 from fxsim.engine.running.reuse import Reuse
 from fxsim.engine.running.simulation import Simulation
 from fxsim.parallel.event_columns import EventColumns

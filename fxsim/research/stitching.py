@@ -9,7 +9,7 @@ import numpy as np
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import LONG_AGO
-from fxsim.engine.io import events
+from fxsim.engine.loop import events
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.handover import hand_over, record_levels, standing_by, work_done
 from fxsim.engine.running.simulation import History, Simulation

@@ -15,7 +15,7 @@ from fxsim.config.keys import position
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import NEVER
 from fxsim.engine.base.errors import ConfigError, FxsimError
-from fxsim.engine.io.events import Day
+from fxsim.engine.loop.events import Day
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.running.warm_up import is_warm_at, warm_instant
 from fxsim.parallel.reuse import built

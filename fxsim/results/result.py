@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fxsim.engine.io import events
 from fxsim.engine.io.bus import Bus
+from fxsim.engine.loop import events
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,8 +16,9 @@ from fxsim.backtesting.backtest import provenance, resolved_config
 from fxsim.config.config import Config
 from fxsim.engine.base.durations import format_instant, to_datetime
 from fxsim.engine.base.errors import ConfigError
-from fxsim.engine.io.bus import Bus, new_logs
-from fxsim.engine.io.events import Event
+from fxsim.engine.io.bus import Bus
+from fxsim.engine.loop.event_logs import new_logs
+from fxsim.engine.loop.events import Event
 from fxsim.engine.plugins.base import parameters
 from fxsim.identity.code_hashes import code_hashes
 from fxsim.identity.value_hashes import object_hash

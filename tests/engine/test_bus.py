@@ -5,7 +5,7 @@ import pytest
 from support import bars, random_bars, script, stocks
 
 import fxsim
-from fxsim.engine.io import events
+from fxsim.engine.loop import events
 from fxsim.planning.plan import Plan
 
 

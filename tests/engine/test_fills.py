@@ -226,16 +226,20 @@ def test_a_policy_keeps_a_single_contract():
 @pytest.mark.parametrize("policies", [(), fxsim.EqualWeight()])
 def test_what_the_warm_up_earned_does_not_size_the_book(policies):
     class ByEquity(fxsim.Sleeve):
+        sizes_from_equity = True
+
         def on_bar(self, bar):
             if bar.position[0] == 0:
                 bar.order(0, bar.equity / bar.close[0])
 
-    def all_in(bar):  # no reading of the sleeve's own code would find this
-        bar.order(0, bar.equity / bar.close[0])
+    class Undeclared(ByEquity):
+        sizes_from_equity = False
 
     data, terms = bars(10, 10, 40, 40, 40), {"cash": 1_000, "start": "2024-01-11", "policies": policies}
     assert trades(stocks(data, ByEquity(), **terms)) == [(25, 40)]
-    assert trades(stocks(data, script(all_in), **terms)) == [(25, 40)]
+    undeclared = stocks(data, Undeclared(), **terms)
+    assert trades(undeclared) == [(100, 40)]
+    assert any("sizes_from_equity" in note for note in undeclared.summary["assumptions"])
     assert trades(stocks(data, script(buy(20)), **terms)) == [(20, 40)]
 
 

@@ -11,7 +11,7 @@ from support import random_bars
 
 import fxsim
 from fxsim.backtesting.driving import drive
-from fxsim.engine.io import events
+from fxsim.engine.loop import events
 from fxsim.planning.plan import Plan
 
 few = settings(max_examples=12)

@@ -123,6 +123,8 @@ def test_equity_that_overflows_is_an_error():
 
 
 class Halve(fxsim.Policy):
+    multiplies = True
+
     def decide(self, book):
         book.allocation[:] *= 0.5
 
@@ -141,15 +143,25 @@ class Tilt(fxsim.Policy):
         ([[1, 0], [0, 0.4]], Tilt(every="month"), [0, 0.6]),
         ([[0.2, 0.1], [0.4, 0.6]], Halve(every="month"), [0.2, 0.3]),
         ([[0.2, 0.1], [0.4, 0.05]], fxsim.EqualWeight(every="month"), [0.5, 0.5]),
-        ([[1, 0], [0, 1]], allocate([0.3, 0.7], every="month"), [0.3, 0.7]),
-        ([[0.1, 0.1], [0.3, 0.2]], allocate([0.5, 0.5], every="month"), [0.6, 0.4]),
+        ([[0.5, 0.5], [0, 1]], Tilt(every="month"), [0, 1]),
     ],
-    ids=["had nothing", "its own factor", "scales", "outright", "plainly outright", "no leverage"],
+    ids=["had nothing", "its own factor", "scales", "outright", "no leverage"],
 )
 def test_a_slower_policy_carries_its_decision_over_a_faster_ones(daily, monthly, second_day):
     sleeves = [fxsim.BuyHold(symbols=each, name=each) for each in "AB"]
     result = stocks(closes(A=[1, 1], B=[1, 1]), sleeves, policies=[allocate(*daily), monthly])
     assert result.allocations["allocation"].to_list()[2:] == near(second_day)
+
+
+@pytest.mark.parametrize(("first", "second"), [("day", "month"), ("month", "week"), ("bar", "day")])
+def test_a_policy_that_does_not_decide_whenever_an_earlier_one_does_must_say_its_kind(first, second):
+    with pytest.raises(fxsim.ConfigError, match="multiplies = True"):
+        stocks(bars(1, 1), script(1), policies=[allocate([1], every=first), allocate([0.5], every=second)])
+
+
+def test_a_faster_policy_need_not_say_its_kind():
+    result = stocks(bars(1, 1), script(1), policies=[allocate([1], every="month"), allocate([0.5])])
+    assert result.allocations["allocation"].to_list() == [0.5, 0.5]
 
 
 def test_a_policy_that_multiplies_may_still_fund_a_sleeve_that_had_nothing():

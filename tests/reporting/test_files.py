@@ -9,7 +9,7 @@ import pytest
 from rigs.pages import Page, command
 
 import fxsim
-from fxsim.engine.io.events import Fill
+from fxsim.engine.loop.events import Fill
 
 RUN_FIGURES = "equity drawdown volatility sharpe monthly allocations pnl gross_to_net trades".split()  # noqa: SIM905
 GRID = "--grid", "sleeves.trend.fast=2,5", "--workers", 1

@@ -237,6 +237,8 @@ def test_orders_are_sized_for_a_changed_allocation(policies, by_equity, held):
             bar.order(0, 5 - bar.position[0])
 
     class AllIn(fxsim.Sleeve):
+        sizes_from_equity = True
+
         def on_bar(self, bar):
             bar.order(0, bar.equity / bar.close[0] - bar.position[0])
 

@@ -18,15 +18,17 @@ from fxsim.papertrade.store.packing import Arrays, unpack
 if TYPE_CHECKING:  # `fxsim status` does without the engine
     from fxsim.engine.io.bus import Written
 
-# For each type of event, each field's column and, if it is text, what its codes stand for.
+# For each type of event, each field's stored column and, if it is text, what its codes stand for.
 Fields: TypeAlias = Mapping[str, tuple[str, list[str] | None]]
 Record: TypeAlias = dict[str, Any]
 
 
-def joined(parts: Iterable["Written"]) -> dict[str, Arrays]:
-    """One set of columns for each type."""
+def joined(parts: Iterable["Written"], described: Mapping[str, Fields]) -> dict[str, Arrays]:
+    """One set of columns for each type, under the names that this journal stores them by."""
     found: dict[str, Arrays] = {}
-    for kind, columns in chain.from_iterable(parts):
+    for kind, by_field in chain.from_iterable(parts):
+        columns = {source: by_field[name] for name, (source, _) in described[kind.log].items()}
+        columns["serial"] = by_field["serial"]
         if before := found.get(kind.log):
             columns = {name: np.concatenate([before[name], columns[name]]) for name in columns}
         found[kind.log] = columns
@@ -38,6 +40,8 @@ def records_of(kind: str, fields: Fields, columns: Arrays) -> Iterator[Record]:
     for name, (source, texts) in fields.items():
         if name == "time":
             values.append(moment.isoformat() for moment in to_datetimes(columns[source]))
+        elif source not in columns:  # the release that made this commit lacked the field
+            values.append([None] * len(columns["time"]))
         else:
             column = columns[source].tolist()
             values.append(column if texts is None else map(texts.__getitem__, column))

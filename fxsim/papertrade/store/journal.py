@@ -10,7 +10,7 @@ import orjson
 
 from fxsim.engine.base.errors import DataError, FxsimError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NAME = "journal.sqlite"
 FILES = (NAME, f"{NAME}-wal", f"{NAME}-shm")
 LOG_BYTES = 64 << 20  # what the log shrinks back to after a long reader has made it grow

@@ -233,6 +233,8 @@ class ExposureSpace(_Ranged, Sleeve):
 
 
 class PassiveExposureSpace(ExposureSpace):
+    sizes_from_equity = True
+
     _sized_for: float = 0.0  # the exposure at which...
     _goal: float = 0.0  # ...this many units were wanted
     _was_trading: bool = False

@@ -1,7 +1,7 @@
 """What the loop reports. Amounts are in the account currency, and times are in UTC.
 
-A type's `log` names its buffer in the loop. There `symbol` is the instrument column, `sleeve` the sleeve
-column, any other text the code column, and the numbers are columns a, b and c in order.
+Each type has a log in the loop, named by its `log`, with a column for each field. A text column holds
+codes: a book's symbols, sleeves and costs by their positions, and anything else by the type's `labels`.
 
 >>> fills = []
 >>> result = fxsim.run("book.toml", subscribe={fxsim.events.Fill: fills.append})
