@@ -17,6 +17,8 @@ FIRST_DAY = "2024-02-19"  # New York's clocks change three weeks on
 class Restless(fxsim.Sleeve):
     """Changes targets and places orders of every kind, by a generator whose state is saved."""
 
+    sizes_from_equity = True
+
     state: int = 1
 
     def features(self):

@@ -176,6 +176,8 @@ def test_a_band_holds_back_small_moves():
 
 def test_a_slow_policy_keeps_scaling_what_a_fast_one_decides():
     class Halve(fxsim.Policy):
+        multiplies = True
+
         def decide(self, book):
             book.allocation *= 0.5
 
