@@ -16,7 +16,7 @@ _HEADINGS = {
     "look_ahead": "Look-ahead",
     "not_repeatable": "Not repeatable",
     "compiled_differs": "Compiled code differs",
-    "outside_copy": "Cannot be checked",
+    "reads_data": "A plugin reads the data itself",
 }
 
 
@@ -35,8 +35,8 @@ _HEADINGS = {
 def command(as_json: bool, **options: Any) -> None:
     """Rerun a config in a temporary copy with its future altered, and see whether earlier decisions change.
 
-    It also checks that the run repeats, and that compiled plugins decide as their plain selves do.
-    The exit status is 1 if anything is found.
+    It also checks that no plugin reads the data files itself, that the run repeats, and that compiled plugins
+    decide as their plain selves do. The exit status is 1 if anything is found.
     """
     config = consume(load_config, options)
     from fxsim.lookahead.auditor import audit
@@ -62,9 +62,9 @@ def _print(result: "Audit") -> None:
         console.print(_HEADINGS[finding.kind], style="bold red")
         console.print(f"{finding.message}\n", soft_wrap=True)
     if result.cuts:
-        first, last = (f"{cut:%Y-%m-%d}" for cut in (result.cuts[0], result.cuts[-1]))
+        span = f"from {result.cuts[0]:%Y-%m-%d} to {result.cuts[-1]:%Y-%m-%d}"
         checked = [
-            ("Cuts", f"{len(result.cuts)}, from {first} to {last}, each with two other futures"),
+            ("Cuts", f"{len(result.cuts)}, {span}, each with two other futures"),
             ("Altered", listed(result.altered)),
             ("Compiled against plain", listed(result.compiled) or "no plugin is compiled"),
         ]

@@ -4,19 +4,26 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-Kind = Literal["look_ahead", "not_repeatable", "compiled_differs", "outside_copy"]
+Kind = Literal["look_ahead", "not_repeatable", "compiled_differs", "reads_data"]
+
+REMEDIES: dict[Kind, str] = {
+    "look_ahead": "It knew the future: use only the rows of a table whose `times` are not after `bar.time`.",
+    "reads_data": "That data holds the future: take prices from `bar` and features, and the rest from [[series]].",
+    "not_repeatable": "Seed its random numbers, and keep its state on `self`.",
+    "compiled_differs": "Look for integer overflow, sorting with ties, or a global that changes.",
+}
 
 BLIND_SPOTS = (
-    "Files read by an absolute path, databases, the network, and frames that a plugin holds in memory.",
+    "Files that a native reader opens by an absolute path, databases, the network, and frames in variables.",
     "Precomputed tables, models and parameters that were made with hindsight.",
     "Hindsight in the data itself: surviving symbols, restated figures, a wrong `stamp` or `lag`.",
-    "A plugin that only looks at which later rows exist, or that peeks at none of the cuts.",
+    "A plugin that only looks at which later rows of a table exist, or that peeks at none of the cuts.",
 )
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`decision` was `before` in the ordinary run and `after` in the other; None means that there was none."""
+    """One fault. `decision` was `before` in the ordinary run and `after` in the other, or None if absent."""
 
     kind: Kind
     message: str

@@ -13,17 +13,19 @@ MOST_BYTES = 200 << 20
 
 
 def nearby_files(folders: Iterable[Path], needed: set[Path], avoid: Path) -> Iterator[Path]:
-    """Python files first. Other names for the `needed` files count against no limit."""
-    count, room = 0, MOST_BYTES
+    """The files under the folders, up to the limits, with Python files first.
+
+    Other names for the `needed` files count against no limit.
+    """
+    count = 0
+    room = MOST_BYTES
     for path in sorted(islice(walk(folders, avoid), MOST_SEEN), key=lambda path: path.suffix != ".py"):
+        size = path.stat().st_size
         if path.resolve() in needed:
             yield path
-        elif (
-            count < MOST_FILES
-            and os.access(path, os.R_OK)
-            and (size := path.stat().st_size) <= min(room, LARGEST_FILE)
-        ):
-            count, room = count + 1, room - size
+        elif count < MOST_FILES and size <= min(room, LARGEST_FILE) and os.access(path, os.R_OK):
+            count += 1
+            room -= size
             yield path
 
 

@@ -1,100 +1,107 @@
-"""Running a config in its copy: as it is, up to a cut, in plain Python or with another future."""
+"""Running a config in its copy: as it is, up to a cut, with another future, in plain Python or without data."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
+import numpy as np
+
+from fxsim.backtesting.driving import drive
 from fxsim.config.config import Config
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import I64
-from fxsim.engine.base.errors import ConfigError, FxsimError
-from fxsim.engine.plugins.base import table_parameters
-from fxsim.engine.plugins.scope import Table
-from fxsim.lookahead.alter.distortion import Distortion, Future
-from fxsim.lookahead.alter.frames import altered_frame
-from fxsim.lookahead.alter.rewriting import Rewriter, can_rewrite
-from fxsim.lookahead.alter.sheets import Sheet, find_sheets
-from fxsim.lookahead.trace import CutPlan, Trace, record, step_times
+from fxsim.engine.base.errors import FxsimError, PluginError
+from fxsim.engine.plugins.base import Plugin, table_parameters
+from fxsim.engine.plugins.failures import raised
+from fxsim.engine.running.simulation import Simulation
+from fxsim.feeds.base.rows import changes
+from fxsim.lookahead.futures import Future
+from fxsim.lookahead.trace import Recorder, Trace
 from fxsim.lookahead.watching import opened_files
-from fxsim.lookahead.workspace import Workspace, given_values, with_sources
-from fxsim.planning.inputs import Inputs
+from fxsim.lookahead.workspace import Workspace
 from fxsim.planning.plan import Plan
 
 
-class Opened(NamedTuple):
-    """A file that a plugin opened, by the original's path."""
-
-    path: Path
-    in_copy: bool
-
-
 class Reruns:
+    """The runs of one process. They share the parsed data, and each has fresh plugins and a fresh copy."""
+
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self._opened = workspace, set[Path]()
+        self.workspace = workspace
+        self.opened: set[Path] = set()  # by plugins, in any run
         with self._fresh_copy():
-            self.plan = CutPlan(workspace.config)
-            sheets = find_sheets(self.plan, _tables(self.plan))
-        self.sheets = [sheet for sheet in sheets if self._can_alter(sheet)]
-        self.unaltered = [sheet.table.label for sheet in sheets if not self._can_alter(sheet)]
-        if not self.sheets:
-            raise ConfigError(f"The audit cannot rewrite {self.unaltered[0]}. Save it as .xlsx or CSV.")
-        self._rewriter = Rewriter(self.sheets)
+            self.plan = Plan(workspace.config, workspace.inputs)
+        self.data_files = {workspace.original_of(file) for file in workspace.inputs.files()}
 
     @cached_property
     def baseline(self) -> Trace:
+        """The ordinary run, to the end."""
         return self.run()
 
     def run(self, cut: int | None = None, future: Future | None = None, plain: Sequence[int] = ()) -> Trace:
-        """`plain` are the numbers of compiled plugins to run as Python. Only altered prices are read again."""
+        """Run up to `cut`, or to the end. `plain` are the numbers of compiled plugins to run as Python."""
         with self._fresh_copy():
-            config = self._altered(future) if future else self.workspace.config
-            plan = CutPlan(config, cut, None if future else Inputs(config, self.plan.inputs.sources))
-            simulation = plan.simulation()
-            if plain:
-                simulation.make_plain(plain)
-            return record(plan, simulation, whole=cut is None)
+            return self._trace(self.workspace.config, cut, future, plain)
+
+    def run_without_data(self, config: Config, cut: int | None) -> Trace:
+        """Run `config` in a copy that lacks the data files. Any failure is a plugin's, given a good baseline."""
+        with self._fresh_copy(without=self.data_files):
+            try:
+                return self._trace(config, cut)
+            except FxsimError as error:
+                raise PluginError(str(error)) from error
+            except Exception as error:
+                raise raised("A plugin", "as it was made", error) from error
 
     def steps(self) -> I64:
-        with self._fresh_copy():
-            steps = step_times(self.plan)
+        """The instants at which the baseline's bars closed."""
+        times = (batch.closes["time"] for batch in self.plan.batches())
+        steps = np.concatenate([each[changes(each)] for each in times])
         return steps[steps <= self.baseline.last_step]
 
-    def opened(self) -> set[Opened]:
-        originals = self.workspace.originals
-        return {Opened(originals.get(path) or path.resolve(), path in originals) for path in self._opened}
-
-    def _can_alter(self, sheet: Sheet) -> bool:
-        file = sheet.table.file
-        return file is None or (self.workspace.holds(file.path) and can_rewrite(file))
+    def _trace(
+        self, config: Config, cut: int | None, future: Future | None = None, plain: Sequence[int] = ()
+    ) -> Trace:
+        plan = Plan(config, self.workspace.inputs)
+        if future:
+            plugins = {
+                kind: [_with_future(plugin, future) for plugin in getattr(plan.blueprint, kind)]
+                for kind in BASES
+            }
+            plan.blueprint = replace(plan.blueprint, **plugins)  # type: ignore[arg-type]
+        simulation = plan.simulation()
+        if plain:
+            simulation.make_plain(plain)
+        recorder = Recorder(simulation)
+        if cut is None:
+            drive(plan, simulation)
+        else:
+            _run_up_to(cut, plan, simulation, future)
+        return recorder.trace()
 
     @contextmanager
-    def _fresh_copy(self) -> Iterator[None]:
-        self.workspace.reset()
+    def _fresh_copy(self, without: Collection[Path] = ()) -> Iterator[None]:
+        self.workspace.reset(without)
         try:
-            with self.workspace.entered(), opened_files(self._opened):
+            with self.workspace.entered(), opened_files(self.opened):
                 yield
         except FxsimError as error:
             error.args = (self.workspace.as_original(str(error)),)
             raise
 
-    def _altered(self, future: Future) -> Config:
-        for path in self._rewriter.rewrite(future):
-            for alias in self.workspace.aliases(path):
-                shutil.copyfile(path, alias)
-        distortions = (Distortion(sheet, future) for sheet in self.sheets if sheet.table.file is None)
-        frames = {each.sheet.identity: altered_frame(each) for each in distortions if len(each.later)}
-        return with_sources(self.workspace.config, lambda given: frames.get(id(given), given))
+
+def _with_future(plugin: Plugin, future: Future) -> Plugin:
+    tables = {name: getattr(plugin, name) for name in table_parameters(type(plugin))}
+    return plugin._with({name: future.table(table) for name, table in tables.items() if table is not None})
 
 
-def _tables(plan: Plan) -> list[Any]:
-    """The files and frames that plugins take as tables."""
-    given = [
-        given_values(spec).get(name, getattr(type(plugin), name, None))
-        for kind in BASES
-        for spec, plugin in zip(getattr(plan.config, kind), getattr(plan.blueprint, kind), strict=True)
-        for name in table_parameters(type(plugin))
-    ]
-    return [plan.config.locate(each) for each in given if not (each is None or isinstance(each, Table))]
+def _run_up_to(cut: int, plan: Plan, simulation: Simulation, future: Future | None) -> None:
+    """Take the steps up to and including the cut. The last batch keeps its later rows, as in a backtest."""
+    for batch in plan.batches():
+        times = batch.closes["time"]
+        if times[-1] > cut:
+            simulation.feed(future.batch(batch, plan.blueprint.has_splits) if future else batch)
+            simulation.step(int(changes(times[times <= cut]).sum()))
+            return
+        simulation.run(batch)

@@ -20,7 +20,7 @@ _watchers: list[set[Path]] = []
 
 @contextmanager
 def opened_files(opened: set[Path]) -> Iterator[None]:
-    """Adds what Python code opens, unless fxsim itself asked. Native readers, such as polars, go unseen."""
+    """Add to `opened` the files that plugins open through Python. Native readers, such as polars, go unseen."""
     _install()
     _watchers.append(opened)
     try:
@@ -35,12 +35,10 @@ def _install() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if (
-        event == "open"
-        and _watchers
-        and not isinstance(arguments[0], int)
-        and _asked_by_plugin(sys._getframe(1))
-    ):
+    if event != "open" or not _watchers:
+        return
+    is_descriptor = isinstance(arguments[0], int)
+    if not is_descriptor and _asked_by_plugin(sys._getframe(1)):
         _watchers[-1].add(Path(os.path.abspath(os.fsdecode(arguments[0]))))
 
 

@@ -1,10 +1,10 @@
-"""A temporary copy of a config's files, laid out as they are, so that relative paths lead to the copies."""
+"""The temporary copy in which plugins run, so that data can be kept from them and their writes do no harm."""
 
 import importlib
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,105 +13,59 @@ from fxsim.config.config import Config, PluginSpec
 from fxsim.config.plugin_loader import BASES, BUILT_IN, split_file_use
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.ownership import is_fxsims
-from fxsim.engine.plugins.base import parameters
-from fxsim.feeds.readers.files import find_files
 from fxsim.lookahead.nearby import nearby_files, walk
+from fxsim.lookahead.parameters import given_values, with_options, with_plugins
+from fxsim.planning.inputs import Inputs
 
-
-def given_values(spec: PluginSpec) -> dict[str, Any]:
-    """A plugin's parameters, whether the config or the constructor set them."""
-    own = (
-        {}
-        if isinstance(spec.use, str)
-        else {name: getattr(spec.use, name) for name in parameters(type(spec.use))}
-    )
-    return own | spec.values
-
-
-def with_sources(config: Config, change: Callable[[Any], Any]) -> Config:
-    """The config with `change` applied to its data, its series and its plugins' parameters."""
-    update: dict[str, Any] = {
-        kind: [spec.model_copy(update={"path": change(spec.path)}) for spec in getattr(config, kind)]
-        for kind in ("data", "series")
-    }
-    for kind in BASES:
-        update[kind] = []
-        for spec in getattr(config, kind):
-            changed = {
-                name: new for name, old in given_values(spec).items() if (new := change(old)) is not old
-            }
-            update[kind].append(spec.model_copy(update={"options": spec.options | changed}))
-    return config.model_copy(update=update)
+# A copy is dated this much before its original, so that any write to it shows in its time.
+BACKDATED_NS = 10**10
 
 
 class Workspace:
-    """Each process has its own, within `home`.
+    """One process's copy of the files that plugins may open, laid out within `home` as the originals are.
 
-    Nothing of the user's is imported to find the files, because an import could write beside them.
+    `config` names the copies of the plugins, and `inputs` is read from the originals. Nothing of the user's is
+    imported to find the files, because an import could write beside them.
     """
 
     def __init__(self, config: Config, home: Path, include: Sequence[str | Path] = ()) -> None:
-        home, self._original = home.resolve(), config
+        home = home.resolve()
         self._root = home / str(os.getpid())
-        specs = [(kind, spec) for kind in BASES for spec in getattr(config, kind)]
-        self._plugin_files = {
-            spec.use: (config.folder / Path(in_file[0]).expanduser()).resolve()
-            for _, spec in specs
-            if isinstance(spec.use, str) and (in_file := split_file_use(spec.use))
-        }
-        extra = [*self._plugin_files.values(), *map(Path, include)]
-        for path in (path for path in extra if not path.exists()):
-            raise ConfigError(f"{path} does not exist.")
-        self._sources = _source_paths(config)
-        self._named = [
-            value for _, spec in specs for value in given_values(spec).values() if self._names_file(value)
-        ]
-        needed = [file.path for path in self._sources for file in find_files(config.locate(path))]
-        needed += walk([*extra, *map(config.locate, self._named)], home)
-        self._folders = [*(path.parent for path in self._plugin_files.values()), config.folder, Path.cwd()]
-        self._needed = {path.resolve() for path in needed}
-        if not all(_is_built_in(kind, spec) for kind, spec in specs):
-            needed += nearby_files(self._folders, self._needed, home)
-        self.originals = {self.copy_of(path): path.resolve() for path in needed}
-        self._copies: dict[Path, list[Path]] = {}
-        for copy, original in self.originals.items():
-            self._copies.setdefault(original, []).append(copy)
-        self._copied: dict[Path, tuple[int, int]] = {}
-        self.config = self._moved()
+        self._given = config = config.model_copy(update={"folder": config.folder.absolute()})
+        self.inputs = Inputs(config)
+        specs = [spec for kind in BASES for spec in getattr(config, kind)]
+        self._plugin_files = [file for spec in specs if (file := self._plugin_file(spec))]
+        self._cwd = Path.cwd()
+        self._folders = [*(file.parent for file in self._plugin_files), config.folder, self._cwd]
+        self.originals = {self._copy_of(path): path.resolve() for path in self._files(specs, include, home)}
+        self._signatures: dict[Path, tuple[int, int]] = {}  # of each copy, as it was made
+        self.config = with_plugins(config, self._moved)
 
-    def copy_of(self, path: Path) -> Path:
-        drive, *parts = Path(os.path.abspath(path)).parts
-        return self._root.joinpath(drive.strip("/\\:"), *parts)
+    def original_of(self, path: Path) -> Path:
+        """The user's file that a path stands for, whether it leads to a copy or not."""
+        return self.originals.get(path) or path.resolve()
 
     def as_original(self, text: str) -> str:
         """A message about the copies, as if it were about the user's files."""
         return text.replace(str(self._root), "")
 
-    def holds(self, path: Path) -> bool:
-        """Only such a file may be altered."""
-        return path.resolve() in self.originals
+    def reset(self, without: Collection[Path] = ()) -> None:
+        """Restore the copies, but for those of the originals in `without`.
 
-    def original_of(self, copy: Path) -> Path:
-        return self.originals[copy.resolve()]
-
-    def aliases(self, copy: Path) -> list[Path]:
-        """The other copies of the same file, which links gave several names."""
-        return [other for other in self._copies[self.original_of(copy)] if other != copy.resolve()]
-
-    def reset(self) -> None:
-        """Undo alterations, and whatever plugins wrote: a cache of theirs would hide the next future."""
+        Whatever plugins wrote is removed, since a cache of theirs would stand in for a file that is withheld.
+        """
         for path in [path for path in self._root.rglob("*") if not path.is_dir()]:
-            if self._copied.get(path) != _signature(path):
+            if self._signatures.get(path) != _signature(path) or self.originals[path] in without:
                 path.unlink()
         for folder in self._folders:
-            self.copy_of(folder).mkdir(parents=True, exist_ok=True)
+            self._copy_of(folder).mkdir(parents=True, exist_ok=True)
         for copy, original in self.originals.items():
-            if not copy.exists() and (original in self._needed or original.exists()):
+            if not copy.exists() and original not in without and original.exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(original, copy)
                 stat = original.stat()
-                os.utime(copy, ns=(stat.st_atime_ns, stat.st_mtime_ns - 10**10))  # so that any write shows
-                self._copied[copy] = _signature(copy)
+                os.utime(copy, ns=(stat.st_atime_ns, stat.st_mtime_ns - BACKDATED_NS))
+                self._signatures[copy] = _signature(copy)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -119,61 +73,74 @@ class Workspace:
         hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if self._is_helper(name)}
         search_path = list(sys.path)
         try:
-            with chdir(self.copy_of(self._folders[-1])):
+            with chdir(self._copy_of(self._cwd)):
                 importlib.invalidate_caches()
                 yield
         finally:
             sys.path[:] = search_path
-            for name in [name for name in list(sys.modules) if _file_of(name).startswith(str(self._root))]:
-                del sys.modules[name]
+            for name in list(sys.modules):
+                if _file_of(name).startswith(str(self._root)):
+                    del sys.modules[name]
             sys.modules.update(hidden)
 
-    def _is_helper(self, name: str) -> bool:
-        top, file = name.partition(".")[0], _file_of(name)
-        homes = (str(path.parent / top) for path in self._plugin_files.values())
-        return not (is_fxsims(name) or top == "__main__") and any(
-            file.startswith((f"{home}.py", home + os.sep)) for home in homes
-        )
+    def _files(self, specs: list[PluginSpec], include: Sequence[str | Path], home: Path) -> list[Path]:
+        """The files to copy. Built-in plugins open none themselves."""
+        asked = [*self._plugin_files, *map(Path, include)]
+        for path in asked:
+            if not path.exists():
+                raise ConfigError(f"{path} does not exist.")
+        values = (value for spec in specs for value in given_values(spec).values())
+        named = [self._given.locate(value) for value in values if self._names_file(value)]
+        files = list(walk([*asked, *named], home))
+        if not all(map(_is_built_in, specs)):
+            files += self.inputs.files()
+            files += nearby_files(self._folders, {file.resolve() for file in files}, home)
+        return files
+
+    def _moved(self, spec: PluginSpec) -> PluginSpec:
+        """The spec with its own file, and its parameters' absolute paths, leading to the copies.
+
+        A relative path is left as it is, since the plugin may join it to a folder of its own.
+        """
+        paths = {
+            name: type(value)(self._copy_of(self._given.locate(value)))
+            for name, value in given_values(spec).items()
+            if self._names_file(value) and Path(value).expanduser().is_absolute()
+        }
+        if isinstance(spec.use, str) and (in_file := split_file_use(spec.use)):
+            file, class_name = in_file
+            copy = self._copy_of(self._given.locate(file).resolve())
+            spec = spec.model_copy(update={"use": f"{copy}:{class_name}"})
+        return with_options(spec, paths)
+
+    def _copy_of(self, path: Path) -> Path:
+        drive, *parts = Path(os.path.abspath(path)).parts
+        return self._root.joinpath(drive.strip("/\\:"), *parts)
+
+    def _plugin_file(self, spec: PluginSpec) -> Path | None:
+        if isinstance(spec.use, str) and (in_file := split_file_use(spec.use)):
+            return Path(self._given.locate(in_file[0])).resolve()
+        return None
 
     def _names_file(self, value: Any) -> bool:
+        # `os.path` takes any text, where `Path` raises on some, such as "~nobody".
         return isinstance(value, str | Path) and os.path.isfile(
-            self._original.folder / os.path.expanduser(value)
+            self._given.folder / os.path.expanduser(value)
         )
 
-    def _moved(self) -> Config:
-        def moved(value: Any) -> Any:
-            if not isinstance(value, str | Path):
-                return value
-            # Any other parameter is left relative, as the plugin may join it to a folder of its own.
-            if value in self._sources or (value in self._named and os.path.isabs(os.path.expanduser(value))):
-                return type(value)(self.copy_of(self._original.locate(value)))
-            return value
-
-        config = with_sources(self._original, moved)
-        update: dict[str, Any] = {"folder": self.copy_of(config.folder)}
-        for kind in BASES:
-            update[kind] = [
-                spec.model_copy(update={"use": self._moved_use(spec.use)}) for spec in getattr(config, kind)
-            ]
-        return config.model_copy(update=update)
-
-    def _moved_use(self, use: Any) -> Any:
-        if not (isinstance(use, str) and (in_file := split_file_use(use))):
-            return use
-        return str(self.copy_of(self._plugin_files[use])) + use.removeprefix(in_file[0])
+    def _is_helper(self, module: str) -> bool:
+        """Whether a loaded module, or its package, lies beside one of the plugin files."""
+        package = module.partition(".")[0]
+        if is_fxsims(module) or package == "__main__":
+            return False
+        places = (str(file.parent / package) for file in self._plugin_files)
+        return any(_file_of(module).startswith((f"{place}.py", place + os.sep)) for place in places)
 
 
-def _is_built_in(kind: str, spec: PluginSpec) -> bool:
+def _is_built_in(spec: PluginSpec) -> bool:
     if isinstance(spec.use, str):
-        return spec.use in BUILT_IN[kind]
+        return any(spec.use in names for names in BUILT_IN.values())
     return is_fxsims(type(spec.use).__module__)
-
-
-def _source_paths(config: Config) -> list[str | Path]:
-    """The files, folders and globs of its data, its series and its tables of weights."""
-    paths = [spec.path for spec in (*config.data, *config.series)]
-    paths += [given_values(spec).get("table") for spec in config.sleeves if spec.use == "weights"]
-    return [path for path in paths if isinstance(path, str | Path)]
 
 
 def _signature(path: Path) -> tuple[int, int]:
@@ -182,5 +149,5 @@ def _signature(path: Path) -> tuple[int, int]:
 
 
 def _file_of(module: str) -> str:
-    # Through `vars`, because lazy modules answer any attribute.
+    # Through `__dict__`, because lazy modules answer any attribute.
     return str(getattr(sys.modules[module], "__dict__", {}).get("__file__") or "")

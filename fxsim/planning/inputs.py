@@ -165,6 +165,11 @@ class Inputs:
             )
         return columns
 
+    def files(self) -> list[Path]:
+        """The files of the data, of the series and of the tables that have been read so far."""
+        read = [*self._read, *(weights for _, weights, _ in self._tables.values())]
+        return [file for each in read for file in each.files]
+
     def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
         """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
         read = [*self._read, *(weights for weights, _ in self._read_as(tables))]

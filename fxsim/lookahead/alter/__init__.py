@@ -1,1 +1,0 @@
-"""Copies of the data that are cut, or changed, after an instant."""
