@@ -26,7 +26,7 @@ def load(path: str | Path) -> Any:
     if path.is_file():
         return _model(path)
     kind = folders.read_manifest(path).get("kind")
-    if not (path / "summary.json").exists():
+    if not (path / folders.SUMMARY).exists():
         if kind == "paper":
             raise UnderwayError(
                 f"The paper session in {path} is running or was killed. `fxsim status` and `fxsim report` read "

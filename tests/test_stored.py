@@ -1,8 +1,12 @@
 """What earlier releases stored must open whole. Add a fixture for each new format version, and change none."""
 
+import json
+import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import fxsim
@@ -15,7 +19,38 @@ def test_a_run_folder_of_format_1():
     result = fxsim.load(STORED / "run-1")
     assert result.summary["final_equity"] == result.equity["equity"][-1] == pytest.approx(1_250)
     assert result.fills["quantity"].to_list() == [50, 25]
-    assert all("time" in getattr(result, name).columns for name in TABLES)
+    tables = {path.stem for path in (STORED / "run-1").glob("*.parquet")} - {"prices", "basket"}
+    assert all("time" in getattr(result, name).columns for name in tables)
+
+
+def test_a_table_that_an_earlier_release_lacked_says_so_and_all_else_works(tmp_path):
+    old = shutil.copytree(STORED / "run-1", tmp_path / "old")
+    manifest = json.loads((old / "manifest.json").read_text())
+    manifest["files"].remove("halts.parquet")
+    (old / "manifest.json").write_text(json.dumps(manifest))
+    (old / "halts.parquet").unlink()
+    result = fxsim.load(old)
+    for each in (result, result.to_pandas(), pickle.loads(pickle.dumps(result))):
+        with pytest.raises(fxsim.DataError, match="'halts': it was not recorded by the release"):
+            each.halts  # noqa: B018
+        assert list(each.fills["quantity"]) == list(each.positions["quantity"]) == [50, 25]
+    assert "final_equity=1250" in repr(result)
+    assert "Plotly.newPlot" in fxsim.report(result).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_column_that_an_earlier_release_lacked_is_null_and_has_its_type(project, name):
+    new = getattr(fxsim.run(project / "book.toml", out=project / "old"), name)
+    new.select("time").write_parquet(project / "old" / f"{name}.parquet")
+    old = getattr(fxsim.load(project / "old"), name)
+    assert old.schema == new.schema
+    assert old.null_count().row(0) == (0, *[new.height] * (new.width - 1))
+
+
+def test_a_folder_that_lacks_a_column_can_be_reported(tmp_path):
+    old = shutil.copytree(STORED / "run-1", tmp_path / "old")
+    pl.read_parquet(old / "fills.parquet").drop("cost").write_parquet(old / "fills.parquet")
+    assert "Plotly.newPlot" in fxsim.report(old).read_text(encoding="utf-8")
 
 
 def test_a_sweep_of_format_1():

@@ -1,7 +1,6 @@
 """Writes checked prices, or a series, as Parquet that reads back the same with no settings."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
@@ -11,6 +10,7 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
+from fxsim.engine.base.atomic import open_atomically
 from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import DataError
 from fxsim.feeds.base.rows import Rows
@@ -100,12 +100,7 @@ def _write(
     if (first := next(tables, None)) is None:
         raise DataError("There are no bars to write.")
     metadata = {SETTINGS_KEY: json.dumps({"version": SETTINGS_VERSION, "settings": settings, "facts": facts})}
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with pq.ParquetWriter(partial, first.schema.with_metadata(metadata), compression="zstd") as writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    schema = first.schema.with_metadata(metadata)
+    with open_atomically(path) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)

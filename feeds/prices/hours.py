@@ -8,6 +8,7 @@ import numpy as np
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.words import listed
 from fxsim.feeds.calendar.zones import split_zone, to_utc
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.prices.index import SourceIndex
@@ -94,6 +95,6 @@ class Hours:
     def _no_zone(self, what: str) -> ConfigError:
         return ConfigError(
             f"A table of weights has {what} with no zone, and the stamps of {self._catalog.origin.label} "
-            f"({', '.join(self._timing.zones[:4])}) do not show which one is meant. Set the data's `timezone`, "
+            f"({listed(self._timing.zones)}) do not show which one is meant. Set the data's `timezone`, "
             "such as 'America/New_York', or give the weights' stamps their zone."
         )

@@ -4,6 +4,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, HOUR
+from fxsim.engine.base.words import listed
 from fxsim.feeds.calendar.bar_clock import BarClock, commonest
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, SUNDAY, Market, weekdays
 from fxsim.feeds.calendar.zones import to_utc
@@ -32,7 +33,7 @@ def own_days(
         return None, None
     if zone is None:
         return None, (
-            f"has bars stamped at midnight in a zone that is not named ({', '.join(zones[:4])}). Set "
+            f"has bars stamped at midnight in a zone that is not named ({listed(zones)}). Set "
             f"`timezone`, such as 'America/New_York', or {_setting('UTC', market)} if they cover UTC's days."
         )
     notes.append(

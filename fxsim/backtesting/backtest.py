@@ -17,12 +17,14 @@ from fxsim.engine.loop.events import Event
 from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Table
+from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.planning.inputs import by_label
 from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
 from fxsim.results.market_digest import MarketDigest
+from fxsim.results.replacing import claimed, earlier_results, replacing
 from fxsim.results.result import TABLES, Recording, Result
 
 Subscribers = Mapping[type[Event], Callable[[Any], object]]
@@ -152,30 +154,36 @@ def run(
 
     >>> result = fxsim.run("book.toml", {"sleeves.trend.fast": 10, "run.start": "2020-01-01"})
     """
-    if out is not None:
-        out = Path(out).expanduser()
-        folders.earlier_results(out, overwrite)
-    plan = Plan(as_config(config, changes))
-    simulation = plan.simulation()
-    for kind, handler in (subscribe or {}).items():
-        simulation.bus.subscribe(kind, handler)
     if out is None:
+        plan, simulation = _built(as_config(config, changes), subscribe)
         recording = Recording(simulation.bus)
         result = Result(drive(plan, simulation, progress), recording.table)
         ending = simulation.last_step, simulation.last_closes()
         result.look_back = partial(_look_back, plan.config, *ending)
         return result
-    digest = MarketDigest(plan)
-    with folders.staged(out, overwrite) as stage:
-        with folders.table_writers(stage, simulation.bus) as writers:
-            for name, kind in TABLES.items():
-                simulation.bus.subscribe_batches(kind, writers[name].add)
-            summary = drive(plan, simulation, progress, watch=digest.watching)
-        digest.write(stage, simulation.last_step)
-        folders.write_json(stage / "summary.json", summary)
-        folders.write_json(stage / "config.json", resolved_config(plan))
-        folders.write_manifest(stage, "backtest", **provenance(plan))
-    return folders.load(out)
+    out = Path(out).expanduser()
+    with claimed(out):
+        earlier_results(out, overwrite)
+        plan, simulation = _built(as_config(config, changes), subscribe)
+        digest = MarketDigest(plan)
+        with replacing(out) as stage:
+            with folders.table_writers(stage, simulation.bus) as writers:
+                for name, kind in TABLES.items():
+                    simulation.bus.subscribe_batches(kind, writers[name].add)
+                summary = drive(plan, simulation, progress, watch=digest.watching)
+            digest.write(stage, simulation.last_step)
+            folders.write_json(stage / folders.SUMMARY, summary)
+            folders.write_json(stage / "config.json", resolved_config(plan))
+            folders.write_manifest(stage, "backtest", **provenance(plan))
+        return folders.load(out)
+
+
+def _built(config: Config, subscribe: Subscribers | None) -> tuple[Plan, Simulation]:
+    plan = Plan(config)
+    simulation = plan.simulation()
+    for kind, handler in (subscribe or {}).items():
+        simulation.bus.subscribe(kind, handler)
+    return plan, simulation
 
 
 def _look_back(config: Config, until: int, last_closes: F64) -> Any:

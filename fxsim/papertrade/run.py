@@ -12,11 +12,11 @@ from fxsim.backtesting.backtest import Subscribers, as_config
 from fxsim.config.config import Config
 from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.live.step_gate import Patience
-from fxsim.papertrade import folder as home
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.feeds.live import LiveFeed
 from fxsim.papertrade.feeds.replay import ReplayFeed
 from fxsim.papertrade.feeds.streams import is_piped
+from fxsim.papertrade.folder import HISTORY, describe, journal_in, withdraw_results, write_results
 from fxsim.papertrade.pace import Controls, parse_speed
 from fxsim.papertrade.resume.identity import config_identity, refuse_changes
 from fxsim.papertrade.session import Session
@@ -24,6 +24,7 @@ from fxsim.papertrade.store.event_tables import EventLines
 from fxsim.papertrade.store.journal import Journal
 from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
+from fxsim.results.replacing import discard_earlier
 from fxsim.results.result import Result
 
 
@@ -58,12 +59,14 @@ def paper(
 
     >>> result = fxsim.paper("book.toml", {"run.end": "2001-06-30"}, out="session")
     """
-    config, folder = as_config(config, changes), Path(out).expanduser()
-    patience, own = Patience(stale_after, wait, busy_wait), controls or Controls()
+    config = as_config(config, changes)
+    folder = Path(out).expanduser()
+    patience = Patience(stale_after, wait, busy_wait)
+    own = controls or Controls()
     own.speed = parse_speed(speed)
     is_live = follow or any(map(is_piped, config.data))
     plan = None if is_live else Plan(config)
-    with home.claimed(folder, overwrite) as journal, ExitStack() as stack:
+    with journal_in(folder, overwrite) as journal, ExitStack() as stack:
         began = journal.get_json("session")
         if began:
             _refuse_other_mode(began["follow"], follow)
@@ -71,14 +74,17 @@ def paper(
         feed: Feed = (
             ReplayFeed(plan, journal)
             if plan
-            else LiveFeed(config, journal, folder / home.HISTORY, follow, stdin, patience)
+            else LiveFeed(config, journal, folder / HISTORY, follow, stdin, patience)
         )
         session = Session(feed, journal, own, subscribe or {})
-        session.resume() if began else session.begin({"follow": follow})
-        home.discard_replaced(folder)
-        session.on_first_step = lambda: home.withdraw_results(folder)
-        if not (folder / "summary.json").exists():
-            home.describe(folder, feed)
+        if began:
+            session.resume()
+        else:
+            session.begin({"follow": follow})
+        discard_earlier(folder)
+        session.on_first_step = lambda: withdraw_results(folder)
+        if not (folder / folders.SUMMARY).exists():
+            describe(folder, feed)
         if events is not None:
             _copy_events(session, journal, events, stack)
         if watch:
@@ -86,7 +92,7 @@ def paper(
         with _stopped_by_signals(own) as heard, _old_objects_uncollected():
             ended = session.run()
         stack.close()
-        home.write_results(folder, journal, feed, session.final_outcome(ended))
+        write_results(folder, journal, feed, session.final_outcome(ended))
     if heard and controls is None:
         signal.raise_signal(heard[0])
     return folders.load(folder)

@@ -9,7 +9,7 @@ from fxsim.engine.base.durations import to_datetime
 from fxsim.engine.base.errors import DataError
 from fxsim.papertrade.store.event_tables import latest_fills
 from fxsim.papertrade.store.journal import Journal
-from fxsim.results.lock import is_running
+from fxsim.results.lock import is_locked
 
 RECENT = 8
 
@@ -23,7 +23,7 @@ def status(folder: str | Path) -> dict[str, Any]:
     """
     path = Path(folder).expanduser()
     with closing(Journal(path)) as journal:
-        return {"running": is_running(path), **read_status(journal)}
+        return {"running": is_locked(path), **read_status(journal)}
 
 
 def read_status(journal: Journal) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from fxsim.loading import UnderwayError, load
 from fxsim.reporting.page import Page, Provenance
 from fxsim.reporting.run import run_page
 from fxsim.results import folder as folders
-from fxsim.results.result import Result
+from fxsim.results.result import Result, with_all_columns
 
 _RUN_TABLES = ("equity", "fills", "days", "sleeves")
 _DAMAGE = (KeyError, TypeError, ValueError, IndexError, OSError, pl.exceptions.PolarsError, pa.ArrowException)
@@ -73,6 +73,7 @@ def _run_in_folder(result: Result) -> Page:
         for name, path in paths.items()
         if name in _RUN_TABLES or path.exists()
     }
+    tables |= {name: with_all_columns(name, tables[name]) for name in _RUN_TABLES}
     return run_page(result.summary, tables, _origin(result.folder))
 
 

@@ -4,6 +4,7 @@ import html
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fxsim.engine.base.atomic import open_atomically
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.results.folder import REPORT
 from fxsim.results.writable import check_writable
@@ -50,13 +51,8 @@ def write(page: "Page", path: Path) -> None:
     """A failure leaves an earlier report whole."""
     from fxsim.reporting.rendering import render
 
-    text, draft = render(page), path.with_name(f".{path.name}.part")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        draft.write_text(text, encoding="utf-8", errors="replace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with open_atomically(path) as file:
+        file.write(render(page).encode(errors="replace"))
 
 
 def page_of(source: Any) -> "Page":

@@ -2,16 +2,20 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
+from fxsim.backtesting.backtest import command_line
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.words import listed
 from fxsim.feeds.readers.files import file_hash
 from fxsim.parallel.files import digest
 from fxsim.results import folder as folders
+from fxsim.results.replacing import claimed, earlier_results, refuse_users_files, remove, replacing
 from fxsim.results.result import Plotted
 
 WORK = "work"  # the subfolder of journals and models
@@ -48,35 +52,52 @@ class TrialLog:
             file.write("".join(json.dumps(entry) + "\n" for entry in entries).encode())
 
 
+@contextmanager
+def resumable(
+    out: str | Path | None, kind: str, identity: Callable[[], Mapping[str, Any]], overwrite: bool
+) -> Iterator["ResumableFolder | None"]:
+    """The folder `out` for this command alone, or None without one. Only a folder needs the `identity`."""
+    if out is None:
+        yield None
+        return
+    folder = Path(out).expanduser()
+    with claimed(folder):
+        yield ResumableFolder(folder, kind, identity(), overwrite)
+
+
 class ResumableFolder:
-    """`identity` is all that the results depend on. A folder of another identity is refused.
+    """A claimed folder that keeps work as it goes. One of another `identity` (all its inputs) is refused.
 
     Work that is to replace earlier results goes on in a hidden subfolder until it is finished.
     """
 
-    def __init__(self, folder: str | Path, kind: str, identity: Mapping[str, Any], overwrite: bool) -> None:
-        self.folder, self._kind, self._identity = Path(folder).expanduser(), kind, dict(identity)
-        self._place, self.complete = self.folder, False
-        if not (self.folder / folders.MANIFEST).is_file():
+    def __init__(self, folder: Path, kind: str, identity: Mapping[str, Any], overwrite: bool) -> None:
+        self.folder = folder
+        self.complete = False
+        self._kind = kind
+        self._identity = dict(identity)
+        self._place = folder  # where the work goes on
+        if not (folder / folders.MANIFEST).is_file():
             self._begin()
             return
         # Its name ties it to this work, and to the results that the user gave up for it.
-        name = digest([file_hash(self.folder / folders.MANIFEST), kind, self._identity])[:12]
-        successor = self.folder / f"{_SUCCESSOR}{name}"
+        name = digest([file_hash(folder / folders.MANIFEST), kind, self._identity])[:12]
+        successor = folder / f"{_SUCCESSOR}{name}"
         if overwrite:
-            folders.check_replaceable(self.folder, True, [WORK])  # now, and not only after the work
-            shutil.rmtree(successor, ignore_errors=True)
+            refuse_users_files(folder, earlier_results(folder, overwrite), [WORK])  # before the work is done
+            remove(folder, successor.name)
+            successor.mkdir()
             self._place = successor
             self._begin()
         elif (successor / folders.MANIFEST).is_file() and not self._difference(successor):
             self._place = successor
-        elif reason := self._difference(self.folder):
+        elif reason := self._difference(folder):
             raise ConfigError(
-                f"The {self._kind} cannot resume in {self.folder}: {reason}. "
+                f"The {kind} cannot resume in {folder}: {reason}. "
                 "Give another folder, or pass --overwrite (overwrite=True)."
             )
         else:
-            self.complete = bool(folders.read_manifest(self.folder).get("complete"))
+            self.complete = bool(folders.read_manifest(folder).get("complete"))
         self.work.mkdir(exist_ok=True)
 
     @property
@@ -84,61 +105,49 @@ class ResumableFolder:
         return self._place / WORK
 
     def _begin(self) -> None:
-        with folders.staged(self._place, False) as stage:
+        with replacing(self._place) as stage:
             (stage / WORK).mkdir()
-            self._write_manifest(stage, False)
+            self._write_manifest(stage, complete=False)
 
     def _difference(self, place: Path) -> str | None:
         """Only the first is given, since a changed config also changes what it reads."""
-        from importlib.metadata import version
+        from fxsim.results.version import __version__
 
         manifest = folders.read_manifest(place)
         if manifest.get("kind") != self._kind:
             return f"it holds a {manifest.get('kind')}"
-        for key, now in {"fxsim": version("fxsim-engine"), **self._identity}.items():
+        for key, now in {"fxsim": __version__, **self._identity}.items():
             if key in _DIFFERENCES and manifest.get(key) != now:
                 return _DIFFERENCES[key]
             if key.endswith("_hashes") and (then := manifest.get(key, {})) != now:
                 names = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
                 what = "the data" if key == "data_hashes" else "a plugin"
-                return f"{what} has changed ({', '.join(names[:5])})"
+                return f"{what} has changed ({listed(names)})"
         return None
 
     def journal(self, name: str) -> TrialLog:
         return TrialLog(self.work / f"{name}.jsonl")
 
     def finish(self, findings: "Findings", config: Any) -> None:
-        """Files that others have put in the folder stay out of the manifest, so no overwrite removes them."""
+        """Write the results. Work that replaces others is copied, so it stays if the replacement fails."""
         import pyarrow.parquet as pq
 
-        stage = self.work / "finished"
-        shutil.rmtree(stage, ignore_errors=True)
-        (stage / WORK).mkdir(parents=True)
-        folders.write_json(stage / "summary.json", findings.summary)
-        folders.write_json(stage / "config.json", config)
-        for name, table in findings.tables.items():
-            pq.write_table(table, stage / f"{name}.parquet")
-        self._write_manifest(stage, True)
-        (stage / WORK).rmdir()
-        for path in sorted(stage.iterdir(), key=lambda path: path.name == folders.MANIFEST):
-            path.replace(self._place / path.name)
-        stage.rmdir()
-        if self._place != self.folder:
-            self._replace_earlier()
+        in_place = self._place == self.folder
+        with replacing(self.folder, keep=(WORK, folders.REPORT) if in_place else ()) as stage:
+            folders.write_json(stage / folders.SUMMARY, findings.summary)
+            folders.write_json(stage / "config.json", config)
+            for name, table in findings.tables.items():
+                pq.write_table(table, stage / f"{name}.parquet")
+            if not in_place:
+                shutil.copytree(self.work, stage / WORK)
+            self._write_manifest(stage, complete=True)
+        if not in_place:  # abandoned successors go too
+            remove(self.folder, *(path.name for path in self.folder.glob(f"{_SUCCESSOR}*")))
         findings.folder = self.folder
 
-    def _replace_earlier(self) -> None:
-        """By a copy, so that the finished work is still there if the replacement is refused or cut short."""
-        with folders.staged(self.folder, True) as stage:
-            shutil.copytree(self._place, stage, dirs_exist_ok=True)
-        for successor in self.folder.glob(f"{_SUCCESSOR}*"):  # abandoned ones too
-            shutil.rmtree(successor)
-        self._place = self.folder
-
     def _write_manifest(self, stage: Path, complete: bool) -> None:
-        from fxsim.backtesting.backtest import command_line
-
-        folders.write_manifest(stage, self._kind, complete=complete, command=command_line(), **self._identity)
+        facts = {"complete": complete, "command": command_line(), **self._identity}
+        folders.write_manifest(stage, self._kind, also=[WORK], **facts)
 
 
 class Findings(Plotted):
@@ -161,7 +170,7 @@ class Findings(Plotted):
             raise ConfigError(f"{folder} holds no finished {cls.__name__.lower()}.")
         paths = [folder / Path(name).name for name in manifest["files"] if name.endswith(".parquet")]
         tables = {path.stem: pq.ParquetFile(path).read() for path in paths}
-        findings = cls(folders.read_json(folder / "summary.json"), tables)
+        findings = cls(folders.read_json(folder / folders.SUMMARY), tables)
         findings.folder = folder
         return findings
 

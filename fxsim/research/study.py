@@ -20,7 +20,7 @@ from fxsim.engine.base.settings import Settings
 from fxsim.parallel.files import digest
 from fxsim.parallel.run_cache import DataCache, parameters_among
 from fxsim.research.grid import dotted
-from fxsim.research.resumable import Findings, ResumableFolder
+from fxsim.research.resumable import Findings, resumable
 from fxsim.research.validation import Validation, WalkForward, prefixed_errors
 from fxsim.results.folder import finite
 from fxsim.verdict.selection import holm
@@ -118,27 +118,27 @@ def study(
     base = _locate(spec.config, folder) if config is None else config
     walks = _prepare(spec, base, folder, changes or {})
     bar = _one_bar(walks)
-    record = None if out is None else ResumableFolder(out, "study", _identity(spec, walks), overwrite)
-    validations, reasons = {}, {}
-    for number, name in enumerate(list(walks), 1):
-        walk = walks.pop(name)  # so that its data is let go
-        place = record.work / _folder_name(number, name) if record else None
-        report = progress and partial(_report, progress, number - 1, len(spec.arms))
-        with prefixed_errors(f"Arm '{name}'"):
-            try:
-                validations[name] = walk.run(place, False, workers, cluster, report)
-            except TooLittleData as error:
-                reasons[name] = str(error)
-    if not validations:
-        raise TooLittleData(
-            f"No arm could be tested. Arm '{spec.arms[0].name}': {reasons[spec.arms[0].name]}"
-        )
-    found = _findings(spec, bar, validations, reasons, record is not None)
-    if record:
-        record.finish(found, finite(spec.model_dump(by_alias=True, exclude_unset=True)))
-        for arm in found.summary["arms"]:
-            if arm["folder"]:  # the work may have moved
-                validations[arm["name"]].folder = record.folder / arm["folder"]
+    with resumable(out, "study", partial(_identity, spec, walks), overwrite) as record:
+        validations, reasons = {}, {}
+        for number, name in enumerate(list(walks), 1):
+            walk = walks.pop(name)  # so that its data is let go
+            place = record.work / _folder_name(number, name) if record else None
+            report = progress and partial(_report, progress, number - 1, len(spec.arms))
+            with prefixed_errors(f"Arm '{name}'"):
+                try:
+                    validations[name] = walk.run(place, False, workers, cluster, report)
+                except TooLittleData as error:
+                    reasons[name] = str(error)
+        if not validations:
+            raise TooLittleData(
+                f"No arm could be tested. Arm '{spec.arms[0].name}': {reasons[spec.arms[0].name]}"
+            )
+        found = _findings(spec, bar, validations, reasons, record is not None)
+        if record:
+            record.finish(found, finite(spec.model_dump(by_alias=True, exclude_unset=True)))
+            for arm in found.summary["arms"]:
+                if arm["folder"]:  # the work may have moved
+                    validations[arm["name"]].folder = record.folder / arm["folder"]
     return found
 
 

@@ -14,7 +14,7 @@ from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Findings, ResumableFolder
+from fxsim.research.resumable import Findings, resumable
 from fxsim.research.search import RANKINGS, ranked, search_figures, trial_table
 from fxsim.research.stitching import run_whole
 from fxsim.research.trials import Outcomes, first_that_builds, run_trials, score, scores_width, suits_threads
@@ -71,19 +71,20 @@ def sweep(
         )
     first, simulation = first_that_builds(run_cache, trials)
     config_hash = digest(run_cache.config.tables())
-    record = None
-    if out is not None:
+
+    def identity() -> dict[str, Any]:
         hashes = content_hashes(run_cache, trials[first], trials.axes)
-        identity = {"grid_hash": trials.digest(), "config_hash": config_hash, **hashes}
-        record = ResumableFolder(out, "sweep", identity, overwrite)
-    outcomes = Outcomes(len(trials), scores_width(0))
-    journal = record.journal("trials") if record else None
-    with Workers(run_cache, workers, cluster, trials.axes) as pool:
-        native = suits_threads(simulation, run_cache.plan(trials[first]), trials, pool.size)
-        run_trials(pool, trials, score, outcomes, native=native, journal=journal, progress=progress)
-    found = _findings(run_cache, trials, outcomes, rank, config_hash)
-    if record:
-        record.finish(found, finite(run_cache.config.tables()))
+        return {"grid_hash": trials.digest(), "config_hash": config_hash, **hashes}
+
+    with resumable(out, "sweep", identity, overwrite) as record:
+        outcomes = Outcomes(len(trials), scores_width(0))
+        journal = record.journal("trials") if record else None
+        with Workers(run_cache, workers, cluster, trials.axes) as pool:
+            native = suits_threads(simulation, run_cache.plan(trials[first]), trials, pool.size)
+            run_trials(pool, trials, score, outcomes, native=native, journal=journal, progress=progress)
+        found = _findings(run_cache, trials, outcomes, rank, config_hash)
+        if record:
+            record.finish(found, finite(run_cache.config.tables()))
     return found
 
 

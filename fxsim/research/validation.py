@@ -24,7 +24,7 @@ from fxsim.research.baseline import baseline_of, without_learner
 from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train_learner
 from fxsim.research.folds import Fold, Window, date_of, make_folds
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Findings, ResumableFolder
+from fxsim.research.resumable import Findings, ResumableFolder, resumable
 from fxsim.research.search import value_column
 from fxsim.research.stitching import Leg, Stitched, last_closes, run_whole, stitch
 from fxsim.research.trials import (
@@ -164,10 +164,18 @@ class WalkForward:
         cluster: str | None,
         progress: Progress | None,
     ) -> Validation:
-        record = None if out is None else ResumableFolder(out, "validation", self.identity, overwrite)
-        if record and record.complete:
-            return Validation.load(record.folder)
-        with Workers(self.run_cache, count, cluster, self.grid.axes) as workers:
+        with resumable(out, "validation", lambda: self.identity, overwrite) as record:
+            if record and record.complete:
+                return Validation.load(record.folder)
+            validation = self._walk(Workers(self.run_cache, count, cluster, self.grid.axes), record, progress)
+            if record:
+                record.finish(validation, finite(self._tables))
+        return validation
+
+    def _walk(
+        self, workers: Workers, record: ResumableFolder | None, progress: Progress | None
+    ) -> Validation:
+        with workers:
             span = Window(self._first_instant(workers, record), last_closes(self.baseline_setup, [NEVER])[0])
             folds = make_folds(self.spec, self.plan.book_day, span, bool(self.learner or self.grid.axes))
             closes = last_closes(
@@ -181,10 +189,7 @@ class WalkForward:
             tasks = [(seed, list(map(Leg, closes, each))) for seed, each in enumerate(choices.changes)]
             work = partial(_stitch, with_steps=len(tasks) > 1)
             runs = {task[0]: run for task, run in workers.map(work, tasks, native=False)}
-        validation = self._findings(folds, choices, [runs[k] for k in range(len(runs))], baseline)
-        if record:
-            record.finish(validation, finite(self._tables))
-        return validation
+        return self._findings(folds, choices, [runs[k] for k in range(len(runs))], baseline)
 
     def _native(self, workers: Workers) -> bool:
         return self._sample is not None and suits_threads(self._sample, self.plan, self.grid, workers.size)

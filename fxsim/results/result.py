@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import events
 
@@ -35,6 +37,16 @@ TABLES: dict[str, type[events.Event]] = {
     "close_outs": events.CloseOut,
     "halts": events.Halt,
 }
+
+
+def with_all_columns(name: str, table: pl.LazyFrame) -> pl.LazyFrame:
+    """A table with today's columns. Those that an earlier release did not record are null."""
+    import polars as pl
+
+    stored = table.collect_schema()
+    types: dict[str, Any] = {field.name: field.type for field in fields(TABLES[name])}
+    absent = [pl.lit(None, kind).alias(column) for column, kind in types.items() if column not in stored]
+    return table.with_columns(absent).select(*types, pl.exclude(*types))
 
 
 class Recording:
@@ -83,16 +95,29 @@ class Result(Plotted):
     look_back: LookBack | None = None  # for the report of a run that has no folder
 
     def __init__(
-        self, summary: dict[str, Any], read: Callable[[str], pa.Table], folder: Path | None = None
+        self,
+        summary: dict[str, Any],
+        read: Callable[[str], pa.Table],
+        folder: Path | None = None,
+        recorded: Iterable[str] = TABLES,
     ) -> None:
-        self.summary, self.folder, self._read = summary, folder, read
+        self.summary = summary
+        self.folder = folder
+        self._read = read
+        self._recorded = tuple(recorded)
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         if name not in TABLES:
             raise AttributeError(f"A result has no '{name}'. It has summary, positions, {', '.join(TABLES)}.")
+        if name not in self._recorded:
+            raise DataError(
+                f"{self.folder} has no table '{name}': it was not recorded by the release that wrote the "
+                "folder, or its file was removed. Run the config again to get it."
+            )
         import polars as pl
 
-        frame = pl.DataFrame(self._read(name)).with_columns(pl.col(pl.Categorical).cast(pl.String))
+        table = with_all_columns(name, pl.DataFrame(self._read(name)).lazy())
+        frame = table.with_columns(pl.col(pl.Categorical).cast(pl.String)).collect()
         setattr(self, name, frame)
         return frame
 
@@ -104,14 +129,10 @@ class Result(Plotted):
         return positions_of(self.fills, self.splits, self.delistings, self.summary["positions"])
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *TABLES]
+        return [*super().__dir__(), *self._recorded]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "summary": self.summary,
-            "folder": self.folder,
-            **{name: getattr(self, name) for name in TABLES},
-        }
+        return {name: getattr(self, name) for name in ("summary", "folder", "_recorded", *self._recorded)}
 
     def to_pandas(self) -> PandasResult:
         return PandasResult(self)
@@ -126,16 +147,16 @@ class PandasResult:
     """The same result, with pandas frames. They can be read as attributes or by name."""
 
     def __init__(self, result: Result) -> None:
-        self.summary, self._result = result.summary, result
-        vars(self).update({name: getattr(result, name).to_pandas() for name in TABLES})
-
-    @cached_property
-    def positions(self) -> pd.DataFrame:
-        return self._result.positions.to_pandas()
+        self.summary = result.summary
+        self._result = result
+        vars(self).update({name: getattr(result, name).to_pandas() for name in result._recorded})
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        return self.positions if name == "positions" else vars(self)[name]
+        if name not in vars(self) and name in (*TABLES, "positions"):
+            vars(self)[name] = getattr(self._result, name).to_pandas()
+        return vars(self)[name]
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> pd.DataFrame: ...
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in (*TABLES, "positions"):
+            raise AttributeError(f"A result has no '{name}'.")
+        return self[name]

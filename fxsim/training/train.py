@@ -9,6 +9,7 @@ from typing import Any
 from fxsim.backtesting.backtest import Subscribers, as_config, provenance
 from fxsim.config.config import Config
 from fxsim.engine.base.errors import ConfigError
+from fxsim.results.lock import locked
 from fxsim.results.writable import check_writable
 from fxsim.strategies.learning.models.model import Model
 from fxsim.strategies.learning.models.model_file import check_replaceable
@@ -48,9 +49,11 @@ def train(
         trainer.bus.subscribe(Training, _counter(progress, seeds, trainer.settings.steps))
     first = trainer.setting.agent.seed or 0
     tasks = [FitTask(*trainer.setting.period, seed) for seed in range(first, first + seeds)]
-    store = path and path.with_name(f".{path.name}.training")
-    model = _merged(trainer.fit(tasks, store), provenance(trainer.setting.plan))
-    if path and store:
+    if path is None:
+        return _merged(trainer.fit(tasks, None), provenance(trainer.setting.plan))
+    store = path.with_name(f".{path.name}.training")
+    with locked(store):
+        model = _merged(trainer.fit(tasks, store), provenance(trainer.setting.plan))
         model.save(path, overwrite=overwrite)
         shutil.rmtree(store, ignore_errors=True)
     return model

@@ -30,7 +30,6 @@ from rigs.paper import (
 
 import fxsim
 from fxsim.data_samples import SAMPLES, example_path
-from fxsim.papertrade import folder as home
 from fxsim.papertrade.store import journal as journals
 from fxsim.papertrade.store.packing import pack, unpack
 from fxsim.results.folder import REPORT_MARK
@@ -324,7 +323,7 @@ def test_a_second_process_is_refused(tmp_path):
     setup = config(bars(20))
     with Running(setup, tmp_path, speed=1) as session:
         session.reach(1)
-        with pytest.raises(fxsim.ConfigError, match="Another process"):
+        with pytest.raises(fxsim.ConfigError, match="Another fxsim command"):
             fxsim.paper(setup, out=tmp_path, overwrite=True)
         session.stays_at(1)
 
@@ -406,7 +405,12 @@ def test_a_mistake_costs_no_session_even_with_overwrite(tmp_path):
 def test_a_kill_before_the_new_session_has_begun_leaves_the_old_one(tmp_path):
     prices = bars(40)
     fxsim.paper(config(piped()), out=tmp_path, stdin=io.BytesIO(json_lines(prices.head(40))))
-    home._set_aside(tmp_path)
+    aside = tmp_path / ".replaced"  # as release 0.1.0 left it
+    earlier = list(tmp_path.iterdir())
+    aside.mkdir()
+    for path in earlier:
+        path.rename(aside / path.name)
+    (aside / ".all").touch()
     journals.Journal(tmp_path, write=True).close()
     result = fxsim.paper(config(piped()), out=tmp_path, stdin=io.BytesIO(json_lines(prices.slice(40))))
     assert_same(result, fxsim.run(config(prices)))
@@ -422,7 +426,7 @@ def test_a_backtest_may_not_overwrite_a_running_session(tmp_path):
     with Running(config(piped()), tmp_path, pipe=True) as session:
         session.send(json_lines(bars(10)))
         session.reach(10)
-        with pytest.raises(fxsim.ConfigError, match="Another process is paper trading"):
+        with pytest.raises(fxsim.ConfigError, match="Another fxsim command is writing"):
             fxsim.run(config(bars(10)), out=tmp_path, overwrite=True)
         assert len(session.result().equity) == 10
 

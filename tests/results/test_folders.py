@@ -1,6 +1,7 @@
 import hashlib
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 from support import bars, closes, near, script
 
 import fxsim
+from fxsim.results.replacing import claimed
 from fxsim.results.result import TABLES
 
 
@@ -97,3 +99,67 @@ def test_ctrl_c_while_results_are_swapped_leaves_the_new_ones_whole(tmp_path, mo
     with pytest.raises(KeyboardInterrupt):
         fxsim.run(config, {"account.cash": 5}, out=tmp_path, overwrite=True)
     assert fxsim.load(tmp_path).equity["equity"][-1] == fxsim.load(tmp_path).summary["final_equity"] == 10
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+WRITERS = {
+    "backtest": lambda book, **out: fxsim.run(book, **out),
+    "sweep": lambda book, **out: fxsim.sweep(book, {"account.cash": [1, 2]}, workers=1, **out),
+    "paper": lambda book, **out: fxsim.paper(book, **out),
+}
+
+
+@pytest.mark.parametrize("first", WRITERS)
+def test_a_second_command_on_a_folder_is_refused(project, first):
+    book, out, tried = project / "book.toml", project / "out", []
+
+    def intrude(*told):
+        for write in WRITERS.values() if not tried else ():
+            with pytest.raises(fxsim.ConfigError, match="Another fxsim command is writing"):
+                write(book, out=out, overwrite=True)
+            tried.append(write)
+
+    meanwhile = {"progress": intrude} if first == "sweep" else {"subscribe": {fxsim.events.Fill: intrude}}
+    found = WRITERS[first](book, out=out, **meanwhile)
+    assert len(tried) == 3
+    assert fxsim.load(out).summary == found.summary
+
+
+@pytest.mark.parametrize("second", WRITERS)
+@pytest.mark.parametrize("first", WRITERS)
+def test_a_kill_at_any_move_of_a_replacement_loses_no_earlier_results(project, monkeypatch, first, second):
+    book, out, replace, kills = project / "book.toml", project / "out", Path.replace, []
+    WRITERS[first](book, out=out)
+    (out / "notes.txt").write_text("mine")
+    before = contents(out)
+
+    def replace_and_copy(source, target):
+        replace(source, target)
+        if not kills or not (kills[-1] / ".discarded").exists():  # until the earlier results are given up
+            kills.append(shutil.copytree(out, project / f"killed-{len(kills)}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_and_copy)
+        WRITERS[second](book, out=out, overwrite=True)
+    *undone, done = kills
+    assert (done / ".discarded").exists()
+    for killed in undone:
+        with claimed(killed):  # as the next command does
+            pass
+        assert {
+            name: data for name, data in contents(killed).items() if ".replacing-" not in str(name)
+        } == before
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_a_paper_session_keeps_a_users_file_that_has_a_name_of_its_own(project):
+    book, out = project / "book.toml", project / "out"
+    WRITERS["sweep"](book, out=out)
+    (out / "prices.parquet").write_text("mine")
+    before = contents(out)
+    with pytest.raises(fxsim.ConfigError, match=r"prices\.parquet"):
+        fxsim.paper(book, out=out, overwrite=True)
+    assert contents(out) == before

@@ -11,6 +11,7 @@ import orjson
 
 from fxsim.engine.base.durations import LONG_AGO, format_instant
 from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.running.simulation import Simulation
 from fxsim.papertrade.feeds.ending import head_of, settled_until
@@ -64,7 +65,7 @@ class ReplayFeed(Feed):
         if now.sums != self._checksums.sums:
             names = sorted(name for name in {*then, *self._files} if then.get(name) != self._files.get(name))
             raise DataError(
-                f"Past data changed: {', '.join(names[:5])} no longer gives what this session went through up "
+                f"Past data changed: {listed(names)} no longer gives what this session went through up "
                 f"to {format_instant(until)}. {START_AFRESH}"
             )
 

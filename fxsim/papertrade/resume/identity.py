@@ -12,6 +12,7 @@ import numpy as np
 from fxsim.config.config import Config
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.base import Plugin, parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.running.simulation import Simulation
@@ -56,7 +57,7 @@ def refuse_changes(then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapp
         ]
         if changes:
             raise ConfigError(
-                f"The {noun} changed since this session began: {'; '.join(changes[:5])}. {START_AFRESH}"
+                f"The {noun} changed since this session began: {listed(changes, '; ')}. {START_AFRESH}"
             )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fxsim.engine.base.durations import NEVER, format_instant
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.words import listed
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop.codes import DAY_END
@@ -101,7 +102,7 @@ class Timeline:
             cold = [
                 name for name, x in zip(self.agent.input_names, runner.agent.inputs, strict=True) if x != x
             ]
-            raise ConfigError(f"The data ends before the observation is warm: {', '.join(cold[:5])}.")
+            raise ConfigError(f"The data ends before the observation is warm: {listed(cold)}.")
         self._warm_from = int(self.times[warm[0]])
 
     def _steps_a_day(self) -> float:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from fxsim.engine.base.atomic import open_atomically
 from fxsim.engine.base.errors import ConfigError, DataError
 
 Arrays = dict[str, NDArray[Any]]
@@ -44,17 +44,9 @@ def write_file(path: Path, kind: str, version: int, header: Any, arrays: Arrays,
     check_replaceable(path, kind)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     envelope = {"kind": kind, "version": version, "header": header, "sha256": checksum(header, arrays)}
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(save(arrays, {KEY: json.dumps(envelope)}))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with open_atomically(path) as file:
+            file.write(save(arrays, {KEY: json.dumps(envelope)}))
     except OSError as error:
         raise ConfigError(f"Cannot write the {kind} {path}: {error.strerror}.") from error
 
