@@ -35,7 +35,8 @@ class Plugin:
             cls._compiled = False  # new code is plain until it is marked itself
 
     def __init__(self, *ordered: Any, **named: Any) -> None:
-        cls, known = type(self), parameters(type(self))
+        cls = type(self)
+        known = parameters(cls)
         positional = [name for name in known if name not in self._reserved]
         if len(ordered) > len(positional) or named.keys() & positional[: len(ordered)]:
             raise ConfigError(f"{cls.__name__} takes ({', '.join(positional)}), each at most once.")
@@ -48,7 +49,8 @@ class Plugin:
                 raise ConfigError(f"{cls.__name__} needs a value for '{name}'.")
 
     def _set(self, values: Mapping[str, Any]) -> None:
-        cls, known = type(self), parameters(type(self))
+        cls = type(self)
+        known = parameters(cls)
         for name, value in values.items():
             if name not in known and isinstance(default := getattr(cls, name, None), int | float | str):
                 example = f"{name}: {type(default).__name__} = {default!r}"
@@ -150,10 +152,15 @@ def table_parameters(cls: type[Plugin]) -> tuple[str, ...]:
     return tuple(name for name, kind in attributes(cls).items() if Table in (kind, *get_args(kind)))
 
 
+def tables_of(plugin: Plugin) -> dict[str, Any]:
+    """The tables that a plugin was given, by parameter. Until it is planned they are files or frames."""
+    given = {name: getattr(plugin, name, None) for name in table_parameters(type(plugin))}
+    return {name: table for name, table in given.items() if table is not None}
+
+
 def shared_with_copies(plugin: Plugin) -> dict[int, Any]:
     """A plugin's scope and tables by their ids, as `deepcopy` takes them. They never change, so are no state."""
-    values = [getattr(plugin, name, None) for name in ("scope", *table_parameters(type(plugin)))]
-    return {id(value): value for value in values}
+    return {id(value): value for value in (plugin.scope, *tables_of(plugin).values())}
 
 
 @per_class

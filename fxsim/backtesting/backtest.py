@@ -1,6 +1,5 @@
 """Running one backtest, from a config or from Python objects."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +19,7 @@ from fxsim.engine.plugins.scope import Table
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.planning.inputs import by_label
+from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
 from fxsim.results.market_digest import MarketDigest
@@ -235,7 +234,5 @@ def provenance(plan: Plan) -> dict[str, Any]:
     return {
         "command": command_line(),
         "data_hashes": plan.fingerprints(),
-        "plugin_hashes": by_label(
-            (path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in plan.catalog.files
-        ),
+        "plugin_hashes": plugin_hashes(plan.catalog.files),
     }

@@ -4,22 +4,20 @@ import hashlib
 import io
 import pickle
 import sys
-from collections.abc import Mapping
-from datetime import date
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import fxsim
+from fxsim.engine.base.comparable import comparable
 from fxsim.engine.kernels.containers import is_a
 from fxsim.engine.plugins.base import Plugin, parameters
 
-PLAIN = int | float | str | Path | date | None
-
 
 def object_hash(value: Any) -> str | None:
-    """Of a frame, an array, a model or whatever else can be pickled. The pickle is never loaded."""
+    """A hash of a frame, an array, a model or whatever else can be pickled. The pickle is never loaded."""
     try:
-        _ContentPickler(stream := io.BytesIO()).dump(value)
+        _ContentPickler(stream := io.BytesIO(), protocol=4).dump(value)
     except Exception:  # locks and connections each raise an error of their own
         return None
     return hashlib.sha256(stream.getbuffer()).hexdigest()
@@ -54,6 +52,4 @@ def set_by_hand(plugin: Plugin) -> dict[str, Any]:
 
 
 def _plain_parts(value: Any) -> Any:
-    if isinstance(value, Mapping | list | tuple):
-        return list(map(_plain_parts, value.items() if isinstance(value, Mapping) else value))
-    return value if isinstance(value, PLAIN) else "..."
+    return comparable(value, lambda part: "...", lambda part: isinstance(part, np.ndarray))

@@ -71,7 +71,9 @@ class Session:
         """Restore the checkpoint, and repeat in silence the steps that were committed after it."""
         journal, simulation = self._journal, self.simulation
         status = journal.get_json("status")
-        refuse_changes(journal.get_json("session")["identity"], identity(self._plan, self.simulation))
+        session = journal.get_json("session")
+        now = identity(self._plan, simulation)
+        refuse_changes(session["identity"], now)
         end = self._plan.config.run.end
         if end is not None and self._plan.last_instant(end) < status["instant"]:
             raise ConfigError(
@@ -85,7 +87,7 @@ class Session:
         self._batches = self.feed.batches(simulation)
         self._batches = chain(self._repeat(self._batches, status["steps"]), self._batches)
         self._refuse_drift(status)
-        self._checkpoint(self._description())
+        self._checkpoint(self._description() | {"session": orjson.dumps(session | {"identity": now})})
         if status["steps"]:
             log.info("Resuming after %s.", format_instant(status["instant"]))
 

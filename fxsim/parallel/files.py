@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping
+from datetime import date
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -15,9 +16,8 @@ from fxsim.config.plugin_loader import BASES, BUILT_IN, installed, split_file_us
 from fxsim.engine.base.ownership import is_users
 from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.engine.setup.blueprint import Blueprint
-from fxsim.feeds.readers.files import file_hash
-from fxsim.identity.code_hashes import code_hashes
-from fxsim.identity.value_hashes import PLAIN, object_hash, set_by_hand
+from fxsim.identity.plugin_hashes import plugin_hashes
+from fxsim.identity.value_hashes import object_hash, set_by_hand
 from fxsim.parallel.run_cache import RunCache
 from fxsim.results.folder import finite, to_json
 
@@ -71,11 +71,12 @@ def _with_patterns_in_order(table: dict[str, Any]) -> dict[str, Any]:
 def content_hashes(
     run_cache: RunCache, changes: Mapping[str, Any], axes: Any, *others: Blueprint
 ) -> dict[str, dict[str, str]]:
-    """Of the data read with `changes` or by `others`, of other files that the config or `axes` name, and of plugins."""
-    config, plan = run_cache.config, run_cache.plan(changes)
+    """Hashes of the plugins, and of the data: what is read with `changes` or by `others`, and other named files."""
+    config = run_cache.config
+    plan = run_cache.plan(changes)
     tables = {name: each for name, each in config.tables().items() if name not in ("data", "series")}
     files = named_files(config, [tables, axes]) | set(run_cache.catalog.files)
-    hashes = {_label(config, path): file_hash(path) for path in sorted(files)}
+    hashes = plugin_hashes(sorted(files), home=config.folder)
     plugins = {name: each for name, each in hashes.items() if name.endswith(".py")}
     data = plan.fingerprints(*others) | {name: each for name, each in hashes.items() if name not in plugins}
     texts = {value for _, value in leaves([tables, axes]) if isinstance(value, str)}
@@ -84,7 +85,7 @@ def content_hashes(
         for kind in BASES
         for use in sorted(texts & (installed(kind).keys() - BUILT_IN[kind].keys()))
     ]
-    plugins |= {Path(file).name: file_hash(Path(file)) for file in map(inspect.getfile, code)}
+    plugins |= plugin_hashes(Path(inspect.getfile(each)) for each in code)
     # The config's own tables of weights are among the fingerprints.
     stages = (type(each) for kind in BASES for each in getattr(plan.blueprint, kind))
     read = {name for each in stages for name in table_parameters(each)}
@@ -96,11 +97,7 @@ def content_hashes(
                 plugins[f"{key} ({number})"] = digest(repr(attributes))
         elif isinstance(value, FunctionType):
             code.append(value)
-        elif not isinstance(value, PLAIN | Iterator | range):
+        elif not isinstance(value, int | float | str | Path | date | Iterator | range | None):
             code += [type(value)] if is_users(type(value).__module__) else []
             data[f"{key} ({number})"] = object_hash(value) or type(value).__name__
-    return {"data_hashes": data, "plugin_hashes": plugins | code_hashes(code)}
-
-
-def _label(config: Config, path: Path) -> str:
-    return str(path.relative_to(config.folder)) if path.is_relative_to(config.folder) else str(path)
+    return {"data_hashes": data, "plugin_hashes": plugins | plugin_hashes((), code)}

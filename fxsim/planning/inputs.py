@@ -18,17 +18,10 @@ from fxsim.feeds.prices.source import PriceSource, open_prices
 from fxsim.feeds.prices.weight_labels import left_label_note, name_own_bars
 from fxsim.feeds.series.series import Series, read_series
 from fxsim.feeds.series.weights import read_weights
+from fxsim.identity.plugin_hashes import by_label
 
 # What one column of weights is called when it is not named for its instrument. A Series keeps its prices' name.
 NAMELESS = {"0", "adj close", "close", "position", "signal", "target", "value", "weight", "weights"}
-
-
-def by_label(hashes: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Different files with one name are numbered."""
-    found: dict[str, str] = {}
-    for name, digest in hashes:
-        found[name if found.get(name, digest) == digest else f"{name} ({len(found)})"] = digest
-    return found
 
 
 def _refuse_doubt(source: PriceSource) -> None:

@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,7 +16,7 @@ from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
-from fxsim.engine.plugins.base import table_parameters
+from fxsim.engine.plugins.base import tables_of
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.plugins.scope import Table
 from fxsim.engine.running.simulation import Simulation
@@ -43,9 +43,14 @@ _AFTER_A_SERIES = {
 _EPOCH = datetime.date(1970, 1, 1)
 
 
-def _tables_of(plugins: Iterable[Any]) -> list[Table]:
-    given = (getattr(plugin, name) for plugin in plugins for name in table_parameters(type(plugin)))
-    return [table for table in given if table is not None]
+def plugin_tables(blueprint: Blueprint) -> dict[str, Table]:
+    """Every plugin's tables, by keys such as `sleeves.0.table`."""
+    return {
+        f"{kind}.{number}.{name}": table
+        for kind in BASES
+        for number, plugin in enumerate(getattr(blueprint, kind))
+        for name, table in tables_of(plugin).items()
+    }
 
 
 class Plan:
@@ -59,6 +64,12 @@ class Plan:
             kind: [self._plugin(kind, spec) for spec in getattr(config, kind)] for kind in BASES
         }
         self.inputs = inputs = inputs or Inputs(config)
+        # The files and frames that plugins take as tables.
+        self.table_sources = [
+            config.locate(table)
+            for plugin in chain(*plugins.values())
+            for table in tables_of(plugin).values()
+        ]
         plugins = {
             kind: [self._with_paths(self._with_tables(plugin)) for plugin in each]
             for kind, each in plugins.items()
@@ -82,9 +93,12 @@ class Plan:
         payments, notes = payment_events(inputs, self._settings)
         rolls = any(each.swap for each in instruments)
         self.market_events = MarketEvents(self.book_day, [*series_events(inputs), *payments], rolls)
-        self._notes += notes + inputs.table_notes(_tables_of(chain(*plugins.values())))
+        self._notes += notes + inputs.table_notes(list(plugin_tables(draft).values()))
         self._weights_begin = min(
-            min((int(table.times[0]) for table in _tables_of([sleeve]) if len(table.times)), default=LONG_AGO)
+            min(
+                (int(table.times[0]) for table in tables_of(sleeve).values() if len(table.times)),
+                default=LONG_AGO,
+            )
             for sleeve in draft.sleeves
         )
         self._delistings = [each for each in payments if codes.DELISTING in each["kind"]]
@@ -116,14 +130,8 @@ class Plan:
         return plugin
 
     def _with_tables(self, plugin: Any) -> Any:
-        given = {name: getattr(plugin, name) for name in table_parameters(type(plugin))}
-        return plugin._with(
-            {
-                name: self.inputs.table(self.config.locate(each))
-                for name, each in given.items()
-                if each is not None
-            }
-        )
+        given = tables_of(plugin).items()
+        return plugin._with({name: self.inputs.table(self.config.locate(each)) for name, each in given})
 
     def _with_paths(self, plugin: Any) -> Any:
         located = {name: self.config.locate(getattr(plugin, name)) for name in plugin._paths}
@@ -203,8 +211,8 @@ class Plan:
 
     def fingerprints(self, *others: Blueprint) -> dict[str, str]:
         """Of all that was read for this run, and for `others` on the same inputs."""
-        plugins = [x for each in (self.blueprint, *others) for kind in BASES for x in getattr(each, kind)]
-        return self.inputs.fingerprints(_tables_of(plugins))
+        tables = [table for each in (self.blueprint, *others) for table in plugin_tables(each).values()]
+        return self.inputs.fingerprints(tables)
 
     def merger(self) -> Merger:
         return Merger(self.inputs.book_index, self.inputs.fields, self.market_events)

@@ -20,7 +20,7 @@ from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop.event_logs import new_logs
 from fxsim.engine.loop.events import Event
 from fxsim.engine.plugins.base import parameters
-from fxsim.identity.code_hashes import code_hashes
+from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.identity.value_hashes import object_hash
 from fxsim.planning.plan import Plan
 from fxsim.results.folder import to_json
@@ -167,7 +167,7 @@ def _own_code(plugins: Sequence[Any]) -> dict[str, str]:
     functions = [
         each for plugin in plugins for each in vars(plugin).values() if isinstance(each, FunctionType)
     ]
-    return code_hashes([*map(type, plugins), *functions])
+    return plugin_hashes((), [*map(type, plugins), *functions])
 
 
 def _held_in_memory(plugins: Sequence[Any]) -> list[str | None]:

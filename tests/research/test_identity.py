@@ -9,7 +9,7 @@ import pytest
 from rigs.research import stocks, walk
 
 import fxsim
-from fxsim.identity.code_hashes import code_hashes
+from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.research.grid import dotted
 
 NOTEBOOK = """
@@ -91,7 +91,7 @@ def test_a_change_in_a_notebook_is_noticed(tmp_path, old, new):
 
 
 def test_the_same_code_has_the_same_hash_in_another_process():
-    show = "from fxsim.identity.code_hashes import code_hashes; print(code_hashes([Mine]))"
+    show = "from fxsim.identity.plugin_hashes import plugin_hashes; print(plugin_hashes((), [Mine]))"
     program = f"import math as helper\n{NOTEBOOK}\n{show}"
     first, second = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(2))
     assert first == second and b"class Mine" in first
@@ -120,7 +120,7 @@ def test_a_module_that_a_method_imports_is_hashed(tmp_path, monkeypatch):
     hashes = []
     for size in (1, 1, 2):
         (tmp_path / "late_helpers" / "sizing.py").write_text(f"SIZE = {size}")
-        hashes.append(code_hashes([Late]))
+        hashes.append(plugin_hashes((), [Late]))
     assert hashes[0] == hashes[1] != hashes[2]
 
 

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.durations import LONG_AGO, WEEK
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.io.batch import MARKET_EVENTS, Columns, no_rows
 from fxsim.engine.loop import codes
-from fxsim.engine.plugins.base import table_parameters
 from fxsim.feeds.base.rows import concat, size, take
 from fxsim.feeds.batches.market_events import MarketEvents
 from fxsim.feeds.live.file_cursors import SETTLE, stamp_of
@@ -71,7 +69,7 @@ class SideFiles:
 
     def __init__(self, plan: Plan) -> None:
         config = plan.config
-        tables = _table_places(plan)
+        tables = [each for each in plan.table_sources if isinstance(each, Path)]
         self.tables = [path.name for path in tables]
         places = [*tables, *(config.locate(spec.path) for spec in config.series)]
         places = [path for path in places if isinstance(path, Path)]
@@ -116,15 +114,6 @@ class SideFiles:
                         path: self._seen.get(path) for path in (*self._seen, *files) if path not in gone
                     }
             self._listing_due = began + 20 * (time.monotonic() - began)
-
-
-def _table_places(plan: Plan) -> list[Path]:
-    config, places = plan.config, []
-    for kind in BASES:
-        for spec, plugin in zip(getattr(config, kind), getattr(plan.blueprint, kind), strict=True):
-            given = vars(spec.use) | spec.values if not isinstance(spec.use, str) else spec.values
-            places += [config.locate(given.get(name)) for name in table_parameters(type(plugin))]
-    return [path for path in places if isinstance(path, Path)]
 
 
 def _files_in(folder: Path) -> set[Path]:

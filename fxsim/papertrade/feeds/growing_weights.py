@@ -11,22 +11,11 @@ import orjson
 
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import F64, I64, Flags
-from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.scope import Table
 from fxsim.papertrade.store.packing import Arrays, pack, unpack
-from fxsim.planning.plan import Plan
+from fxsim.planning.plan import Plan, plugin_tables
 
 _ODD = 0x2545F4914F6CDD1D
-
-
-def plugin_tables(plan: Plan) -> dict[str, Table]:
-    return {
-        f"{kind}.{number}.{name}": table
-        for kind in BASES
-        for number, plugin in enumerate(getattr(plan.blueprint, kind))
-        for name in table_parameters(type(plugin))
-        if (table := getattr(plugin, name))
-    }
 
 
 def row_hashes(table: Table) -> I64:
@@ -104,7 +93,10 @@ class LiveTables:
     @classmethod
     def first(cls, plan: Plan) -> Self:
         return cls(
-            {name: _Kept(each, each.times, row_hashes(each)) for name, each in plugin_tables(plan).items()}
+            {
+                name: _Kept(each, each.times, row_hashes(each))
+                for name, each in plugin_tables(plan.blueprint).items()
+            }
         )
 
     @classmethod
@@ -118,12 +110,15 @@ class LiveTables:
         """Whether `plan` has read other rows from the files."""
         return any(
             not np.array_equal(row_hashes(table), self._kept[name].hashes)
-            for name, table in plugin_tables(plan).items()
+            for name, table in plugin_tables(plan.blueprint).items()
         )
 
     def updated(self, plan: Plan, released: int) -> tuple[Self, int]:
         """Also gives the number of late rows."""
-        found = {name: self._kept[name].updated(each, released) for name, each in plugin_tables(plan).items()}
+        found = {
+            name: self._kept[name].updated(each, released)
+            for name, each in plugin_tables(plan.blueprint).items()
+        }
         late = sum(count for _, count in found.values())
         return type(self)({name: kept for name, (kept, _) in found.items()}), late
 

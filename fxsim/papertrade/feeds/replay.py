@@ -16,11 +16,11 @@ from fxsim.engine.io.batch import Batch
 from fxsim.engine.running.simulation import Simulation
 from fxsim.papertrade.feeds.ending import head_of, settled_until
 from fxsim.papertrade.feeds.feed import Feed, Unsaved, parts_of
-from fxsim.papertrade.feeds.growing_weights import plugin_tables, row_hashes
+from fxsim.papertrade.feeds.growing_weights import row_hashes
 from fxsim.papertrade.feeds.series_slots import Slots
 from fxsim.papertrade.resume.identity import START_AFRESH
 from fxsim.papertrade.store.journal import Journal
-from fxsim.planning.plan import Plan
+from fxsim.planning.plan import Plan, plugin_tables
 
 
 class Checksums:
@@ -30,7 +30,7 @@ class Checksums:
         self.sums, self.until = sums, until
         self._tables = {
             name: {"time": table.times, "rows": row_hashes(table)}
-            for name, table in plugin_tables(plan).items()
+            for name, table in plugin_tables(plan.blueprint).items()
         }
 
     def add(self, batch: Batch, until: int) -> None:

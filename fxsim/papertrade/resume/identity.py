@@ -3,21 +3,20 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from glob import has_magic
 from pathlib import Path
+from types import FunctionType
 from typing import Any
-
-import numpy as np
 
 from fxsim.config.config import Config
 from fxsim.config.plugin_loader import BASES
+from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.base import Plugin, parameters
-from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.running.simulation import Simulation
-from fxsim.feeds.readers.files import file_hash
-from fxsim.identity.code_hashes import code_hashes
+from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.identity.value_hashes import is_model, set_by_hand
 from fxsim.planning.plan import Plan
 
@@ -36,7 +35,8 @@ def config_identity(config: Config) -> dict[str, dict[str, str]]:
 def identity(plan: Plan, simulation: Simulation) -> dict[str, dict[str, str]]:
     return {
         **config_identity(plan.config),
-        "plugins": dict(_plugin_hashes(plan, simulation)),
+        "plugins": _plugin_hashes(plan, simulation),
+        "form": {"plugins": "source"},
         "instruments": {
             each.symbol: ", ".join(f"{name} {getattr(each, name)}" for name in _INSTRUMENT_FACTS)
             for each in plan.blueprint.instruments
@@ -47,13 +47,14 @@ def identity(plan: Plan, simulation: Simulation) -> dict[str, dict[str, str]]:
 
 def refuse_changes(then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapping[str, str]]) -> None:
     for part, noun in (("config", "config"), ("plugins", "plugins"), ("instruments", "data")):
-        old, new = then[part], now.get(part, then[part])
+        old = then[part]
+        new = now.get(part, old)
         changes = [
             f"{key} is not the same"
             if part == "plugins"
             else f"{key} was {old.get(key, 'absent')} and is now {new.get(key, 'absent')}"
             for key in sorted({*old, *new})
-            if old.get(key) != new.get(key)
+            if old.get(key) != new.get(key) and ("form" in then or _is_unchanged_in_form(key, old, new))
         ]
         if changes:
             raise ConfigError(
@@ -61,8 +62,15 @@ def refuse_changes(then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapp
             )
 
 
-def _stages(plan: Plan) -> list[Stage]:
-    return [plugin for kind in BASES for plugin in getattr(plan.blueprint, kind)]
+def _is_unchanged_in_form(key: str, old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether fxsim 0.1.0 recorded this as it is recorded now.
+
+    It hashed bytecode, and wrote the containers in a plugin from Python another way. Such a session is checked by
+    going through all its bars again.
+    """
+    if ".use." in key:
+        return key in old and key in new and not old[key].startswith(("[", '"<'))
+    return not key.startswith(("class ", "function "))
 
 
 def _flattened(value: Any, key: str) -> Iterator[tuple[str, str]]:
@@ -79,32 +87,31 @@ def _flattened(value: Any, key: str) -> Iterator[tuple[str, str]]:
             yield from _flattened(item, f"{key}.{name}" if key else name)
     else:
         is_whole = isinstance(value, float) and value.is_integer()
-        yield key, json.dumps(int(value) if is_whole else value, default=_plain, ensure_ascii=False)
+        yield (
+            key,
+            json.dumps(
+                int(value) if is_whole else value,
+                default=partial(comparable, describe=_described),
+                ensure_ascii=False,
+            ),
+        )
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, set | frozenset):
-        return sorted(map(str, value))
-    if hasattr(value, "isoformat") or isinstance(value, Path | Plugin):
+def _described(value: Any) -> str:
+    if isinstance(value, Plugin):
         return str(value)
     if is_model(value):
         return f"<Model {value.digest()[:16]}>"
     return f"<{type(value).__name__}>"  # a table, whose rows are checked apart
 
 
-def _plugin_hashes(plan: Plan, simulation: Simulation) -> Iterator[tuple[str, str]]:
-    """Users' files, files that parameters name, and the code of classes that came from no such file."""
+def _plugin_hashes(plan: Plan, simulation: Simulation) -> dict[str, str]:
+    """Hashes of the plugins' files and classes, and of the files and functions that are their parameters."""
     files = list(plan.catalog.files)
-    for plugin in _stages(plan):
-        values = (getattr(plugin, name) for name in parameters(type(plugin)) if name not in plugin._reserved)
-        files += filter(
-            os.path.isfile, (plan.config.locate(each) for each in values if isinstance(each, str | Path))
-        )
-    yield from ((_name_of_file(path, plan.config.folder), file_hash(path)) for path in files)
-    yield from code_hashes(type(each.plugin) for each in simulation.plugins).items()
-
-
-def _name_of_file(path: Path, home: Path) -> str:
-    return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+    code: list[Any] = [type(each.plugin) for each in simulation.plugins]
+    for plugin in (each for kind in BASES for each in getattr(plan.blueprint, kind)):
+        values = [getattr(plugin, name) for name in parameters(type(plugin)) if name not in plugin._reserved]
+        paths = (plan.config.locate(each) for each in values if isinstance(each, str | Path))
+        files += filter(os.path.isfile, paths)
+        code += (each for each in values if isinstance(each, FunctionType))
+    return plugin_hashes(files, code, plan.config.folder)

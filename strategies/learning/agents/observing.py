@@ -3,8 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date, time, timedelta
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +22,7 @@ from fxsim.engine.api import (
     volatility,
 )
 from fxsim.engine.base.arrays import F64, I64, read_only
+from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import suggestion
 from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.scope import Scope
@@ -162,28 +161,11 @@ def input_terms(design: Design, entries: list[str | Feature], own: Mapping[str, 
 def _recipe(name: str, value: Any) -> dict[str, Any]:
     """A term for each parameter, so that a feature can gain one without outdating models."""
     if not isinstance(value, Feature):
-        return {name: _as_json(value)}
+        return {name: comparable(value)}
     terms = {name: type(value).__name__, f"{name}.on": value._period}
     for key in parameters(type(value)):
         terms |= _recipe(f"{name}.{key}", getattr(value, key, None))
     return terms
-
-
-def _as_json(value: Any) -> Any:
-    """An object is known only by its name or type, since its repr may hold an address."""
-    if isinstance(value, np.ndarray | np.generic):
-        return _as_json(value.tolist())
-    if isinstance(value, Mapping):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(str, value))
-    if isinstance(value, date | time | timedelta | Path):
-        return str(value)
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)
 
 
 def _label(feature: Feature) -> str:
