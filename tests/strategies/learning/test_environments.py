@@ -82,10 +82,10 @@ def test_a_long_duration_window_that_outgrows_its_ring_replays(action):
 
 
 @pytest.mark.parametrize("action", ["exposure", "weights"])
-def test_features_too_large_to_tape_give_the_same_episodes(action, monkeypatch):
+def test_features_too_large_to_cache_give_the_same_episodes(action, monkeypatch):
     seen = ["returns", fxsim.latest().on("1w"), fxsim.trailing(2), "action"]
     taped = episode(environment(action, observation=seen))
-    monkeypatch.setattr("fxsim.engine.running.feature_cache.TAPE_BYTES", 0)
+    monkeypatch.setattr("fxsim.engine.running.feature_cache.CACHE_BYTES", 0)
     live = episode(environment(action, observation=seen))
     assert np.array_equal(taped[0], live[0]) and taped[2].equals(live[2])
 
