@@ -1,4 +1,4 @@
-"""Packing a small state into one block, so that compiled code finds its parts at fixed distances.
+"""Packs a small state into one block, so that compiled code finds its parts at fixed distances.
 
 With one instrument, a step is mostly spent following pointers to arrays of one item. In an arena those
 addresses are constants. The code is the same; only the layout that it is compiled for differs.
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fxsim.engine.native.layout import Kind, Layout
+from fxsim.engine.native.mode import CHECKED
 
 WORDS = 2048
 
@@ -21,6 +22,8 @@ Places = tuple[tuple[str, int, "Places"], ...]  # each field in the arena: its n
 
 
 class Arena:
+    """One block of memory, handed out in words."""
+
     def __init__(self) -> None:
         self.memory = np.zeros(WORDS, np.int64)
         self._used = 0
@@ -33,7 +36,7 @@ class Arena:
         return self.memory[self._used - words : self._used]
 
     def adopt(self, array: NDArray[Any]) -> NDArray[Any]:
-        """An array of one number moves in, once: fields that shared it still do."""
+        """Move an array of one number into the arena. Fields that shared the array share its copy."""
         if array.size != 1 or array.itemsize > 8 or array.base is self.memory:
             return array
         if id(array) not in self._moved:
@@ -49,7 +52,7 @@ current: ContextVar[Arena | None] = ContextVar("arena", default=None)
 @contextmanager
 def packed(wanted: bool) -> Iterator[None]:
     """Structs made in this block share an arena. Read their arrays back from them: they may have moved."""
-    token = current.set(Arena() if wanted else None)
+    token = current.set(Arena() if wanted and not CHECKED else None)
     try:
         yield
     finally:
@@ -63,8 +66,11 @@ def exact_layout(struct: Any) -> Layout:
 
 
 def _places(struct: Any) -> Places:
-    memory, found = struct._words.base, list[tuple[str, int, Places]]()
-    for field in struct._layout.pointers if struct._saved else ():
+    if not struct._saved:
+        return ()
+    memory = struct._words.base
+    found: list[tuple[str, int, Places]] = []
+    for field in struct._layout.pointers:
         if field.kind is Kind.ARRAY and getattr(struct, field.name).base is memory:
             found.append(
                 (field.name, int(struct._words[struct._layout.offsets[field.name]]) - struct._address, ())

@@ -11,7 +11,7 @@ from numba.core.runtime import rtsys
 
 
 class _Files(IndexDataCacheFile):  # type: ignore[misc]
-    """Each is named for its signature and processor.
+    """The cache's files, each named for its signature and processor.
 
     numba numbers them through an index, so two processes that compile at once can swap each other's code.
     Nothing here goes stale, because the function's own name holds a digest of all that it reaches.
@@ -35,7 +35,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
         self._cache_file = _Files(self.cache_path, self._impl.filename_base, source_stamp=None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import all that it can compile, SciPy included, which takes half a second.
+        """Load cached code without importing all that numba can compile, which takes half a second.
 
         Cached code needs only the symbols that it links to: those of the runtime and of hashing.
         """
@@ -45,7 +45,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
 
 def disk_cache(function: Any) -> Any:
-    """None at all if numba has no folder that it can write to."""
+    """The cache for a function. It keeps nothing if numba has no folder that it can write to."""
     try:
         return _QuickCache(function)
     except RuntimeError as error:

@@ -26,7 +26,10 @@ Path = tuple[str, ...]
 
 
 class Reach:
-    """`methods` are the functions that `x.name(...)` may mean, by name; only those named are followed."""
+    """The functions and globals that a root function can reach, with a digest of them all.
+
+    `methods` are the functions that `x.name(...)` may mean, by name. Only those that the code names are followed.
+    """
 
     def __init__(self, root: FunctionType, methods: Mapping[str, list[FunctionType]] | None = None) -> None:
         self.root = root

@@ -17,17 +17,19 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.native.cache import disk_cache
 from fxsim.engine.native.code_graph import Members, Reach
 from fxsim.engine.native.intrinsics import COMPILED_FORMS
+from fxsim.engine.native.mode import CHECKED
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # Division by zero gives inf or NaN, as it does on NumPy's arrays and scalars.
-DEFAULTS = {"error_model": "numpy"}
+DEFAULTS = {"error_model": "numpy", "boundscheck": CHECKED}
 INLINED = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
 def _toolchain() -> str:
+    """A digest of everything but a function's own code that decides what it compiles to."""
     if numba.config.DISABLE_JIT:
         raise ConfigError(
             "The engine cannot run with NUMBA_DISABLE_JIT set. To debug a plugin, take off @fxsim.compiled."
@@ -36,7 +38,7 @@ def _toolchain() -> str:
     switches = numba.config.BOUNDSCHECK, int(numba.config.OPT)
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     return hashlib.sha256(
-        repr((sys.version, numba.__version__, np.__version__, switches, sources)).encode()
+        repr((sys.version, numba.__version__, np.__version__, switches, CHECKED, sources)).encode()
     ).hexdigest()
 
 
@@ -61,6 +63,11 @@ class Frozen:
                     copy.__globals__[name] = self.compiled(value)
 
     def compiled(self, value: Any) -> Any:
+        """What compiled code sees in place of a global. A user's own `@njit` gives way to our options."""
+        if numba.extending.is_jitted(value):
+            value = value.py_func
+        if type(value) is tuple:
+            return tuple(map(self.compiled, value))
         if isinstance(value, Members):
             module = ModuleType("members")
             vars(module).update({name: self.compiled(member) for name, member in value.items()})
@@ -84,8 +91,11 @@ def _copy(function: FunctionType, key: str) -> FunctionType:
 
 
 class _Lazy:
+    """A kernel that is compiled, or loaded from the cache, at its first call."""
+
     def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
-        self._function, self._options = function, options
+        self._function = function
+        self._options = options
 
     @cached_property
     def _dispatcher(self) -> Any:
@@ -106,7 +116,7 @@ def jit(function: Callable[Arguments, Result], **options: Any) -> Callable[Argum
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once a process."""
+    """Tells the user that the wait is for the compiler, once a process."""
 
     announced = False
 

@@ -10,6 +10,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import models, register_model
 
 from fxsim.engine.native.layout import Field, Kind, Layout
+from fxsim.engine.native.mode import CHECKED
 from fxsim.engine.native.unchecked import WORD, LeanArray, load, store
 
 
@@ -17,7 +18,10 @@ class StructType(types.Type):  # type: ignore[misc]
     """A pointer to a struct's table. Types with the same name are one type to numba, hence `key`."""
 
     def __init__(self, layout: Layout, key: str, lean: bool, methods: dict[str, Any] | None = None) -> None:
-        self.layout, self.unit_key, self.lean, self.methods = layout, key, lean, methods or {}
+        self.layout = layout
+        self.entry_point_key = key
+        self.lean = lean
+        self.methods = methods or {}
         self.fields = layout.by_name
         super().__init__(f"{layout.name}_{key}" + ("" if layout.at is None else f"_{layout.at}"))
 
@@ -28,12 +32,12 @@ class StructType(types.Type):  # type: ignore[misc]
         if field.kind is Kind.FIXED:
             return numba.typeof(field.item)
         if field.kind in (Kind.STRUCT, Kind.LIST):
-            item = StructType(field.item, self.unit_key.partition("_")[0], self.lean)
+            item = StructType(field.item, self.entry_point_key.partition("_")[0], self.lean)
         else:
             item = numba.from_dtype(field.item)
         if not field.dimensions:
             return item
-        if self.lean and field.kind is Kind.ARRAY:
+        if self.lean and (field.kind is Kind.ARRAY or CHECKED):  # a checked list refuses negative indices too
             return LeanArray(item, (False,) * (field.dimensions - 1) + (field.single,), not field.writable)
         return types.Array(item, field.dimensions, "C", readonly=not field.writable)
 
@@ -75,14 +79,16 @@ def _word_address(builder: Any, table: Any, index: int) -> Any:
 
 
 def _fixed_word(builder: Any, table: Any, index: int) -> Any:
-    """Addresses and lengths do not change during a call, so LLVM may keep them in registers."""
+    """Load an address or a length. They do not change during a call, so LLVM may keep them in registers."""
     word = builder.load(_word_address(builder, table, index))
-    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    if not CHECKED:
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
     return word
 
 
 def _number_address(context: Any, builder: Any, struct: StructType, table: Any, field: Field) -> Any:
-    at, pointer = struct.layout.offsets[field.name], context.get_data_type(struct.type_of(field)).as_pointer()
+    at = struct.layout.offsets[field.name]
+    pointer = context.get_data_type(struct.type_of(field)).as_pointer()
     if field.kind is Kind.CELL:
         return builder.inttoptr(_fixed_word(builder, table, at), pointer)
     return builder.bitcast(_word_address(builder, table, at), pointer)
@@ -111,7 +117,8 @@ def _array(context: Any, builder: Any, kind: Any, table: Any, at: int, field: Fi
 
 
 def _get(context: Any, builder: Any, struct: StructType, table: Any, name: str) -> Any:
-    field, at = struct.fields[name], struct.layout.offsets[name]
+    field = struct.fields[name]
+    at = struct.layout.offsets[name]
     kind = struct.type_of(field)
     if field.kind is Kind.FIXED:
         return context.get_constant_generic(builder, kind, field.item)
@@ -119,13 +126,8 @@ def _get(context: Any, builder: Any, struct: StructType, table: Any, name: str) 
         return _target(builder, table, at, field)
     if field.kind in (Kind.ARRAY, Kind.LIST):
         return _array(context, builder, kind, table, at, field)
-    return load(
-        context,
-        builder,
-        kind,
-        _number_address(context, builder, struct, table, field),
-        _region(struct, field),
-    )
+    address = _number_address(context, builder, struct, table, field)
+    return load(context, builder, kind, address, _region(struct, field))
 
 
 def _region(struct: StructType, field: Field) -> str | None:
@@ -137,7 +139,8 @@ def _copy_into(array: Any, value: Any) -> None:
 
 
 def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    struct, field = signature.args[0], signature.args[0].fields[name]
+    struct = signature.args[0]
+    field = struct.fields[name]
     kind = struct.type_of(field)
     if not field.writable:
         raise errors.TypingError(f"{name} is read-only")

@@ -1,7 +1,8 @@
 """Arrays and ranges for the engine's own code, without the generality that costs numba's a few instructions.
 
 An index is never negative and a range never overflows. Loads and stores also tell LLVM what they cannot
-overlap, so that it need not read every number again after each store.
+overlap, so that it need not read every number again after each store. In the checked mode they
+tell it nothing, and an index that is negative or too large raises.
 """
 
 import operator
@@ -12,11 +13,13 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 from numba.extending import intrinsic, models, register_model
 
+from fxsim.engine.native.mode import CHECKED
+
 WORD = ir.IntType(64)
 
 
 class LeanArray(types.Array):  # type: ignore[misc]
-    """`single` flags the dimensions known to have length one, where the only index is 0."""
+    """An array of the engine's. `single` flags the dimensions of length one, where the only index is 0."""
 
     def __init__(self, dtype: Any, single: tuple[bool, ...], readonly: bool) -> None:
         self.single = single
@@ -48,7 +51,7 @@ class _CounterModel(models.StructModel):  # type: ignore[misc]
 
 def apart(builder: Any, access: Any, region: str | None) -> Any:
     """Mark a load or store as one that overlaps only those of the same region. None may overlap anything."""
-    if region is None:
+    if region is None or CHECKED:
         return access
     module = builder.module
     kind = module.add_metadata([region, module.add_metadata(["fxsim"]), WORD(0)])
@@ -58,7 +61,9 @@ def apart(builder: Any, access: Any, region: str | None) -> Any:
 
 def load(context: Any, builder: Any, kind: Any, address: Any, region: str | None) -> Any:
     value = apart(builder, builder.load(address), region)
-    if isinstance(kind, types.Boolean):  # known to be 0 or 1, flags can be combined as they are
+    if (
+        isinstance(kind, types.Boolean) and not CHECKED
+    ):  # known to be 0 or 1, flags can be combined as they are
         value.set_metadata("range", builder.module.add_metadata([value.type(0), value.type(2)]))
         return builder.trunc(value, ir.IntType(1))
     return context.data_model_manager[kind].from_data(builder, value)
@@ -79,9 +84,12 @@ def _item_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     )
     offset = WORD(0)
     for dimension, (index, given) in enumerate(indices):
+        length = builder.extract_value(array.shape, dimension)
+        position = context.cast(builder, index, given, types.int64)
+        if CHECKED:
+            cgutils.do_boundscheck(context, builder, position, length)
         if not kind.single[dimension]:
-            offset = builder.mul(offset, builder.extract_value(array.shape, dimension))
-            offset = builder.add(offset, context.cast(builder, index, given, types.int64))
+            offset = builder.add(builder.mul(offset, length), position)
     return builder.gep(array.data, [offset], inbounds=True)
 
 
@@ -139,7 +147,9 @@ def _range(typing: Any, *limits: Any) -> Any:
         words = [context.cast(builder, value, kind, types.int64) for value, kind in given]
         start, stop, step = [*words, WORD(1)][:3] if len(words) > 1 else (WORD(0), words[0], WORD(1))
         counter = context.make_helper(builder, Counter())
-        counter.next, counter.stop, counter.step = cgutils.alloca_once_value(builder, start), stop, step
+        counter.next = cgutils.alloca_once_value(builder, start)
+        counter.stop = stop
+        counter.step = step
         return counter._getvalue()
 
     return Counter()(types.StarArgTuple.from_types(limits)), build

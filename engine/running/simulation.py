@@ -16,7 +16,6 @@ from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import keep_days
 from fxsim.engine.loop.state import Call, Rows, State
-from fxsim.engine.native.entry_points import WITH_GIL, WITHOUT_GIL
 from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
 from fxsim.engine.plugins.failures import blamed, raised
 from fxsim.engine.running.faults import fault_error
@@ -227,7 +226,7 @@ class Simulation:
     def finish(self) -> None:
         """Mark the day that is still open, so that the daily events cover the whole run. No step may follow."""
         if self.state.clock.trading:
-            WITH_GIL(entry_point_of(keep_days).c_address)(self.state._address, self.state.clock._address)
+            entry_point_of(keep_days).for_python()(self.state._address, self.state.clock._address)
             self.bus.flush()
 
     def preview_finish(self) -> None:
@@ -269,8 +268,8 @@ class Simulation:
         return StateMap(self.assembly)
 
     def _choose_entry(self) -> None:
-        self._with_gil = WITH_GIL(self.loop.c_address)
-        self._off_main_thread = self._with_gil if self.needs_python else WITHOUT_GIL(self.loop.c_address)
+        self._with_gil = self.loop.for_python()
+        self._off_main_thread = self.loop.for_python(release_gil=not self.needs_python)
 
     def _burst(self) -> int:
         """More events of one type than any instant can add: a few for each position and order, for each cost."""

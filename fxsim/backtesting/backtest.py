@@ -13,6 +13,7 @@ from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
 from fxsim.engine.loop.events import Event
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Table
@@ -133,6 +134,7 @@ def as_config(config: Given, changes: Mapping[str, Any] | None = None) -> Config
     return Config.load(config, changes)
 
 
+@second_ctrl_c_exits()
 def run(
     config: Given,
     changes: Mapping[str, Any] | None = None,

@@ -14,6 +14,7 @@ from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import to_datetime
 from fxsim.engine.base.errors import ConfigError, PluginError
 from fxsim.engine.base.words import listed
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.lookahead import checks
 from fxsim.lookahead.cuts import choose_cuts
 from fxsim.lookahead.findings import BLIND_SPOTS, REMEDIES, Audit, Finding
@@ -33,6 +34,7 @@ SECONDS_A_PLAIN_CALL = 3e-6
 Check = Callable[[Reruns], list[Finding]]
 
 
+@second_ctrl_c_exits()
 def audit(
     config: Given,
     changes: Mapping[str, Any] | None = None,

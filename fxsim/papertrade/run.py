@@ -11,6 +11,7 @@ from typing import IO, Any
 from fxsim.backtesting.backtest import Subscribers, as_config
 from fxsim.config.config import Config
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.feeds.live.step_gate import Patience
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.feeds.live import LiveFeed
@@ -28,6 +29,7 @@ from fxsim.results.replacing import discard_earlier
 from fxsim.results.result import Result
 
 
+@second_ctrl_c_exits()
 def paper(
     config: str | Path | Config,
     changes: Mapping[str, Any] | None = None,
@@ -144,6 +146,7 @@ def _stopped_by_signals(controls: Controls) -> Iterator[list[int]]:
     for number in usual:
         signal.signal(number, stop)
     try:
-        yield heard
+        with second_ctrl_c_exits():  # again, since `signal.signal` has replaced the native handler
+            yield heard
     finally:
         put_back()

@@ -17,6 +17,7 @@ from fxsim.config.validate_table import BAR_KEYS
 from fxsim.data_samples import SAMPLES
 from fxsim.engine.base.errors import ConfigError, TooLittleData, suggestion
 from fxsim.engine.base.settings import Settings
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.parallel.files import digest
 from fxsim.parallel.run_cache import DataCache, parameters_among
 from fxsim.research.grid import dotted
@@ -92,6 +93,7 @@ def study_path(name: str) -> Path:
     return studies()[name]
 
 
+@second_ctrl_c_exits()
 def study(
     source: str | Path | Mapping[str, Any],
     changes: Mapping[str, Any] | None = None,

@@ -10,6 +10,7 @@ from fxsim.backtesting.backtest import Given, as_config
 from fxsim.backtesting.driving import Progress
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.io.bus import TIME
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
@@ -32,6 +33,7 @@ class Sweep(Findings):
     shown = ("trials", "failed", "best")
 
 
+@second_ctrl_c_exits()
 def sweep(
     config: Given,
     grid: Mapping[str, Any],

@@ -15,6 +15,7 @@ from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.running.warm_up import warm_instant
 from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import DataCache, RunCache, Setup
@@ -49,6 +50,7 @@ class Validation(Findings):
     shown = ("verdict", "uplift", "p_value", "interval")
 
 
+@second_ctrl_c_exits()
 def validate(
     config: Given,
     changes: Mapping[str, Any] | None = None,

@@ -9,6 +9,7 @@ from typing import Any
 from fxsim.backtesting.backtest import Subscribers, as_config, provenance
 from fxsim.config.config import Config
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.results.lock import locked
 from fxsim.results.writable import check_writable
 from fxsim.strategies.learning.models.model import Model
@@ -17,6 +18,7 @@ from fxsim.training.learners import FitTask
 from fxsim.training.trainer import Trainer, Training
 
 
+@second_ctrl_c_exits()
 def train(
     config: str | Path | Config,
     changes: Mapping[str, Any] | None = None,
