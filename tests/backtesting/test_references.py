@@ -1,12 +1,19 @@
-"""Whole runs beside calculations that share no code with the engine."""
+"""Whole runs beside calculations that share no code with the engine.
+
+Each comparison runs on the project's own data, and again on real data and the peers' loops if ../shared is there.
+"""
 
 import importlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import random_bars
 
 import fxsim
+
+SAMPLES = Path(fxsim.__file__).parent / "data_samples"
 
 
 @pytest.fixture
@@ -46,8 +53,53 @@ def above(close, fast, slow):
     return np.r_[np.zeros(slow, bool), signal[:-1]]
 
 
+def test_a_crossover_on_seeded_minutes_equals_a_plain_loop():
+    bars = random_bars(1, 100_000, freq="min", step=5e-4)
+    cash, units, equity = 1e6, 0.0, [1e6]
+    for long, opening, close in zip(
+        above(bars["close"].to_numpy(), 20, 50), bars["open"], bars["close"], strict=True
+    ):
+        if long != (units > 0):
+            trade = cash / (opening * (1 + 1e-4)) if long else -units  # the cash must cover the fee too
+            cash -= trade * opening + 1e-4 * abs(trade) * opening
+            units += trade
+        equity.append(cash + units * close)
+
+    summary = fxsim.backtest(bars, fxsim.SmaCross(20, 50), costs=fxsim.Fee(bps=1)).summary
+    assert summary["fills"] > 1_000
+    assert summary["final_equity"] == pytest.approx(equity[-1], rel=1e-9)
+    assert summary["max_drawdown"] == pytest.approx(
+        (1 - equity / np.maximum.accumulate(equity)).max(), rel=1e-9
+    )
+
+
+def test_two_hundred_seeded_instruments_rebalanced_daily_equal_a_plain_loop():
+    random = np.random.default_rng(2)
+    days = pd.date_range("2020-01-01", periods=1_000)
+    symbols = [f"S{k}" for k in range(200)]
+    closes = 50 * np.exp(random.normal(0, 0.02, (len(days), len(symbols))).cumsum(axis=0))
+    weights = 0.9 * random.dirichlet(np.ones(len(symbols)), len(days))
+    cash, units = 1e6, np.zeros(len(symbols))
+    for close, weight in zip(closes, weights, strict=True):
+        trades = weight * (cash + units @ close) / close - units
+        cash -= trades @ close + 5e-4 * np.abs(trades) @ close
+        units += trades
+
+    sleeve = fxsim.Weights(pd.DataFrame(weights, days, symbols), rebalance="bar")
+    result = fxsim.backtest(
+        pd.DataFrame(closes, days, symbols), sleeve, costs=fxsim.Fee(bps=5), fill="same_close"
+    )
+    assert result.summary["final_equity"] == pytest.approx(cash + units @ closes[-1], rel=1e-9)
+
+
+def test_a_sample_stock_coin_and_pair_in_one_book():
+    stocks = pd.read_parquet(SAMPLES / "us_stocks.parquet").query("symbol == 'IBM'")
+    coins = pd.read_parquet(SAMPLES / "synthetic_crypto.parquet").query("symbol == 'BTCUSD'")
+    pair = random_bars(3, 1_400, "2008-01-07", level=1.3, step=0.005).reset_index(names="date")
+    check_three_calendars({"IBM": stocks, "BTCUSD": coins, "EURUSD": pair}, "2008-01-07", "2013-02-22")
+
+
 def test_spy_bitcoin_and_eurusd_in_one_book(shared):
-    """Each sleeve holds 90% of its capital while its trend is up, so they are three separate accounts."""
     folder = shared / "data" / "research"
     spy = pd.read_parquet(folder / "us_ohlcv_adj_1d.parquet").rename(columns=str.lower)
     pairs = pd.read_parquet(folder / "fx_g10_1d.parquet").rename(
@@ -59,9 +111,14 @@ def test_spy_bitcoin_and_eurusd_in_one_book(shared):
         "BTCUSD": coin,
         "EURUSD": pairs[pairs["symbol"] == "EURUSD"],
     }
+    check_three_calendars(frames, "2018-03-12", "2025-06-27")
+
+
+def check_three_calendars(frames, first, last):
+    """A stock, a coin and a pair. Each sleeve holds 90% of its capital while its trend is up, as its own account."""
     frames = {
         symbol: frame.set_index(pd.to_datetime(frame["date"].astype(str).str[:10])).loc[
-            "2018-03-12":"2025-06-27", ["open", "close"]
+            first:last, ["open", "close"]
         ]
         for symbol, frame in frames.items()
     }
@@ -83,7 +140,7 @@ def test_spy_bitcoin_and_eurusd_in_one_book(shared):
         curves.append(pd.Series(values, frame.index))
     daily = pd.concat(curves, axis=1, sort=True).ffill().sum(axis=1)
 
-    markets = {"SPY": "us_equity", "BTCUSD": "crypto", "EURUSD": "fx"}
+    markets = dict(zip(frames, ["us_equity", "crypto", "fx"], strict=True))
     data = [
         {"path": frames[symbol], "symbol": symbol, "market": market} for symbol, market in markets.items()
     ]
@@ -98,8 +155,21 @@ def test_spy_bitcoin_and_eurusd_in_one_book(shared):
     assert result.summary["periods_per_year"] == 365
 
 
+def test_seeded_usdjpy_quotes_in_a_dollar_account(tmp_path):
+    mids = random_bars(4, 30_000, freq="min", level=150, step=1e-4).drop(columns="volume").tz_localize("UTC")
+    half_spread = np.random.default_rng(5).uniform(0.001, 0.01, (len(mids), 1))
+    quotes = pd.concat(
+        [(mids - half_spread).add_prefix("bid_"), (mids + half_spread).add_prefix("ask_")], axis=1
+    )
+    quotes[quotes.index.day_of_week < 4].to_parquet(tmp_path / "quotes.parquet")
+    check_yen_quotes(tmp_path / "quotes.parquet")
+
+
 def test_usdjpy_minute_quotes_in_a_dollar_account(shared):
-    path = shared / "data" / "research" / "fxcm_usdjpy_1m_bidask.parquet"
+    check_yen_quotes(shared / "data" / "research" / "fxcm_usdjpy_1m_bidask.parquet")
+
+
+def check_yen_quotes(path):
     quotes = pd.read_parquet(path)
     opening, close = (
         (quotes[f"bid_{part}"] + quotes[f"ask_{part}"]).to_numpy() / 2 for part in ("open", "close")
@@ -121,6 +191,15 @@ def test_usdjpy_minute_quotes_in_a_dollar_account(shared):
     assert summary["net_pnl"] == pytest.approx(expected - 1e6, rel=1e-9)
 
 
+def test_the_sample_perpetual_with_funding():
+    bars = pd.read_parquet(SAMPLES / "synthetic_perpetual.parquet").query("symbol == 'BTCUSD-PERP'")
+    bars = bars.drop(columns="symbol").set_index("time")
+    rates = SAMPLES / "synthetic_funding.csv"
+    funding = pd.read_csv(rates, index_col="time", parse_dates=True)["rate"]
+    due = funding[bars.index + pd.Timedelta("8h")].to_numpy()
+    check_perpetual(bars, due, bars, {"path": rates})
+
+
 def test_the_bitcoin_perpetual_with_funding(shared):
     prices, rates = (
         shared / "data" / "research" / f"binance_btcusdt_{name}.parquet" for name in ("perp_1h", "funding_8h")
@@ -135,6 +214,11 @@ def test_the_bitcoin_perpetual_with_funding(shared):
     assert funding.reindex(bars.index[is_filler] + pd.Timedelta("1h")).isna().all()
     bars = bars[~is_filler]
     due = funding.reindex(bars.index + pd.Timedelta("1h"), fill_value=0.0).to_numpy()
+    check_perpetual(bars, due, prices, {"path": rates, "column": "open"})
+
+
+def check_perpetual(bars, due, prices, funding):
+    """`due` is the rate at each bar's close. The engine reads `prices` and `funding`."""
 
     class Half(fxsim.SmaCross):
         def on_bar(self, bar):
@@ -154,7 +238,7 @@ def test_the_bitcoin_perpetual_with_funding(shared):
         symbol="BTCUSDT",
         currency="USDT",
         costs=fxsim.Fee(bps=4),
-        series={"funding": {"path": rates, "column": "open"}},
+        series={"funding": funding},
         instruments={"BTCUSDT": {"funding": "funding"}},
     ).summary
     assert summary["final_equity"] == pytest.approx(cash + units * close, rel=1e-9)
