@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,47 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+MISSING_RL = {name for name in ("gymnasium", "stable_baselines3", "torch") if not find_spec(name)}
+
+
+def skip_if_for_want_of_rl(error):
+    """Skip when an error comes from importing a library of the rl extra that is not installed."""
+    reported_by_a_command = any(f"Training needs {name}" in str(error) for name in MISSING_RL)
+    while error:
+        if reported_by_a_command or (isinstance(error, ModuleNotFoundError) and error.name in MISSING_RL):
+            pytest.skip("the rl extra is not installed", allow_module_level=True)
+        error = error.__cause__ or error.__context__
+
+
+@contextmanager
+def skipping_without_rl():
+    try:
+        yield
+    except Exception as error:
+        skip_if_for_want_of_rl(error)
+        raise
+
+
+class Module(pytest.Module):
+    """A file of tests, which is skipped whole if it imports the missing extra."""
+
+    def collect(self):
+        with skipping_without_rl():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_without_rl():
+        return (yield)
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(scope="session")

@@ -169,6 +169,7 @@ def test_what_cannot_be_trained_is_explained(config, message):
 
 
 def test_the_command_trains_and_a_backtest_uses_the_file(tmp_path):
+    pytest.importorskip("torch")
     PRICES.to_csv(tmp_path / "A.csv")
     settings = "\n".join(f"{key} = {value}" for key, value in (SHORT | QUICK).items())
     config, out = tmp_path / "book.toml", tmp_path / "m.safetensors"
