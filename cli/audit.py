@@ -52,10 +52,10 @@ def command(as_json: bool, **options: Any) -> None:
 
 
 def _print(result: "Audit") -> None:
-    from fxsim.cli.summary import new_console, table
+    from fxsim.cli.summary import PrintableConsole, table
     from fxsim.engine.base.words import listed
 
-    console = new_console()
+    console = PrintableConsole()
     if result.passed:
         console.print("No look-ahead found.\n", style="bold green")
     for finding in result.findings:

@@ -26,9 +26,9 @@ def command(as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    from fxsim.cli.summary import new_console, table
+    from fxsim.cli.summary import PrintableConsole, table
 
-    console = new_console()
+    console = PrintableConsole()
     for kind, entries in found.items():
         console.print(kind.capitalize(), style="bold")
         console.print(table(((f"  {name}", _text(entry)) for name, entry in entries.items()), text_columns=2))

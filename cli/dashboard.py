@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
 from fxsim.cli import panels
+from fxsim.cli.summary import PrintableConsole
+from fxsim.cli.terminal import one_line, say
 from fxsim.papertrade.pace import MAX, Controls
 from fxsim.papertrade.status import read_status
 from fxsim.papertrade.store.journal import Journal
@@ -95,7 +97,7 @@ def has_terminal() -> bool:
 
 @contextmanager
 def dashboard(folder: Path, controls: Controls) -> Iterator[None]:
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    console = PrintableConsole(stderr=True)
     with _keyboard() as keys, Live(console=console, screen=True, auto_refresh=False) as live:
 
         def draw(journal: Journal, done: threading.Event) -> None:
@@ -124,7 +126,8 @@ def log_lines(folder: Path) -> Iterator[None]:
         if status["steps"] != seen["steps"]:
             lines.append(panels.headline(status))
         seen, after = status, last
-        print(*lines, sep="\n", end="\n" if lines else "", file=sys.stderr, flush=True)
+        for line in lines:
+            say(one_line(line), err=True)
 
     def log(journal: Journal, done: threading.Event) -> None:
         while not done.wait(LOG_SECONDS):

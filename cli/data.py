@@ -8,6 +8,7 @@ import click
 from fxsim.cli.options import json_option, print_json
 from fxsim.cli.reading import given, reader_options
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.words import count_of
 
 _SHOWN_SYMBOLS = 40
 
@@ -70,14 +71,15 @@ def _open(settings: dict[str, Any], series: bool | None, guess: bool) -> Any:
 
 
 def _print_report(report: dict[str, Any]) -> None:
-    from fxsim.cli.summary import new_console, table
+    from fxsim.cli.summary import PrintableConsole, table
 
-    console, symbols = new_console(), report["symbols"]
-    console.print(table(((name, _plain(value)) for name, value in _facts(report)), text_columns=2))
+    console = PrintableConsole()
+    symbols = report["symbols"]
+    console.print(table(_facts(report), text_columns=2))
     value = "close" if report["kind"] == "prices" else "value"
     rows = (
         (
-            _plain(name),
+            name,
             _moment(found["first"]),
             _moment(found["last"]),
             f"{found['rows']:,}",
@@ -93,14 +95,14 @@ def _print_report(report: dict[str, Any]) -> None:
     for heading, lines in _remarks(report):
         if lines:
             console.print(f"\n{heading}", style="bold")
-            console.print(table((("-", _plain(line)) for line in lines), text_columns=2))
+            console.print(table((("-", line) for line in lines), text_columns=2))
     if "out" in report:
-        console.print(f"\nWrote {_plain(report['out'])}")
+        console.print(f"\nWrote {report['out']}")
 
 
 def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     files = f" in {report['files']:,} files" if report["files"] > 1 else ""
-    facts = [("Read", f"{report['rows']:,} rows{files}, as {report['kind']}")]
+    facts = [("Read", f"{count_of(report['rows'], 'row')}{files}, as {report['kind']}")]
     if report["columns"]:
         facts.append(("Columns", ", ".join(f"{role} = {name}" for role, name in report["columns"].items())))
     if report["kind"] == "prices":
@@ -132,8 +134,3 @@ def _remarks(report: dict[str, Any]) -> list[tuple[str, list[str]]]:
 
 def _moment(iso: str) -> str:
     return iso.replace("T", " ").replace("+00:00", " UTC")
-
-
-def _plain(text: str) -> str:
-    """A file's text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)

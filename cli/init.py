@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from fxsim.cli.terminal import say
 from fxsim.data_samples import SAMPLES
 from fxsim.engine.base.errors import ConfigError
 
@@ -22,4 +23,4 @@ def command(folder: Path) -> None:
     for name, source in FILES.items():
         shutil.copyfile(SAMPLES / source, folder / name)
     config = shlex.quote((folder / "book.toml").as_posix())
-    click.echo(f"Wrote {', '.join(FILES)}. Run the book with:\n\n  fxsim backtest {config}")
+    say(f"Wrote {', '.join(FILES)}. Run the book with:\n\n  fxsim backtest {config}")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from fxsim.cli.options import show_messages
+from fxsim.cli.terminal import printable
 from fxsim.engine.base.errors import FxsimError, suggestion
 
 # Command name to its module, which defines `command` and imports heavy libraries inside it.
@@ -51,7 +52,10 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has gone
         except (FxsimError, OSError) as error:
-            raise BadInput(str(error)) from error
+            raise BadInput(printable(str(error))) from error
+        except click.ClickException as error:  # it may quote a file's name
+            vars(error)["message"] = printable(error.message)
+            raise
         except MemoryError as error:
             raise BadInput(f"There is not enough memory for this run. {error}".strip()) from error
 

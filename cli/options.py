@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
+from fxsim.cli.terminal import PrintableLog, say
+
 if TYPE_CHECKING:
     from fxsim.config.config import Config
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -26,7 +28,7 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 # Passed to a command as `path`, `example`, `changes`, `start` and `end`: the arguments of `load_config`.
-config_options = _all(
+config_options = all_of(
     click.argument("path", metavar="[CONFIG]", required=False, type=click.Path(path_type=Path)),
     click.option("--example", metavar="NAME", help="Use a bundled example; `fxsim list` shows them."),
     click.option(
@@ -40,7 +42,7 @@ config_options = _all(
     click.option("--end", metavar="DATE", help="Stop after this date."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
-folder_options = _all(
+folder_options = all_of(
     click.option(
         "--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the results to this folder."
     ),
@@ -102,11 +104,13 @@ def freeze_imports() -> None:
 def print_json(value: Any) -> None:
     from fxsim.results.folder import to_json
 
-    click.echo(to_json(value), nl=False)
+    say(to_json(value).rstrip())
 
 
 def show_messages() -> None:
     """Print the library's remarks, such as that it is compiling, on standard error."""
     logger = logging.getLogger("fxsim")
-    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(PrintableLog())
+    logger.handlers = [handler]
     logger.setLevel(logging.INFO)

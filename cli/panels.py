@@ -7,16 +7,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from fxsim.cli.summary import table
+from fxsim.cli.terminal import one_line
 from fxsim.reporting.text import number, percent
 
 Status = dict[str, Any]
 
 _LEVELS = ("limit", "stop", "stop_loss", "take_profit", "trail")
-
-
-def printable(text: str) -> str:
-    """A feed's text must not reach the terminal as control codes."""
-    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def moment(time: str | None) -> str:
@@ -45,19 +41,19 @@ def headline(status: Status) -> str:
 
 def fill_line(fill: Status) -> str:
     trade = f"{'bought' if fill['quantity'] > 0 else 'sold'} {amount(abs(fill['quantity']))} {fill['symbol']}"
-    return printable(f"{moment(fill['time'])} UTC   {trade} at {amount(fill['price'])}")
+    return f"{moment(fill['time'])} UTC   {trade} at {amount(fill['price'])}"
 
 
 def event_line(event: Status) -> str:
     source = "" if event["detail"].startswith(event["source"]) else f", {event['source']}"
-    return printable(f"{event['type'].replace('_', ' ')}{source}: {event['detail']}")
+    return one_line(f"{event['type'].replace('_', ' ')}{source}: {event['detail']}")
 
 
 def sections(status: Status, most: int | None = None, narrow: bool = False) -> dict[str, RenderableType]:
     """Each part that has something to show. `most` limits the rows of each, and keeps a row to one line."""
 
     def listed(rows: Sequence[Sequence[str]], *headings: str, text: int = 1) -> RenderableType | None:
-        shown = [list(map(printable, row)) for row in rows]
+        shown = [list(map(one_line, row)) for row in rows]
         if most and len(shown) > most:
             shown[most - 1 :] = [[f"{len(rows) - most + 1:,} more"]]
         built = table(shown, headings, text)

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from fxsim.cli.options import config_options, json_option, load_config, print_json, report_option
+from fxsim.cli.terminal import PrintableLines, say
 
 SECONDS = click.FloatRange(min=0, min_open=True)
 
@@ -68,7 +69,10 @@ def command(
     from fxsim.papertrade.run import paper
 
     out = out.expanduser()
-    config, controls, stdout = load_config(**source), Controls(), sys.stdout
+    config = load_config(**source)
+    controls = Controls()
+    stdout = sys.stdout
+    lines: Any = PrintableLines(stdout.buffer) if stdout.isatty() else stdout.buffer
     is_watched = has_terminal() and not (no_dashboard or (to_stdout and stdout.isatty()))
     patience: dict[str, Any] = {"stale_after": stale_after, "wait": wait}
     with redirect_stdout(sys.stderr):  # what plugins print must not get among the events or the summary
@@ -78,7 +82,7 @@ def command(
             speed=speed,
             follow=follow,
             busy_wait=busy_wait,
-            events=stdout.buffer if to_stdout else events,
+            events=lines if to_stdout else events,
             controls=controls,
             overwrite=overwrite,
             watch=partial(dashboard, out, controls) if is_watched else partial(log_lines, out),
@@ -91,4 +95,4 @@ def command(
 
         print_summary(result.summary)
     if not result.summary["paper"]["ended"]:
-        click.echo("Stopped. The same command resumes the session.", err=True)
+        say("Stopped. The same command resumes the session.", err=True)

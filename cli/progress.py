@@ -18,11 +18,13 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None] | Non
         if not sys.stderr.isatty():
             yield None
             return
-        from rich.console import Console
         from rich.progress import Progress
 
-        bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
-        task, due = bar.add_task(label, total=None), time.monotonic() + PATIENCE
+        from fxsim.cli.summary import PrintableConsole
+
+        bar = Progress(console=PrintableConsole(stderr=True), transient=True, auto_refresh=False)
+        task = bar.add_task(label, total=None)
+        due = time.monotonic() + PATIENCE
 
         def update(done: int, total: int | None) -> None:
             nonlocal due

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fxsim.cli.options import Command
+from fxsim.cli.options import all_of
 
 
 def _columns(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -25,7 +25,7 @@ def _where(_context: click.Context, _option: click.Parameter, texts: Sequence[st
     return _pairs(texts) or None
 
 
-_OPTIONS = (
+reader_options = all_of(
     click.option("--format", metavar="VENDOR", help="For a file without a header, such as mt4 or histdata."),
     click.option(
         "--columns", metavar="NAMES", callback=_columns, help="time,open,… in order, or close=Px,…."
@@ -59,12 +59,6 @@ _OPTIONS = (
         help="Read only the rows that match.",
     ),
 )
-
-
-def reader_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

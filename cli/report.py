@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from fxsim.cli.terminal import say
 from fxsim.engine.base.errors import DataError
 
 _RESUMING = ("sweep", "validate", "study")
@@ -31,7 +32,7 @@ def command(source: Path, out: Path | None, overwrite: bool) -> None:
     """
     from fxsim.reporting.writing import report
 
-    click.echo(report(source, out, overwrite=overwrite))
+    say(report(source, out, overwrite=overwrite))
 
 
 def run_and_report(run: Callable[..., None], target: str, options: dict[str, Any]) -> None:
@@ -74,4 +75,4 @@ def _write(home: Path, path: Path, is_kept: bool) -> None:
     if not is_kept:
         page.origin.name = ""
     write(page, path)
-    click.echo(f"Wrote {path}", err=True)
+    say(f"Wrote {path}", err=True)

@@ -6,18 +6,18 @@ from typing import Any, TypeVar
 
 import click
 
-from fxsim.cli.options import _all
+from fxsim.cli.options import all_of
 
 Result = TypeVar("Result")
 
 workers_option = click.option(
     "--workers", type=click.IntRange(1, 1024), help="How many cores to use. Default: all."
 )
-worker_options = _all(
+worker_options = all_of(
     workers_option,
     click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers instead."),
 )
-grid_options = _all(
+grid_options = all_of(
     click.option(
         "--grid",
         metavar="KEY=VALUES",

@@ -19,9 +19,9 @@ def command(folder: Path, as_json: bool) -> None:
         print_json(found)
         return
     from fxsim.cli import panels
-    from fxsim.cli.summary import new_console
+    from fxsim.cli.summary import PrintableConsole
 
-    console = new_console()
+    console = PrintableConsole()
     console.print("Running" if found["running"] else "Not running", style="bold")
     console.print(panels.headline(found))
     for title, body in panels.sections(found).items():

@@ -9,6 +9,7 @@ import click
 from fxsim.cli.options import folder_options, json_option, parse_changes, print_json, report_option
 from fxsim.cli.progress import progress_bar
 from fxsim.cli.research import bar_text, consume, worker_options
+from fxsim.engine.base.words import count_of
 
 _HEADINGS = (
     "Arm",
@@ -56,11 +57,14 @@ def command(path: Path | None, example: str | None, as_json: bool, **options: An
 
 
 def _print(summary: Mapping[str, Any]) -> None:
-    from fxsim.cli.summary import new_console, print_assumptions, table
+    from fxsim.cli.summary import PrintableConsole, print_assumptions, table
     from fxsim.research.arms import shared_assumptions
 
-    console, arms = new_console(), summary["arms"]
-    console.print(f"Bar: {bar_text(summary['bar'])}, with p adjusted for {len(arms)} arms\n", style="bold")
+    console = PrintableConsole()
+    arms = summary["arms"]
+    console.print(
+        f"Bar: {bar_text(summary['bar'])}, with p adjusted for {count_of(len(arms), 'arm')}\n", style="bold"
+    )
     console.print(table(map(_row, arms), _HEADINGS, text_columns=2))
     if any(arm["inconclusive"] for arm in arms):
         console.print("* Inconclusive: the interval still allows the margin.", style="dim")

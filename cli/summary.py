@@ -4,19 +4,31 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.padding import Padding
+from rich.segment import Segment
 from rich.table import Table
+from rich.text import Text
 
+from fxsim.cli.terminal import printable
 from fxsim.reporting.text import number, percent, sleeve_rows, span_of
 
 
-def new_console() -> Console:
-    """Symbols and names are users' text, so nothing is read as markup."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = max(console.width, 120)
-    return console
+class PrintableConsole(Console):
+    """A console that shows all text as text: it reads no markup, and spells out control characters."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
+        if not self.is_terminal:
+            self.width = max(self.width, 120)
+
+    def render_str(self, text: str, **style: Any) -> Text:
+        return super().render_str(printable(text), **style)
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        if isinstance(renderable, Text):
+            renderable.plain = printable(renderable.plain)
+        return super().render(renderable, options)
 
 
 def table(rows: Iterable[Sequence[str]], headings: Sequence[str] = (), text_columns: int = 1) -> Table:
@@ -39,7 +51,7 @@ def print_assumptions(console: Console, assumptions: Sequence[str]) -> None:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    console = new_console()
+    console = PrintableConsole()
     console.print(span_of(summary) if summary["start"] else "Not started", end="\n\n", style="bold")
     columns = Table.grid()
     columns.add_row(Padding(table(_figures(summary)), (0, 6, 0, 0)), table(_gross_to_net(summary)))

@@ -54,14 +54,12 @@ def command(grid: tuple[str, ...], seed: int | None, top: int, as_json: bool, **
 
 
 def _print(summary: Mapping[str, Any], trials: list[dict[str, Any]]) -> None:
-    from fxsim.cli.summary import new_console, print_assumptions, table
+    from fxsim.cli.summary import PrintableConsole, print_assumptions, table
     from fxsim.reporting.text import number, percent, short_keys
 
-    console, keys, figures = (
-        new_console(),
-        summary["keys"],
-        list(dict.fromkeys([summary["rank_by"], *_COLUMNS])),
-    )
+    console = PrintableConsole()
+    keys = summary["keys"]
+    figures = list(dict.fromkeys([summary["rank_by"], *_COLUMNS]))
     rows = (
         (
             str(trial["rank"]),

@@ -41,10 +41,11 @@ def command(out: Path, overwrite: bool, seeds: int, as_json: bool, **source: Any
 
 
 def _print_model(model: "Model", out: Path) -> None:
-    from fxsim.cli.summary import new_console, table
+    from fxsim.cli.summary import PrintableConsole, table
     from fxsim.reporting.text import day_of, number, percent
 
-    card, console = model.card, new_console()
+    card = model.card
+    console = PrintableConsole()
     period = f"{day_of(card.train_start)} to {day_of(card.train_end)}"
     console.print(f"{card.algorithm.upper()} for {card.action}, trained on {period}\n", style="bold")
     last = {row.seed: row for row in model.log}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fxsim.cli.research import bar_text, search_lines
-from fxsim.cli.summary import new_console, print_assumptions, table
+from fxsim.cli.summary import PrintableConsole, print_assumptions, table
 from fxsim.reporting.text import number, percent, short_keys, signed
 from fxsim.reporting.verdicts import evidence, misses
 
@@ -14,7 +14,7 @@ MOST_FOLDS = 40  # printed; the folder and the JSON have them all
 
 
 def print_verdict(summary: Summary) -> None:
-    console = new_console()
+    console = PrintableConsole()
     console.print(_headline(summary), style=f"bold {'green' if summary['verdict'] == 'PASS' else 'red'}")
     console.print(table(_context(summary), text_columns=2))
     console.print()
