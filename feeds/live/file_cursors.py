@@ -4,21 +4,25 @@ import codecs
 import os
 import re
 import shutil
+import time
 import zlib
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from fxsim.engine.base.errors import DataError
 from fxsim.feeds.base import limits
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.feeds.readers.files import File, find_files
+from fxsim.feeds.readers.files import File, LockedFileError, find_files
 from fxsim.feeds.readers.open_table import open_file
 from fxsim.feeds.readers.tables import NoRowsError
 
 CHUNK_BYTES = 2 * limits.LINE_BYTES
 SETTLE = 5.0  # seconds for which a file that cannot be read may still be being written
 _NOT_LINES = re.compile(r"\.(parq\w*|pq|arrows?|feather|ipc|xls\w?|ods|gz|bz2|xz|zst|zip)$", re.IGNORECASE)
+LOCKED = (LockedFileError, PermissionError)
+Found = TypeVar("Found")
 
 
 @dataclass
@@ -31,16 +35,33 @@ class Cursor:
     modified: int = 0
 
 
+def once_unlocked(read: Callable[[], Found]) -> Found:
+    """Call `read`, again and again for up to `SETTLE` seconds while a file's writer keeps it locked."""
+    deadline = time.monotonic() + SETTLE
+    while True:
+        try:
+            return read()
+        except LOCKED:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
 def root_of(path: Path) -> Path:
     return path if path.is_dir() else next(parent for parent in path.parents if parent.is_dir())
 
 
 def freeze(spec: DataSpec, copy: Path, growing: bool) -> dict[str, tuple[int, ...]] | None:
     """Copy the files as they stand, less any half-written line. Returns their cursors, or None if no rows."""
+    return once_unlocked(lambda: _freeze(spec, copy, growing))
+
+
+def _freeze(spec: DataSpec, copy: Path, growing: bool) -> dict[str, tuple[int, ...]] | None:
     path = Path(spec.path)
-    root, cursors = root_of(path), {}
+    root = root_of(path)
+    cursors = {}
     shutil.rmtree(copy, ignore_errors=True)
-    for file in dict.fromkeys(member.path for member in listed(path, growing)):
+    for file in dict.fromkeys(member.path for member in files_at(path, growing)):
         name = file.relative_to(root)
         target = copy / root.name / name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -77,7 +98,7 @@ def next_lines(stream: IO[bytes], cursor: Cursor) -> bytes:
     return whole
 
 
-def listed(path: Path, may_be_empty: bool) -> list[File]:
+def files_at(path: Path, may_be_empty: bool) -> list[File]:
     try:
         return find_files(path)
     except DataError:
@@ -94,10 +115,10 @@ def grows(path: Path, spec: DataSpec) -> bool:
 
 
 def stamp_of(path: Path) -> tuple[int, int] | None:
-    """Its size and when it was modified, or None if it is missing."""
+    """Its size and when it was modified, or None if it is missing or locked."""
     try:
         stat = path.stat()
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return None
     return stat.st_size, stat.st_mtime_ns
 

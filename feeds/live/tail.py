@@ -4,8 +4,9 @@ import codecs
 import os
 import time as wall
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 
 from fxsim.engine.base.errors import DataError
@@ -13,17 +14,19 @@ from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.live.buffer import Arrival
 from fxsim.feeds.live.file_cursors import (
     CHUNK_BYTES,
+    LOCKED,
     SETTLE,
     Cursor,
+    files_at,
     grows,
-    listed,
     next_lines,
+    once_unlocked,
     root_of,
     stamp_of,
 )
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.live.source import LiveSource
-from fxsim.feeds.readers.files import File, reading
+from fxsim.feeds.readers.files import File, LockedFileError, reading
 from fxsim.feeds.readers.json_rows import Complain, Records, parse_records
 from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
 from fxsim.feeds.readers.open_table import open_file
@@ -44,8 +47,10 @@ class Tail:
         self._seen: dict[str, tuple[int, ...]] = {}  # size, time and inode when there was nothing to read
         self._glanced: list[tuple[int, int] | None] = []
         self._verified: dict[str, tuple[int, bytes]] = {}  # each file's landmark when it was last read
+        self._locked: dict[str, float | None] = {}  # since when; None once it has been reported
         self._listing_due = 0.0
-        self._follow, self.ended = follow, False  # files that are not followed are read once a process
+        self._follow = follow  # files that are not followed are read once a process
+        self.ended = False
 
     def has_changed(self) -> bool:
         """Since the last call. This costs a fraction of `arrivals`, so it can be asked much more often."""
@@ -56,7 +61,7 @@ class Tail:
     def check_past(self) -> None:
         for name, cursor in self._cursors.items():
             if not cursor.modified and (self._root / name).is_file():
-                self._verify(name, cursor)
+                once_unlocked(partial(self._verify, name, cursor))
 
     def _verify(self, name: str, cursor: Cursor) -> None:
         crc, left = 0, cursor.offset
@@ -77,37 +82,63 @@ class Tail:
             return os.fstat(file.fileno()).st_ino, file.read(min(cursor.offset, 256))
 
     def arrivals(self, complain: Complain) -> Iterator[Arrival]:
-        for name, members in self._current_files().items() if not self.ended else ():
+        if self.ended:
+            return
+        for name, members in self._current_files().items():
             try:
-                stat = members[0].path.stat()
-            except FileNotFoundError:
-                continue
-            seen = stat.st_size, stat.st_mtime_ns, stat.st_ino
-            if self._seen.get(name) == seen:
-                continue
-            cursor = self._cursors.get(name) or Cursor()
-            if cursor.modified or not grows(members[0].path, self._source.spec):
-                if (cursor.offset, cursor.modified) != seen[:2]:
-                    yield from self._whole(name, members, seen[:2], complain)
-                continue
-            if stat.st_size < cursor.offset and wall.time() - stat.st_mtime < SETTLE:
-                self._verified.pop(name, None)  # it may be being written out again, with more rows
-                continue
-            if stat.st_size <= cursor.offset or self._verified.get(name) != self._landmark(name, cursor):
-                self._verify(name, cursor)
-            start = cursor.offset
-            yield from self._added(name, members[0], cursor, complain)
-            self._verified[name] = self._landmark(name, cursor)
-            if stat.st_size - start > CHUNK_BYTES and cursor.offset > start:
+                has_more = yield from self._read(name, members, complain)
+                self._locked.pop(name, None)
+            except LOCKED as error:
+                has_more = self._waits_for(name, error, complain)
+            if has_more:
                 return  # later files may hold later bars
-            self._seen[name] = seen
         self.ended = not self._follow
+
+    def _waits_for(self, name: str, error: Exception, complain: Complain) -> bool:
+        """Whether other files wait for a locked one. After `SETTLE` it is reported, and still tried."""
+        since = self._locked.setdefault(name, wall.monotonic())
+        if since is None:
+            return False
+        if wall.monotonic() - since < SETTLE:
+            return True
+        if not self._follow:
+            raise error
+        complain(str(error))
+        self._locked[name] = None
+        return False
+
+    def _read(self, name: str, members: list[File], complain: Complain) -> Generator[Arrival, None, bool]:
+        """What is new in one file, or a chunk of it. Returns whether there is more."""
+        try:
+            stat = members[0].path.stat()
+        except FileNotFoundError:
+            return False
+        seen = stat.st_size, stat.st_mtime_ns, stat.st_ino
+        if self._seen.get(name) == seen:
+            return False
+        cursor = self._cursors.get(name) or Cursor()
+        if cursor.modified or not grows(members[0].path, self._source.spec):
+            if (cursor.offset, cursor.modified) != seen[:2]:
+                yield from self._whole(name, members, seen[:2], complain)
+            return False
+        if stat.st_size < cursor.offset and wall.time() - stat.st_mtime < SETTLE:
+            self._verified.pop(name, None)  # it may be being written out again, with more rows
+            return False
+        if stat.st_size <= cursor.offset or self._verified.get(name) != self._landmark(name, cursor):
+            self._verify(name, cursor)
+        start = cursor.offset
+        yield from self._added(name, members[0], cursor, complain)
+        self._verified[name] = self._landmark(name, cursor)
+        has_more = stat.st_size - start > CHUNK_BYTES and cursor.offset > start
+        if not has_more:
+            self._seen[name] = seen
+        return has_more
 
     def _current_files(self) -> dict[str, list[File]]:
         if (began := wall.monotonic()) >= self._listing_due:
             try:
-                members = listed(self._path, True)
-            except DataError:  # a file is missing or half-written for now
+                members = files_at(self._path, True)
+            except (DataError, PermissionError):  # a file is missing, locked or half-written for now
                 return self._files
             finally:
                 self._listing_due = began + 20 * (wall.monotonic() - began)
@@ -128,6 +159,8 @@ class Tail:
                 self._readers[name] = self._reader(kind(file, self._source.spec, moved.offset))
         except NoRowsError:
             return
+        except LockedFileError:
+            raise
         except DataError as error:
             complain(str(error))
         else:
@@ -179,6 +212,8 @@ class Tail:
                     yield Arrival(reader, block, symbol, again)
         except NoRowsError:
             pass
+        except LockedFileError:
+            raise
         except DataError as error:
             if wall.time() - stamp[1] / 1e9 < SETTLE:
                 return

@@ -28,6 +28,10 @@ _T = TypeVar("_T")
 _DAMAGE = (OSError, UnicodeError, zipfile.BadZipFile, NotImplementedError, pa.ArrowException)
 
 
+class LockedFileError(DataError):
+    """Access to a file was denied. On Windows that passes once the program that is writing it has done."""
+
+
 @dataclass(frozen=True)
 class File:
     path: Path
@@ -84,7 +88,8 @@ def reading(label: str, *also: type[Exception]) -> Iterator[None]:
     try:
         yield
     except (*_DAMAGE, *also) as error:
-        raise DataError(f"{label} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+        kind = LockedFileError if isinstance(error, PermissionError) else DataError
+        raise kind(f"{label} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
 def find_files(path: str | os.PathLike[str]) -> list[File]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -250,3 +251,31 @@ def test_a_series_gains_files_and_one_without_a_last_line_break_is_reported(tmp_
         append(path, csv_lines(prices.slice(20)))
         session.reach(20)
         assert_same(session.stop(), fxsim.run(setup))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_file_that_its_writer_has_locked_is_waited_for(tmp_path, monkeypatch, suffix):
+    """On Windows, opening a file that MetaTrader is writing is denied. Each opening in turn is, here."""
+    prices, path, opened, denials = bars(60), tmp_path / f"prices.{suffix}", Path.open, []
+
+    def open_or_deny(file, *arguments, **options):
+        if file == path and denials and denials.pop():
+            raise PermissionError(13, "Permission denied")
+        return opened(file, *arguments, **options)
+
+    def write(steps, allowed):
+        getattr(prices.head(2 * steps), f"write_{suffix}")(tmp_path / "draft")
+        denials[:] = [True] * 3 + [False] * allowed
+        (tmp_path / "draft").replace(path)
+
+    monkeypatch.setattr(Path, "open", open_or_deny)
+    write(20, 0)
+    with Running(config(path), tmp_path / "out", follow=True) as session:
+        session.reach(20)
+        for allowed in range(8):
+            write(25 + 5 * allowed, allowed)
+            session.reach(25 + 5 * allowed)
+        result = session.stop()
+        assert session.events == []
+    denials.clear()
+    assert_same(result, fxsim.run(config(path)))

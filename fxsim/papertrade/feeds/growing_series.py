@@ -126,11 +126,13 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 
 def _is_whole(path: Path) -> bool:
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".jsonl", ".ndjson"):
-        return True
-    with path.open("rb") as file:
-        file.seek(-1, 2)
-        return file.read() in (b"\n", b"\0")
+    try:
+        with path.open("rb") as file:
+            file.seek(-1, 2)
+            last = file.read()
+    except PermissionError:  # on Windows, while it is written
+        return False
+    return last in (b"\n", b"\0") or path.suffix.lower() not in (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
 def _listed(rows: Columns) -> Columns:
