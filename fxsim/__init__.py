@@ -7,4 +7,6 @@ a parameter that takes a count of bars or a duration such as "60d". `__version__
 
 import lazy_loader
 
+import fxsim.engine.base.forks  # noqa: F401 (it must see every fork)
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

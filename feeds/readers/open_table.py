@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.feeds.config.specs import FileSpec
 from fxsim.feeds.readers.columnar import IpcStream, IpcTable, ParquetTable
 from fxsim.feeds.readers.files import ZIP, File, file_hash, find_files
@@ -49,6 +50,7 @@ class Origin:
     """The files, or the table in memory, that one `path` stands for."""
 
     def __init__(self, spec: FileSpec) -> None:
+        refuse_forked_polars()
         self._spec = spec
         on_disk = isinstance(spec.path, str | os.PathLike)
         self.members = find_files(spec.path) if on_disk else []

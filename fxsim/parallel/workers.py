@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 from pickle import PicklingError
 from typing import Any, Protocol, Self, TypeVar
 
@@ -76,22 +77,23 @@ class Workers:
         """
         tasks = iter(tasks)
         first = list(islice(tasks, 2))
+        tasks = chain(first, tasks)
         if not self.cluster and (self._count == 1 or len(first) < 2):
-            yield from ((task, work(self.run_cache, task)) for some in (first, tasks) for task in some)
+            yield from ((task, work(self.run_cache, task)) for task in tasks)
             return
-        running = {self._submit(work, task, native): task for task in first}
-        while running:
-            while len(running) < 2 * self.size and (more := list(islice(tasks, 1))):
-                running[self._submit(work, more[0], native)] = more[0]
+        running: dict[Future[Result], Task] = {}
+        while True:
+            for task in islice(tasks, max(2 * self.size - len(running), 0)):
+                running[self._submit(work, task, native)] = task
+            if not running:
+                return
             done = wait(running, BEAT, FIRST_COMPLETED).done
             if any(isinstance(future.exception(), BrokenExecutor) for future in done):
                 yield from self._one_by_one(work, running, if_fatal)
-                running = {self._submit(work, task, native): task for task in islice(tasks, 1)}
+                running = {}
                 continue
             for future in done:
                 yield running.pop(future), future.result()
-            if not running:
-                running = {self._submit(work, task, native): task for task in islice(tasks, 1)}
 
     def _submit(self, work: Work[Task, Result], task: Task, native: bool) -> Future[Result]:
         if not self.cluster and native not in self._pools:
@@ -158,7 +160,9 @@ def run_through(simulation: Simulation, history: History) -> None:
 
 class Threads:
     def __init__(self, run_cache: RunCache, size: int) -> None:
-        self.size, self.closing, self._run_cache = size, False, run_cache
+        self.size = size
+        self.closing = False
+        self._run_cache = run_cache
         self.running: dict[int, Simulation] = {}
         self._busy: set[Future[Any]] = set()
         self._executor = ThreadPoolExecutor(size, initializer=lambda: setattr(_thread, "pool", self))
@@ -182,6 +186,8 @@ class Processes:
     """loky's workers take classes from a script or a notebook, and need no `__main__` guard."""
 
     def __init__(self, run_cache: RunCache, size: int) -> None:
+        from multiprocessing import Pipe
+
         from cloudpickle import dumps
         from loky import ProcessPoolExecutor
 
@@ -196,8 +202,9 @@ class Processes:
         env = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
         env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # or a worker is restarted for holding 300 MB of data
         self.size = size
+        self._pipe = Pipe(duplex=False)  # only this process has the writing end, which closes when it dies
         self._executor = ProcessPoolExecutor(
-            size, initializer=_settle_in, initargs=(run_cache, os.getpid()), env=env
+            size, initializer=_start_worker, initargs=(run_cache, self._pipe[0]), env=env
         )
 
     def submit(self, work: Work[Any, Any], task: Any) -> Future[Any]:
@@ -211,18 +218,19 @@ class Processes:
 _run_caches: list[RunCache] = []  # a worker process has one
 
 
-def _settle_in(run_cache: RunCache, parent: int) -> None:
+def _start_worker(run_cache: RunCache, from_parent: Any) -> None:
     import signal
 
     _run_caches.append(run_cache)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it, and stops the workers
     os.dup2(2, 1)  # what plugins print must stay out of the result
-    threading.Thread(target=_outlive_nobody, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(from_parent,), daemon=True).start()
 
 
-def _outlive_nobody(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
+def _exit_with_parent(from_parent: Any) -> None:
+    """Wait for the pipe to close. The parent's id would not do: on Windows it outlasts the parent."""
+    with suppress(EOFError, OSError):
+        from_parent.recv_bytes()
     os._exit(1)
 
 

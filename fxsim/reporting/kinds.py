@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
+from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.loading import UnderwayError, load
 from fxsim.reporting.page import Page, Provenance
 from fxsim.reporting.run import run_page
@@ -19,6 +20,7 @@ _DAMAGE = (KeyError, TypeError, ValueError, IndexError, OSError, pl.exceptions.P
 
 
 def build(source: Any) -> Page:
+    refuse_forked_polars()
     if isinstance(source, Result):
         return build(folder) if (folder := _own_folder(source)) else _run_in_memory(source)
     if not isinstance(source, str | Path):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fxsim.backtesting.backtest import command_line
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.engine.base.words import listed
 from fxsim.feeds.readers.files import file_hash
 from fxsim.parallel.files import digest
@@ -178,6 +179,7 @@ class Findings(Plotted):
         if name in vars(self).get("tables", ()):
             import polars as pl
 
+            refuse_forked_polars()
             return pl.DataFrame(self.tables[name])
         if name in vars(self).get("summary", ()):
             return self.summary[name]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import events
 
@@ -116,6 +117,7 @@ class Result(Plotted):
             )
         import polars as pl
 
+        refuse_forked_polars()
         table = with_all_columns(name, pl.DataFrame(self._read(name)).lazy())
         frame = table.with_columns(pl.col(pl.Categorical).cast(pl.String)).collect()
         setattr(self, name, frame)
@@ -126,6 +128,7 @@ class Result(Plotted):
         """The quantity held from each `time` at which it changed, by `symbol`."""
         from fxsim.results.positions import positions_of
 
+        refuse_forked_polars()
         return positions_of(self.fills, self.splits, self.delistings, self.summary["positions"])
 
     def __dir__(self) -> list[str]:

@@ -122,7 +122,7 @@ def test_a_notebook_shows_the_page_in_a_frame(book):
 
 def test_plotly_and_jinja_load_only_for_a_report(book):
     script = """
-import sys, fxsim.report, fxsim.cli.report
+import sys, fxsim.reporting.writing, fxsim.cli.report
 fxsim.run("book.toml", out="run")
 assert not {"plotly", "jinja2", "pandas"} & sys.modules.keys()
 fxsim.report("run")
