@@ -65,6 +65,12 @@ def test_a_study_and_its_validation_of_format_1():
     assert study.validations["calm"].uplift == pytest.approx(-0.187506449)
 
 
+def test_a_validation_with_a_grid_of_format_1():
+    validation = fxsim.load(STORED / "validation-1")
+    assert (validation.verdict, validation.uplift) == ("REJECT", pytest.approx(-1.196242198))
+    assert sorted(validation.trials["sleeves.sma_cross.fast"]) == [2, 3, 4, 5, 6, 7]
+
+
 def test_a_model_of_format_1():
     model = fxsim.Model.load(STORED / "model-1.safetensors")
     values = model.actor().values(np.zeros((1, len(model.card.observation))))
@@ -73,7 +79,7 @@ def test_a_model_of_format_1():
     )
 
 
-@pytest.mark.parametrize("name", ["run-1", "sweep-1", "study-1", "model-1.safetensors"])
+@pytest.mark.parametrize("name", ["run-1", "sweep-1", "validation-1", "study-1", "model-1.safetensors"])
 def test_each_can_still_be_reported(name, tmp_path):
     assert "Plotly.newPlot" in fxsim.report(STORED / name, tmp_path / "report.html").read_text(
         encoding="utf-8"
