@@ -8,7 +8,8 @@ import dis
 import hashlib
 import inspect
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from enum import EnumMeta
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -35,6 +36,7 @@ class Reach:
         self.root = root
         self.names: set[str] = set()
         self.functions: dict[FunctionType, dict[str, Any]] = {}  # each one's globals and closure values
+        self.jitted: set[Any] = set()  # the helpers that the user has marked with `@njit`
         self._methods = methods or {}
         self._hash = hashlib.sha256()
         self._visit(root)
@@ -67,6 +69,7 @@ class Reach:
     def _follow(self, value: Any, paths: list[Path]) -> Any:
         """Note whatever could change the meaning of `value`, and return what compiled code should see."""
         if numba.extending.is_jitted(value):
+            self.jitted.add(value)
             value = value.py_func
         if isinstance(value, ModuleType):
             return self._follow_module(value, paths)
@@ -95,6 +98,20 @@ class Reach:
 
 class Members(dict[str, Any]):
     """The part of a user's module that the code reads."""
+
+
+@contextmanager
+def uncompiled(jitted: Iterable[Any]) -> Iterator[None]:
+    """Make a user's `@njit` functions run as Python in this block, since their own code checks no index."""
+
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.py_func(*args, **kwargs)
+
+    with ExitStack() as stack:
+        for function in jitted:
+            stack.callback(setattr, function, "__class__", type(function))
+            function.__class__ = type("Uncompiled", (type(function),), {"__call__": call})
+        yield
 
 
 def _in_library(module: str | None) -> bool:

@@ -45,6 +45,7 @@ class Binding:
         self.context: Any = context
         self.call = Call(plugin=number)
         self.names: set[str] = set()  # that its compiled code mentions
+        self.jitted: set[Any] = set()  # the `@njit` helpers that it calls
         self._this: Self | None = None
         cls = type(plugin)
         if all(getattr(cls, name).__module__ == Stage.__module__ for name in (cls._duty, cls._entry)):
@@ -103,7 +104,9 @@ class Binding:
         except (NumbaError, UnsupportedBytecodeError, RecursionError, RefusedError) as error:
             raise did_not_compile(self.who, error) from error
         self.call.first, self.call.second = this._address, context._address
-        self._this, self.names = this, reach.names
+        self._this = this
+        self.names = reach.names
+        self.jitted = reach.jitted
 
     @contextmanager
     def in_python(self) -> Iterator[Any]:

@@ -16,6 +16,7 @@ from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import keep_days
 from fxsim.engine.loop.state import Call, Rows, State
+from fxsim.engine.native.code_graph import uncompiled
 from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
 from fxsim.engine.plugins.failures import blamed, raised
 from fxsim.engine.running.faults import fault_error
@@ -293,10 +294,11 @@ class Simulation:
         binding, when = self._culprit()
         if not binding.is_compiled:
             raise PluginError(f"{binding.who} returned a value {when}, which the engine would ignore.")
-        if self._history:
-            self._replay(self._history(), binding.call)
-        with blamed(binding.who, when):
-            binding.call_plain()
+        with uncompiled(binding.jitted):
+            if self._history:
+                self._replay(self._history(), binding.call)
+            with blamed(binding.who, when):
+                binding.call_plain()
         raise PluginError(f"{binding.who} failed {when} as compiled code, but not when run again as Python.")
 
     def _replay(self, batches: Iterable[Batch], failed: Call) -> None:

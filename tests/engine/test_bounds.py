@@ -105,6 +105,12 @@ def test_the_error_quotes_the_line():
         run(write_flat, 10**12)
 
 
+def test_an_njit_helper_is_not_run_unchecked_to_find_the_line():
+    with pytest.raises(fxsim.PluginError, match=r"(?s)IndexError.*return values\[at\]"):
+        run(lambda values, at: jitted(values, at), 10**12)
+    assert jitted(np.array([10.0, 20.0])[:1], 1) == 20  # afterwards it is the host's own again
+
+
 def test_the_hosts_own_numba_code_stays_unchecked():
     run(WAYS["flat"], 1)
     assert numba.njit(lambda values: values.flat[1])(np.array([10.0, 20.0])[:1]) == 20
