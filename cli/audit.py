@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fxsim.cli.options import config_options, json_option, load_config, print_json
+from fxsim.cli.options import config_options, consume, json_option, load_config, print_json
 from fxsim.cli.progress import progress_bar
-from fxsim.cli.research import consume, workers_option
+from fxsim.cli.research import workers_option
 
 if TYPE_CHECKING:
     from fxsim.lookahead.findings import Audit
@@ -69,5 +69,4 @@ def _print(result: "Audit") -> None:
             ("Compiled against plain", listed(result.compiled) or "no plugin is compiled"),
         ]
         console.print(table(checked, text_columns=2))
-    console.print("\nWhat this audit cannot see", style="bold")
-    console.print(table((("-", line) for line in result.unseen), text_columns=2))
+    console.print_list("What this audit cannot see", result.unseen)

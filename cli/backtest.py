@@ -7,13 +7,11 @@ import click
 
 from fxsim.cli.options import (
     config_options,
-    folder_options,
     freeze_imports,
-    json_option,
     load_config,
     parse_changes,
     print_json,
-    report_option,
+    result_options,
 )
 from fxsim.cli.progress import progress_bar
 from fxsim.cli.reading import given, reader_options
@@ -32,10 +30,8 @@ if TYPE_CHECKING:
     help="Run this sleeve on a price file given as CONFIG.",
 )
 @click.option("--fee-bps", type=float, metavar="BPS", help="With --sleeve: a fee on each trade.")
-@json_option
-@folder_options
+@result_options
 @reader_options
-@report_option
 def command(
     path: Path | None,
     example: str | None,

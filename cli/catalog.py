@@ -1,6 +1,7 @@
 """`fxsim list`."""
 
 import inspect
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,8 +13,6 @@ from fxsim.cli.options import json_option, print_json
 @json_option
 def command(as_json: bool) -> None:
     """Show the built-in and installed plugins with their parameters, and the bundled examples."""
-    from pathlib import Path
-
     from fxsim.config.plugin_loader import BUILT_IN, PluginLoader, installed
     from fxsim.data_samples import examples
 

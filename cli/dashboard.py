@@ -45,17 +45,15 @@ def press(key: str, controls: Controls) -> None:
 
 def frame(journal: Journal, controls: Controls, width: int, height: int) -> RenderableType:
     status = read_status(journal)
-    clock = (
-        "PAUSED"
-        if controls.paused
-        else "speed max"
-        if controls.speed == MAX
-        else f"speed {controls.speed:,.10g}"
-    )
-    lag = "" if controls.paused or controls.speed == MAX else f", lag {panels.span(status['behind'])}"
+    if controls.paused:
+        clock = "PAUSED"
+    elif controls.speed == MAX:
+        clock = "speed max"
+    else:
+        clock = f"speed {controls.speed:,.10g}, lag {panels.span(status['behind'])}"
     figures = panels.headline(status)
     head = [
-        Text.assemble((f" {clock}{lag} ", "reverse"), "  ", (KEYS, "dim"), no_wrap=True),
+        Text.assemble((f" {clock} ", "reverse"), "  ", (KEYS, "dim"), no_wrap=True),
         Text(figures if len(figures) <= width else figures.replace("   drawdown", "\ndrawdown"), "bold"),
     ]
     rows = math.ceil(len(panels.sections(status, 1)) / 2)

@@ -93,9 +93,7 @@ def _print_report(report: dict[str, Any]) -> None:
     if len(symbols) > _SHOWN_SYMBOLS:
         console.print(f"… and {len(symbols) - _SHOWN_SYMBOLS:,} more; --json lists them all.")
     for heading, lines in _remarks(report):
-        if lines:
-            console.print(f"\n{heading}", style="bold")
-            console.print(table((("-", line) for line in lines), text_columns=2))
+        console.print_list(heading, lines)
     if "out" in report:
         console.print(f"\nWrote {report['out']}")
 

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from fxsim.config.config import Config
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 
 def all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -42,12 +44,6 @@ config_options = all_of(
     click.option("--end", metavar="DATE", help="Stop after this date."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
-folder_options = all_of(
-    click.option(
-        "--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the results to this folder."
-    ),
-    click.option("--overwrite", is_flag=True, help="Replace earlier results in that folder."),
-)
 
 
 def report_option(command: Command) -> Command:
@@ -70,6 +66,21 @@ def report_option(command: Command) -> Command:
         help="Also write an HTML report: to FILE, or else with what --out writes, or to report.html.",
     )
     return cast(Command, option(run))
+
+
+result_options = all_of(
+    json_option,
+    click.option(
+        "--out", metavar="DIR", type=click.Path(path_type=Path), help="Write the results to this folder."
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace earlier results in that folder."),
+    report_option,
+)
+
+
+def consume(function: Callable[..., Result], options: dict[str, Any]) -> Result:
+    """Call `function` with the options that it names, and leave the others for the command to pass on."""
+    return function(**{name: options.pop(name) for name in signature(function).parameters})
 
 
 def parse_changes(changes: tuple[str, ...], start: str | None, end: str | None) -> dict[str, Any]:

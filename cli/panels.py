@@ -21,11 +21,10 @@ def moment(time: str | None) -> str:
 
 def amount(value: float | None) -> str:
     """To about six figures, without an exponent."""
-    return (
-        "n/a"
-        if value is None
-        else number(value, min(max(6 - len(str(int(abs(value)))), 0) + (abs(value) < 1), 6))
-    )
+    if value is None:
+        return "n/a"
+    digits = len(str(int(abs(value)))) if abs(value) >= 1 else 0
+    return number(value, max(6 - digits, 0))
 
 
 def headline(status: Status) -> str:
@@ -88,6 +87,7 @@ def sections(status: Status, most: int | None = None, narrow: bool = False) -> d
     ]
     positions = [("cash", "", "", number(status["cash"], 0)), *sized(status["positions"])]
     learners = [(who, amount(value)) for who, value in status["uncertainty"].items()]
+    feeds = [_feed(name, source) for name, source in status["sources"].items()]
     events = "\n".join(map(event_line, status["feed_events"][::-1][:most]))
     found = {
         "Positions": listed(positions, "Symbol", "Quantity", "Price", "Value"),
@@ -97,17 +97,8 @@ def sections(status: Status, most: int | None = None, narrow: bool = False) -> d
         "Latest fills": listed(fills, "Time", "Symbol", "Quantity", "Price", text=2) or "None.",
         "Open orders": listed(orders, "Symbol", "Sleeve", "Terms", "Quantity", text=3),
         "Uncertainty": listed(learners, "Learner", "Now"),
-        "Feeds": listed(
-            [_feed(*item) for item in status["sources"].items()],
-            "Source",
-            "Latest bar",
-            "Lag",
-            "Silent",
-            text=2,
-        ),
-        "Feed events": Text(events, no_wrap=bool(most), overflow="ellipsis" if most else "fold")
-        if events
-        else None,
+        "Feeds": listed(feeds, "Source", "Latest bar", "Lag", "Silent", text=2),
+        "Feed events": Text(events, no_wrap=bool(most), overflow="ellipsis" if most else "fold"),
     }
     return {title: body for title, body in found.items() if body}
 
@@ -118,11 +109,8 @@ def _terms(order: Status) -> str:
 
 
 def _feed(name: str, source: Status) -> tuple[str, ...]:
-    return (
-        f"{name}{' (stale)' if source['stale'] else ''}",
-        moment(source["latest"]),
-        *map(span, (source["lag"], source["silent"])),
-    )
+    label = f"{name} (stale)" if source["stale"] else name
+    return label, moment(source["latest"]), span(source["lag"]), span(source["silent"])
 
 
 def span(seconds: float | None) -> str:

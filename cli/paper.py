@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from fxsim.cli.options import config_options, json_option, load_config, print_json, report_option
+from fxsim.cli.options import config_options, consume, json_option, load_config, print_json, report_option
+from fxsim.cli.reading import given
 from fxsim.cli.terminal import PrintableLines, say
 
 SECONDS = click.FloatRange(min=0, min_open=True)
@@ -41,19 +42,7 @@ SECONDS = click.FloatRange(min=0, min_open=True)
 @click.option("--no-dashboard", is_flag=True, help="Log lines even in a terminal.")
 @json_option
 @report_option
-def command(
-    out: Path,
-    overwrite: bool,
-    speed: str,
-    follow: bool,
-    stale_after: float | None,
-    wait: float | None,
-    busy_wait: bool,
-    events: str | None,
-    no_dashboard: bool,
-    as_json: bool,
-    **source: Any,
-) -> None:
+def command(out: Path, events: str | None, no_dashboard: bool, as_json: bool, **options: Any) -> None:
     """Run a config through the backtest's loop on a clock, with a journal that survives a kill.
 
     \b
@@ -69,24 +58,19 @@ def command(
     from fxsim.papertrade.run import paper
 
     out = out.expanduser()
-    config = load_config(**source)
+    config = consume(load_config, options)
     controls = Controls()
     stdout = sys.stdout
     lines: Any = PrintableLines(stdout.buffer) if stdout.isatty() else stdout.buffer
     is_watched = has_terminal() and not (no_dashboard or (to_stdout and stdout.isatty()))
-    patience: dict[str, Any] = {"stale_after": stale_after, "wait": wait}
     with redirect_stdout(sys.stderr):  # what plugins print must not get among the events or the summary
         result = paper(
             config,
             out=out,
-            speed=speed,
-            follow=follow,
-            busy_wait=busy_wait,
             events=lines if to_stdout else events,
             controls=controls,
-            overwrite=overwrite,
             watch=partial(dashboard, out, controls) if is_watched else partial(log_lines, out),
-            **{name: seconds for name, seconds in patience.items() if seconds},
+            **given(options),
         )
     if as_json:
         print_json(result.summary)

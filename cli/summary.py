@@ -11,7 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from fxsim.cli.terminal import printable
-from fxsim.reporting.text import number, percent, sleeve_rows, span_of
+from fxsim.reporting.text import Column, Row, number, percent, run_facts, sleeve_rows, span_of, whole
+
+_SLEEVES = (
+    Column("sleeve", "Sleeve"),
+    Column("allocation", "Last allocation", lambda share: f"{whole(100 * share)}%"),
+    Column("pnl", "Gross P&L", whole),
+    Column("net_pnl", "Net P&L", whole),
+    Column("sharpe", "Sharpe*", number),
+    Column("max_drawdown", "Drawdown*", percent),
+)
 
 
 class PrintableConsole(Console):
@@ -30,6 +39,12 @@ class PrintableConsole(Console):
             renderable.plain = printable(renderable.plain)
         return super().render(renderable, options)
 
+    def print_list(self, heading: str, lines: Sequence[str]) -> None:
+        """Print the lines as bullets under a heading, or nothing if there are none."""
+        if lines:
+            self.print(f"\n{heading}", style="bold")
+            self.print(table((("-", line) for line in lines), text_columns=2))
+
 
 def table(rows: Iterable[Sequence[str]], headings: Sequence[str] = (), text_columns: int = 1) -> Table:
     """Numbers are set to the right, and wrap before they are cut."""
@@ -44,10 +59,10 @@ def table(rows: Iterable[Sequence[str]], headings: Sequence[str] = (), text_colu
     return built
 
 
-def print_assumptions(console: Console, assumptions: Sequence[str]) -> None:
-    if assumptions:
-        console.print("\nAssumptions", style="bold")
-        console.print(table((("-", assumption) for assumption in assumptions), text_columns=2))
+def table_of(columns: Sequence[Column], rows: Iterable[Row], text_columns: int = 1) -> Table:
+    """A cell is blank where its row lacks the column's key."""
+    cells = ([column.cell(row) if column.key in row else "" for column in columns] for row in rows)
+    return table(cells, [column.heading for column in columns], text_columns)
 
 
 def print_summary(summary: dict[str, Any]) -> None:
@@ -57,20 +72,14 @@ def print_summary(summary: dict[str, Any]) -> None:
     columns.add_row(Padding(table(_figures(summary)), (0, 6, 0, 0)), table(_gross_to_net(summary)))
     console.print(columns)
     console.print()
-    console.print(_sleeves(summary))
+    console.print(table_of(_SLEEVES, sleeve_rows(summary)))
     console.print("* The sleeve's stand-alone record, before costs.", style="dim")
-    print_assumptions(console, summary["assumptions"])
+    console.print_list("Assumptions", summary["assumptions"])
 
 
 def _figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     yield "Total return", percent(summary["total_return"])
-    yield "CAGR", percent(summary["cagr"])
-    yield "Volatility", percent(summary["volatility"])
-    yield f"Sharpe ({summary['periods_per_year']:g} a year)", number(summary["sharpe"])
-    yield "Sortino", number(summary["sortino"])
-    yield "Max drawdown", percent(summary["max_drawdown"])
-    yield "Turnover a year", number(summary["turnover"])
-    yield "Fills", number(summary["fills"], 0)
+    yield from run_facts(summary)
     counts = {
         "Switches": summary["switches"],
         "Close-outs": summary["close_outs"],
@@ -87,18 +96,3 @@ def _gross_to_net(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     yield from ((f"  {name}", number(-amount)) for name, amount in summary["costs"].items())
     yield "Net P&L", number(summary["net_pnl"])
     yield "Final equity", number(summary["final_equity"])
-
-
-def _sleeves(summary: dict[str, Any]) -> Table:
-    rows = (
-        (
-            each["sleeve"],
-            f"{number(100 * each['allocation'], 0)}%",
-            number(each["pnl"], 0),
-            number(each["net_pnl"], 0),
-            number(each["sharpe"]),
-            percent(each["max_drawdown"]),
-        )
-        for each in sleeve_rows(summary)
-    )
-    return table(rows, ("Sleeve", "Last allocation", "Gross P&L", "Net P&L", "Sharpe*", "Drawdown*"))

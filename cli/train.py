@@ -41,27 +41,21 @@ def command(out: Path, overwrite: bool, seeds: int, as_json: bool, **source: Any
 
 
 def _print_model(model: "Model", out: Path) -> None:
-    from fxsim.cli.summary import PrintableConsole, table
-    from fxsim.reporting.text import day_of, number, percent
+    from fxsim.cli.summary import PrintableConsole, table_of
+    from fxsim.reporting.text import Column, day_of, number, percent, seed_rows, whole
 
     card = model.card
     console = PrintableConsole()
-    period = f"{day_of(card.train_start)} to {day_of(card.train_end)}"
+    end = day_of(card.train_end)
+    period = f"{day_of(card.train_start)} to {end}"
     console.print(f"{card.algorithm.upper()} for {card.action}, trained on {period}\n", style="bold")
-    last = {row.seed: row for row in model.log}
-    rows = [
-        (
-            str(kept["seed"]),
-            f"{last[kept['seed']].step:,}",
-            f"{kept['step']:,}",
-            number(last[kept["seed"]].reward, 4),
-            number(kept["validation"], 4),
-            percent(last[kept["seed"]].disagreement),
-        )
-        for kept in model.kept
+    columns = [
+        Column("seed", "Seed"),
+        Column("step", "Steps", whole),
+        Column("kept_at", "Kept at", whole),
+        Column("reward", "Training reward", lambda reward: number(reward, 4)),
+        Column("validation", "Validation reward", lambda reward: number(reward, 4)),
+        Column("disagreement", "Disagreement", percent),
     ]
-    headings = "Seed", "Steps", "Kept at", "Training reward", "Validation reward", "Disagreement"
-    console.print(table(rows, headings))
-    console.print(
-        f"\nSaved {out}. Give it to the plugin as `model`, and trade after {day_of(card.train_end)}."
-    )
+    console.print(table_of(columns, seed_rows(model)))
+    console.print(f"\nSaved {out}. Give it to the plugin as `model`, and trade after {end}.")

@@ -4,25 +4,16 @@ from typing import Any
 
 import click
 
-from fxsim.cli.options import (
-    config_options,
-    folder_options,
-    json_option,
-    load_config,
-    print_json,
-    report_option,
-)
+from fxsim.cli.options import config_options, consume, load_config, print_json, result_options
 from fxsim.cli.progress import progress_bar
-from fxsim.cli.research import consume, grid_options, parse_grid, worker_options
+from fxsim.cli.research import grid_options, parse_grid, worker_options
 
 
 @click.command("validate", short_help="Test a config out of sample against a baseline.")
 @config_options
 @grid_options
 @worker_options
-@json_option
-@folder_options
-@report_option
+@result_options
 def command(grid: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Walk forward, and give PASS or REJECT. With --out, the same command resumes.
 
@@ -43,6 +34,6 @@ def command(grid: tuple[str, ...], as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(summary)
     else:
-        from fxsim.cli.verdict import print_verdict
+        from fxsim.cli.findings import print_verdict
 
         print_verdict(summary)

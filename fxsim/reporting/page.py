@@ -1,12 +1,10 @@
 """What a report says, before it is HTML. All text here is plain, except inside a chart's `figure`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from fxsim.reporting.text import label
-
-Row = Mapping[str, Any]
+from fxsim.reporting.text import Column, Row, label
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,6 @@ class Chart:
         title = {"text": label(self.title), "x": 0.01, "y": 0.98, "yanchor": "top"}
         roomier = {"height": layout["height"] + 100, "margin": layout["margin"] | {"t": 90}}
         return {"data": self.figure["data"], "layout": layout | roomier | {"title": title}}
-
-
-class Column(NamedTuple):
-    """`show` formats a number for the page. The CSV has the value itself, under `key`."""
-
-    key: str
-    heading: str
-    show: Callable[[Any], str] | None = None
 
 
 @dataclass(frozen=True)

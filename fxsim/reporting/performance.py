@@ -13,8 +13,8 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import to_instant
 from fxsim.engine.kernels.rolling import rolling_sharpe, rolling_volatility
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, PageTable, Row
-from fxsim.reporting.text import percent
+from fxsim.reporting.page import Chart, PageTable
+from fxsim.reporting.text import Column, Row, percent
 from fxsim.reporting.thinning import Curve, trace
 
 SHORTEST_WINDOW = 5

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from fxsim.reporting.page import Column, Page, PageTable, Provenance, Row
-from fxsim.reporting.text import csv_text
+from fxsim.reporting.page import Page, PageTable, Provenance
+from fxsim.reporting.text import Column, csv_text
 from fxsim.results.folder import REPORT_MARK
 from fxsim.results.version import __version__
 
@@ -34,7 +34,7 @@ def render(page: Page) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.filters |= {"csv_link": _csv_link, "cell": _cell, "with_code": _with_code}
+    templates.filters |= {"csv_link": _csv_link, "with_code": _with_code}
     origin = page.origin
     return REPORT_MARK + templates.get_template("page.html").render(
         page=page,
@@ -45,11 +45,6 @@ def render(page: Page) -> str:
         made_by=origin.manifest.get("fxsim") or __version__,
         plotly=Markup(get_plotlyjs()),
     )
-
-
-def _cell(row: Row, column: Column) -> str:
-    value = row.get(column.key)
-    return column.show(value) if column.show else "" if value is None else str(value)
 
 
 def _with_code(text: str) -> Markup:

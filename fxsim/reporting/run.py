@@ -10,10 +10,10 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, trades
-from fxsim.reporting.page import Page, Provenance, Row, Section, section
+from fxsim.reporting.page import Page, Provenance, Section, section
 from fxsim.reporting.performance import Track, instants
 from fxsim.reporting.sleeves import Sleeves, gross_to_net_chart, sleeve_table
-from fxsim.reporting.text import money, number, percent, span_of, whole
+from fxsim.reporting.text import Row, money, number, percent, run_facts, span_of
 from fxsim.reporting.thinning import trace
 
 CHUNK = 1 << 20  # steps of equity in memory at once
@@ -42,7 +42,8 @@ def run_page(summary: Row, tables: Tables, origin: Provenance) -> Page:
     kind = "Paper session" if "paper" in summary else "Backtest"
     remarks = list(_remarks(summary, reference))
     head = kind, span_of(summary), _verdict(summary), _headline(summary), remarks
-    return Page(*head, run_facts(summary), sections, summary["assumptions"], origin)
+    facts = [(f"Final equity, {summary['currency']}", money(summary["final_equity"])), *run_facts(summary)]
+    return Page(*head, facts, sections, summary["assumptions"], origin)
 
 
 def _chunks(equity: pl.LazyFrame, steps: int) -> Iterator[tuple[I64, F64]]:
@@ -123,16 +124,3 @@ def _remarks(summary: Row, reference: Track | None) -> Iterator[str]:
         yield "One backtest is not a verdict: `fxsim validate` gives PASS or REJECT against a baseline."
     elif summary["paper"]["departures"]:
         yield "The feed departed from what a backtest would read; the assumptions say how."
-
-
-def run_facts(summary: Row) -> list[tuple[str, str]]:
-    return [
-        (f"Final equity, {summary['currency']}", money(summary["final_equity"])),
-        ("CAGR", percent(summary["cagr"])),
-        ("Volatility", percent(summary["volatility"])),
-        (f"Sharpe ({summary['periods_per_year']:g} a year)", number(summary["sharpe"])),
-        ("Sortino", number(summary["sortino"])),
-        ("Max drawdown", percent(summary["max_drawdown"])),
-        ("Turnover a year", number(summary["turnover"])),
-        ("Fills", whole(summary["fills"])),
-    ]

@@ -5,9 +5,9 @@ import polars as pl
 
 from fxsim.engine.base.arrays import F64
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, PageTable, Row
+from fxsim.reporting.page import Chart, PageTable
 from fxsim.reporting.performance import instants
-from fxsim.reporting.text import label, money, number, percent, sleeve_rows
+from fxsim.reporting.text import Column, Row, label, money, number, percent, sleeve_rows
 
 MOST_SLEEVES = 9  # drawn apart; the rest are summed
 MOST_DAYS = 1200  # in the chart of allocations

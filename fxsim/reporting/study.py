@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, Row, Section, section
-from fxsim.reporting.text import chance, label, number, percent, signed
+from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
+from fxsim.reporting.text import Column, Row, chance, label, number, percent, signed
 from fxsim.reporting.validation import equity_chart, evidence_charts
-from fxsim.research.arms import shared_assumptions
+from fxsim.reporting.verdicts import shared_assumptions
 from fxsim.research.study import UNTESTED, Study
 from fxsim.research.validation import Validation
 

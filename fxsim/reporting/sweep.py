@@ -9,9 +9,20 @@ import polars as pl
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
-from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, Row, Section, section
+from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
 from fxsim.reporting.performance import Track
-from fxsim.reporting.text import label, money, number, percent, setting, short_keys, span_of, whole
+from fxsim.reporting.text import (
+    Column,
+    Row,
+    label,
+    money,
+    number,
+    percent,
+    setting,
+    short_keys,
+    span_of,
+    whole,
+)
 from fxsim.research.search import LOWER_IS_BETTER
 from fxsim.research.sweep import Sweep
 

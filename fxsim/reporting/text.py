@@ -1,15 +1,30 @@
-"""Numbers as text, and users' text made inert for plotly and for spreadsheets."""
+"""Figures as text for the page and the terminal, and users' text made inert for plotly and for spreadsheets."""
 
 import csv
 import html
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
+
+Row = Mapping[str, Any]
 
 LONGEST_LABEL = 60
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales also take the full-width forms
+
+
+class Column(NamedTuple):
+    """A column of a table on a page or in the terminal. `show` formats a number; a CSV has the value itself."""
+
+    key: str
+    heading: str
+    show: Callable[[Any], str] | None = None
+
+    def cell(self, row: Row) -> str:
+        value = row.get(self.key)
+        return self.show(value) if self.show else "" if value is None else str(value)
 
 
 def label(text: object) -> str:
@@ -20,7 +35,7 @@ def label(text: object) -> str:
     return html.escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
 
 
-def csv_text(keys: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+def csv_text(keys: Sequence[str], rows: Iterable[Row]) -> str:
     """Write rows as CSV. Text is quoted, so that no locale's separator splits a formula out of it."""
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
@@ -78,11 +93,23 @@ def day_of(close: str | datetime) -> str:
     return f"{moment - timedelta(microseconds=1):%Y-%m-%d}"
 
 
-def span_of(summary: Mapping[str, Any]) -> str:
+def span_of(summary: Row) -> str:
     return f"{day_of(summary['start'])} to {day_of(summary['end'])}, in {summary['currency']}"
 
 
-def sleeve_rows(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
+def run_facts(summary: Row) -> list[tuple[str, str]]:
+    return [
+        ("CAGR", percent(summary["cagr"])),
+        ("Volatility", percent(summary["volatility"])),
+        (f"Sharpe ({summary['periods_per_year']:g} a year)", number(summary["sharpe"])),
+        ("Sortino", number(summary["sortino"])),
+        ("Max drawdown", percent(summary["max_drawdown"])),
+        ("Turnover a year", number(summary["turnover"])),
+        ("Fills", whole(summary["fills"])),
+    ]
+
+
+def sleeve_rows(summary: Row) -> list[dict[str, Any]]:
     """A row for each sleeve, and one for any interest on unallocated cash, so that they add up to the book."""
     rows = [{"sleeve": name, **figures} for name, figures in summary["sleeves"].items()]
     interest = sum(summary["carry"].values()) - sum(row["carry"] for row in rows)
@@ -91,3 +118,13 @@ def sleeve_rows(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
         cash |= {"pnl": 0.0, "carry": interest, "costs": 0.0, "net_pnl": interest}
         rows.append(dict.fromkeys(rows[0]) | cash)
     return rows
+
+
+def seed_rows(model: Any) -> list[Row]:
+    """For each of a model's seeds, the last row of its log, with the step and score of the weights kept."""
+    last = {row.seed: row for row in model.log}
+    return [
+        asdict(last[kept["seed"]]) | {"kept_at": kept["step"], "validation": kept["validation"]}
+        for kept in model.kept
+        if kept["seed"] in last
+    ]

@@ -4,9 +4,9 @@ import polars as pl
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, PageTable, Row
+from fxsim.reporting.page import Chart, PageTable
 from fxsim.reporting.performance import instants
-from fxsim.reporting.text import label, money, whole
+from fxsim.reporting.text import Column, Row, label, money, whole
 
 MOST_INSTRUMENTS = 12
 MOST_MARKS = 600  # for one instrument

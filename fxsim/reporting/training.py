@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, section
-from fxsim.reporting.text import day_of, number, percent, whole
+from fxsim.reporting.page import Chart, Page, PageTable, Provenance, section
+from fxsim.reporting.text import Column, day_of, number, percent, seed_rows, whole
 from fxsim.reporting.thinning import thin
 from fxsim.strategies.learning.models.model import Model, TrainingRow
 
@@ -56,7 +56,7 @@ def training_page(model: Model, origin: Provenance) -> Page:
         ("Outputs", whole(len(card.outputs))),
         ("Ensemble members", whole(model.actors[0].architecture.members)),
     ]
-    sections = [section("Learning", [*learning_charts(list(logs.values())), _seed_table(model, logs)])]
+    sections = [section("Learning", [*learning_charts(list(logs.values())), _seed_table(model)])]
     assumptions = [
         f"The model has seen the data up to {end}, so only later results are out of sample.",
         f"It observes {', '.join(card.observation)}.",
@@ -105,12 +105,8 @@ def _median_and_range(curves: Sequence[dict[int, float]]) -> list[draw.Spec]:
     ]
 
 
-def _seed_table(model: Model, logs: dict[int, list[TrainingRow]]) -> PageTable | None:
-    rows = [
-        asdict(logs[kept["seed"]][-1]) | {"kept_at": kept["step"], "validation": kept["validation"]}
-        for kept in model.kept
-        if logs.get(kept["seed"])
-    ]
+def _seed_table(model: Model) -> PageTable | None:
+    rows = seed_rows(model)
     columns = [
         Column("seed", "Seed"),
         Column("step", "Steps", whole),

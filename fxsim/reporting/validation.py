@@ -8,12 +8,22 @@ import polars as pl
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
-from fxsim.reporting.page import Chart, Column, Page, PageTable, Provenance, Row, Section, section
+from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
 from fxsim.reporting.performance import Track
 from fxsim.reporting.sweep import search_facts, search_section
-from fxsim.reporting.text import chance, money, number, percent, setting, short_keys, signed, whole
+from fxsim.reporting.text import (
+    Column,
+    Row,
+    chance,
+    money,
+    number,
+    percent,
+    setting,
+    signed,
+    whole,
+)
 from fxsim.reporting.training import learning_charts
-from fxsim.reporting.verdicts import evidence, misses
+from fxsim.reporting.verdicts import evidence, fold_columns, misses
 from fxsim.research.resumable import WORK
 from fxsim.research.validation import Validation
 from fxsim.strategies.learning.models.model import Model
@@ -158,18 +168,13 @@ def _fold_chart(summary: Row) -> Chart:
 
 
 def _fold_table(summary: Row) -> PageTable:
-    keys = list(summary["folds"][0].get("chosen", ()))
     dates = ["test_start", "test_end"]
     if summary["fitted"]:
         dates = ["train_start", "train_end", *dates]
     columns = [
         Column("fold", "Fold"),
         *(Column(key, key.replace("_", " ").capitalize()) for key in dates),
-        *(Column(key, heading, setting) for key, heading in short_keys(keys).items()),
-        *([Column("train_sharpe", "In training", number)] if keys else []),
-        Column("sharpe", "Sharpe", number),
-        Column("baseline_sharpe", "Baseline", number),
-        Column("uplift", "Uplift", signed),
+        *fold_columns(summary["folds"], setting),
         Column("total_return", "Return", percent),
     ]
     return PageTable("folds", "Folds", columns, [fold | fold.get("chosen", {}) for fold in summary["folds"]])

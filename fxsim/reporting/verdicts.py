@@ -1,14 +1,14 @@
-"""A validation's verdict in words, for the page and the terminal alike."""
+"""A validation's or a study's verdict in words, for the page and the terminal alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from fxsim.reporting.text import chance, number, percent, signed
+from fxsim.reporting.text import Column, Row, chance, number, percent, short_keys, signed
 
 HIGHEST_COST = 1000  # basis points; the break-even estimate is linear, and means little above this
 
 
-def misses(summary: Mapping[str, Any]) -> list[str]:
+def misses(summary: Row) -> list[str]:
     """A clause for each condition that failed."""
     bar = summary["bar"]
     clauses = {
@@ -22,7 +22,7 @@ def misses(summary: Mapping[str, Any]) -> list[str]:
     return [clauses[name] for name in summary["failed"]]
 
 
-def evidence(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+def evidence(summary: Row) -> list[tuple[str, str]]:
     cost = summary["break_even_bps"]
     break_even = f"{cost:,.1f} bp" if cost and cost <= HIGHEST_COST else f"over {HIGHEST_COST:,} bp"
     return [
@@ -33,4 +33,25 @@ def evidence(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
         ("Median window's uplift", signed(summary["median_uplift"])),
         ("Uplift before costs", signed(summary["gross_uplift"])),
         ("Break-even cost", break_even if summary["gross_uplift"] > 0 else "none"),
+    ]
+
+
+def fold_columns(folds: Sequence[Row], show_value: Callable[[Any], str]) -> list[Column]:
+    """The columns of what each fold chose and how it did, for rows that also hold the fold's `chosen` values."""
+    keys = list(folds[0].get("chosen", ()))
+    return [
+        *(Column(key, heading, show_value) for key, heading in short_keys(keys).items()),
+        *([Column("train_sharpe", "In training", number)] if keys else []),
+        Column("sharpe", "Sharpe", number),
+        Column("baseline_sharpe", "Baseline", number),
+        Column("uplift", "Uplift", signed),
+    ]
+
+
+def shared_assumptions(arms: Sequence[Row]) -> list[str]:
+    """List each assumption once, after the names of the arms that it holds for unless it holds for all."""
+    notes = dict.fromkeys(note for arm in arms for note in arm["assumptions"])
+    owners = {note: [arm["name"] for arm in arms if note in arm["assumptions"]] for note in notes}
+    return [
+        note if len(names) == len(arms) else f"{', '.join(names)}: {note}" for note, names in owners.items()
     ]
