@@ -15,6 +15,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from fxsim.config.config import Config
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.ownership import is_users
@@ -41,7 +43,7 @@ class Cluster:
             raise ConfigError(
                 'A cluster needs Dask. Install it with: pip install "fxsim-engine[cluster]"'
             ) from None
-        parcel = _pack(run_cache, changes)
+        parcel = cloudpickle.dumps(_pack(run_cache, changes))
         try:
             self._client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -104,7 +106,7 @@ class Cluster:
         if self._failure:
             raise self._failure
         # Pickled whole, or Dask would search the task's lists and tuples for its own keys.
-        job = _dumps((work, task))
+        job = cloudpickle.dumps((work, task))
         try:
             remote = self._client.submit(_work_there, self._token, self._parcel, job, pure=False)
         except Exception as error:
@@ -150,7 +152,7 @@ class _Parcel:
     absolute: Mapping[str, Path]  # the config's values that name files without regard to its folder
 
 
-def _pack(run_cache: RunCache, changes: Any) -> bytes:
+def _pack(run_cache: RunCache, changes: Any) -> _Parcel:
     config, paths, absolute = run_cache.config, set(run_cache.catalog.files), {}
     values = list(leaves([config.tables(), changes]))
     for key, value in {(key, value) for key, value in values if isinstance(value, str | Path)}:
@@ -166,30 +168,15 @@ def _pack(run_cache: RunCache, changes: Any) -> bytes:
     for _, value in values:
         if isinstance(value, Plugin):
             _send_by_value(type(value))
-    return _dumps(
-        _Parcel(
-            version(_PACKAGE),
-            config.tables(),
-            config.folder,
-            {path: path.read_bytes() for path in paths},
-            absolute,
-        )
-    )
+    files = {path: path.read_bytes() for path in paths}
+    return _Parcel(version(_PACKAGE), config.tables(), config.folder, files, absolute)
 
 
 def _send_by_value(cls: type) -> None:
     """Workers cannot import a module that is not installed."""
-    import cloudpickle
-
     for module in {inspect.getmodule(base) for base in cls.__mro__}:
         if module and getattr(module, "__file__", None) and is_users(module.__name__):
             cloudpickle.register_pickle_by_value(module)
-
-
-def _dumps(value: Any) -> bytes:
-    import cloudpickle
-
-    return bytes(cloudpickle.dumps(value))
 
 
 _unpacked: dict[str, RunCache] = {}  # on a worker: by token

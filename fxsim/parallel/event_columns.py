@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fxsim.engine.base.arrays import F64
-from fxsim.engine.loop.events import Day, Event
+from fxsim.engine.loop.events import Event
 from fxsim.engine.running.simulation import Simulation
 
 
@@ -32,7 +31,3 @@ class EventColumns:
         dtype = np.int64 if name == "time" else np.float64
         parts = [np.frombuffer(each[name].buffers()[1], dtype, len(each)) for each in self._batches[kind]]
         return np.concatenate([np.empty(0, dtype), *parts])
-
-    def excess_returns(self) -> F64:
-        excess: F64 = self.column(Day, "book_return") - self.column(Day, "cash_return")
-        return excess

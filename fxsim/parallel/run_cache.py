@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -11,9 +12,12 @@ from typing import Any, NamedTuple, TypeVar
 from fxsim.config.config import Config, as_tables
 from fxsim.config.keys import _parts, position
 from fxsim.config.plugin_loader import BASES, PluginLoader
+from fxsim.engine.loop.events import Day
 from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
+from fxsim.engine.running.reuse import Reuse
 from fxsim.engine.running.simulation import History, Simulation
 from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.parallel.event_columns import EventColumns
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.plan import Plan
 
@@ -46,7 +50,7 @@ class Setup:
 
 
 class DataCache:
-    """The data that was read last. Several benches may share it, as a study's arms do."""
+    """The data that was read last. Several run caches may share it, as a study's arms do."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -103,6 +107,20 @@ class RunCache:
         setup = Setup(plan.blueprint, self.data_cache.history(plan), plan.summary)
         self.local.planned = _Planned(plan, setup, changes)
         return setup
+
+    def built(self, setup: Setup) -> tuple[Simulation, EventColumns]:
+        """A simulation before its first step, and the columns of its days. This thread's next call reuses both."""
+        reuse, event_columns, history = vars(self.local).pop("run", (None, None, None))
+        is_ready = False
+        if history is setup.history:
+            with suppress(Exception):  # building afresh raises it again, in the plugin's name
+                is_ready = reuse.to(setup.blueprint)
+        if not is_ready:
+            event_columns = EventColumns(Day)
+            reuse = Reuse(event_columns.listen(setup.simulation()))
+        event_columns.clear()
+        self.local.run = reuse, event_columns, setup.history
+        return reuse.simulation, event_columns
 
 
 class _Planned:

@@ -1,6 +1,7 @@
 """One way to share out trials, folds and seeds: on threads, processes or a Dask cluster."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -8,27 +9,14 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPo
 from contextlib import suppress
 from itertools import chain, islice
 from pickle import PicklingError
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Self
 
 from fxsim.engine.base.errors import ConfigError, PluginError
 from fxsim.engine.kernels.checks import whole_number
 from fxsim.engine.running.simulation import History, Simulation
-from fxsim.parallel.run_cache import RunCache, Work
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from fxsim.parallel.run_cache import Result, RunCache, Task, Work
 
 BEAT = 0.1  # seconds that a wait may hold off Ctrl-C, where waits do
-
-
-class Pool(Protocol):
-    @property
-    def size(self) -> int: ...
-
-    def submit(self, work: Work[Any, Any], task: Any) -> Future[Any]: ...
-
-    def close(self) -> None:
-        """Stop at once, dropping what is unfinished."""
 
 
 class WorkerDied(PluginError):
@@ -44,8 +32,8 @@ class Workers:
     ) -> None:
         self.run_cache = run_cache
         self._count = _cores() if count is None else whole_number("workers", count, least=1)
-        self._pools: dict[bool, Pool] = {}
-        self.cluster: Pool | None = None
+        self._pools: dict[bool, Threads | Processes] = {}
+        self.cluster = None
         if cluster is not None:
             from fxsim.parallel.cluster import Cluster
 
@@ -138,16 +126,12 @@ class Stopped(BaseException):
     """Ends a thread's task when its pool closes. It is no failure of the trial."""
 
 
-class _Thread(threading.local):
-    pool: "Threads | None" = None
-
-
-_thread = _Thread()
+_thread = threading.local()  # has a `pool` on the threads of one
 
 
 def run_through(simulation: Simulation, history: History) -> None:
     """Run to the end of the data, or until the thread's pool closes."""
-    pool = _thread.pool
+    pool: Threads | None = getattr(_thread, "pool", None)
     if pool:
         pool.running[threading.get_ident()] = simulation
     for batch in history():
@@ -160,7 +144,6 @@ def run_through(simulation: Simulation, history: History) -> None:
 
 class Threads:
     def __init__(self, run_cache: RunCache, size: int) -> None:
-        self.size = size
         self.closing = False
         self._run_cache = run_cache
         self.running: dict[int, Simulation] = {}
@@ -174,6 +157,7 @@ class Threads:
         return future
 
     def close(self) -> None:
+        """Stop at once, dropping what is unfinished."""
         self.closing = True
         self._executor.shutdown(wait=False, cancel_futures=True)
         while self._busy:
@@ -201,7 +185,6 @@ class Processes:
         threads = str(max(_cores() // size, 1))
         env = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
         env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # or a worker is restarted for holding 300 MB of data
-        self.size = size
         self._pipe = Pipe(duplex=False)  # only this process has the writing end, which closes when it dies
         self._executor = ProcessPoolExecutor(
             size, initializer=_start_worker, initargs=(run_cache, self._pipe[0]), env=env
@@ -219,8 +202,6 @@ _run_caches: list[RunCache] = []  # a worker process has one
 
 
 def _start_worker(run_cache: RunCache, from_parent: Any) -> None:
-    import signal
-
     _run_caches.append(run_cache)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it, and stops the workers
     os.dup2(2, 1)  # what plugins print must stay out of the result

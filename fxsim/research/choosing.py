@@ -20,7 +20,6 @@ from fxsim.research.resumable import TrialLog
 from fxsim.research.search import ranked, search_figures, trial_table
 from fxsim.research.stitching import run_whole
 from fxsim.research.trials import Outcomes, run_trials, score, scores_width
-from fxsim.training.fitting import fit
 from fxsim.training.learners import FitTask
 
 
@@ -104,4 +103,6 @@ def train_learner(
 
 
 def _fit(run_cache: RunCache, tasks: list[FitTask], store: Path | None) -> list[dict[str, Any]]:
+    from fxsim.training.trainer import fit
+
     return fit(run_cache.config, tasks, store=store)

@@ -122,11 +122,8 @@ def fold_rows(
     folds: Sequence[Fold], book_day: BookDay, book: JudgedBook, baseline: JudgedBook
 ) -> list[dict[str, Any]]:
     calendar, rows = book.calendar, []
-    edges = [
-        0,
-        *calendar.time.searchsorted([fold.test.end for fold in folds[:-1]], "right"),
-        len(calendar.time),
-    ]
+    ends = calendar.time.searchsorted([fold.test.end for fold in folds[:-1]], "right")
+    edges = [0, *ends, len(calendar.time)]
     for number, fold in enumerate(folds):
         days = slice(edges[number], edges[number + 1])
         periods = len(calendar.time[days])

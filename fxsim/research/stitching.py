@@ -12,7 +12,7 @@ from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.loop import events
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.handover import hand_over, record_levels, standing_by, work_done
-from fxsim.engine.running.simulation import History, Simulation
+from fxsim.engine.running.simulation import Simulation
 from fxsim.parallel.event_columns import EventColumns
 from fxsim.parallel.run_cache import Changes, RunCache, Setup, frozen
 from fxsim.parallel.workers import run_through
@@ -94,18 +94,14 @@ class _Successors:
     def warmed(self, setup: Setup, leg: Leg, work: int) -> Simulation:
         simulation, key = standing_by(setup.simulation()), frozen(leg.changes)
         returns = self._last_use[key] > leg.close
-        if not simulation.needs_python and work >= WORK_WORTH_SNAPSHOTS and (returns or key in self._kept):
-            return self._resumed(simulation, setup.history, leg, returns)
-        simulation.run_until(setup.history, leg.close)
-        return simulation
-
-    def _resumed(self, simulation: Simulation, history: History, leg: Leg, returns: bool) -> Simulation:
-        key = frozen(leg.changes)
+        if simulation.needs_python or work < WORK_WORTH_SNAPSHOTS or not (returns or key in self._kept):
+            simulation.run_until(setup.history, leg.close)
+            return simulation
         new, kept = simulation.snapshot(), self._kept.pop(key, None)
         # A plugin that takes note of when trading starts is another in each window.
         if kept and _as_bytes(kept[0]) == _as_bytes(new):
             simulation.restore(kept[1])
-        simulation.run_until(history, leg.close)
+        simulation.run_until(setup.history, leg.close)
         if returns and not simulation.ruined:
             self._kept[key] = new, simulation.snapshot()
         return simulation
@@ -127,25 +123,18 @@ def _new_columns(with_steps: bool) -> EventColumns:
 def _finish(simulation: Simulation, setup: Setup, event_columns: EventColumns) -> Stitched:
     run_through(simulation, setup.history)
     simulation.finish()
-    cash, time = setup.blueprint.cash, event_columns.column(events.Day, "time")
-    equity, returns = (event_columns.column(events.Day, name) for name in ("equity", "book_return"))
-    pnl = (
-        event_columns.column(events.SleeveDay, "pnl")
-        .reshape(len(time), len(setup.blueprint.sleeves))
-        .sum(axis=1)
-    )
-    flows = np.append(0.0, event_columns.column(events.Flow, "amount").cumsum())
-    before_costs = pnl + flows[event_columns.column(events.Flow, "time").searchsorted(time, "right")]
-    steps = (
-        np.append(cash, event_columns.column(events.Equity, "equity"))
-        if events.Equity in event_columns
-        else None
-    )
+    column = event_columns.column
+    cash = setup.blueprint.cash
+    time = column(events.Day, "time")
+    pnl = column(events.SleeveDay, "pnl").reshape(len(time), len(setup.blueprint.sleeves)).sum(axis=1)
+    flows = np.append(0.0, column(events.Flow, "amount").cumsum())
+    before_costs = pnl + flows[column(events.Flow, "time").searchsorted(time, "right")]
+    steps = np.append(cash, column(events.Equity, "equity")) if events.Equity in event_columns else None
     return Stitched(
         summary=setup.summary(simulation),
         time=time,
-        returns=returns,
-        gross_returns=np.diff(before_costs, prepend=0.0) / np.append(cash, equity)[:-1],
-        cash_returns=event_columns.column(events.Day, "cash_return"),
+        returns=column(events.Day, "book_return"),
+        gross_returns=np.diff(before_costs, prepend=0.0) / np.append(cash, column(events.Day, "equity"))[:-1],
+        cash_returns=column(events.Day, "cash_return"),
         step_returns=None if steps is None else steps[1:] / steps[:-1] - 1.0,
     )

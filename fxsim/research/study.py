@@ -83,14 +83,11 @@ class Study(Findings):
         return found
 
 
-def studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((SAMPLES / "studies").glob("*.toml"))}
-
-
 def study_path(name: str) -> Path:
-    if name not in studies():
-        raise ConfigError(f"There is no example study '{name}'. {suggestion(name, studies())}")
-    return studies()[name]
+    paths = {path.stem: path for path in (SAMPLES / "studies").glob("*.toml")}
+    if name not in paths:
+        raise ConfigError(f"There is no example study '{name}'. {suggestion(name, paths)}")
+    return paths[name]
 
 
 @second_ctrl_c_exits()

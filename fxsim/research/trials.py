@@ -14,11 +14,10 @@ from fxsim.backtesting.driving import Progress
 from fxsim.config.keys import position
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import NEVER
-from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
 from fxsim.engine.loop.events import Day
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.running.warm_up import is_warm_at, warm_instant
-from fxsim.parallel.reuse import built
 from fxsim.parallel.run_cache import Changes, RunCache, Setup, parameters_among
 from fxsim.parallel.workers import WorkerDied, Workers, run_through
 from fxsim.planning.plan import Plan
@@ -95,7 +94,7 @@ def score(
     which cannot know of it.
     """
     setup = run_cache.setup(changes).but(**fields)
-    simulation, event_columns = built(run_cache, setup)
+    simulation, event_columns = run_cache.built(setup)
     values, error = np.full(scores_width(len(windows)), np.nan), None
     try:
         run_through(simulation, setup.history)
@@ -107,7 +106,7 @@ def score(
         simulation.bus.flush()
         error = str(failure)
     times = event_columns.column(Day, "time")
-    excess = event_columns.excess_returns()
+    excess = event_columns.column(Day, "book_return") - event_columns.column(Day, "cash_return")
     stopped = simulation.now if error or simulation.ruined else NEVER
     if stopped == NEVER and len(excess) >= 2 * BLOCKS:
         values[len(FIGURES) : scores_width(0)] = block_sums(excess, BLOCKS).ravel()
@@ -123,20 +122,25 @@ def warm_up_only(setup: Setup) -> Setup:
     return setup.but(policies=(), costs=(), start=NEVER)
 
 
-def warm_up(run_cache: RunCache, changes: Changes) -> TrialOutcome:
+def _warm_up(run_cache: RunCache, changes: Changes) -> TrialOutcome:
     """Find an instant by which the trial is warm, in two parts that floats can hold.
 
     Only the latest among the trials matters, so an earlier trial's instant is kept if this one is warm by then.
     """
     setup, latest = warm_up_only(run_cache.setup(changes)), getattr(run_cache.local, "warm", None)
-    if latest is None or not is_warm_at(built(run_cache, setup)[0], setup.history, latest):
-        latest = run_cache.local.warm = warm_instant(built(run_cache, setup)[0], setup.history)
+    if latest is None or not is_warm_at(run_cache.built(setup)[0], setup.history, latest):
+        latest = run_cache.local.warm = warm_instant(run_cache.built(setup)[0], setup.history)
     return TrialOutcome(divmod(latest, 1 << 32))
 
 
-def latest_warm(outcomes: Outcomes) -> int | None:
+def warm_trials(workers: Workers, grid: Grid, native: bool, journal: TrialLog | None) -> tuple[int, Outcomes]:
+    """Find an instant by which every trial is warm, other than those that have an error among the outcomes."""
+    outcomes = Outcomes(len(grid), 2)
+    run_trials(workers, grid, _warm_up, outcomes, native=native, journal=journal)
     parts = outcomes.values[~np.isnan(outcomes.values[:, 0])].astype(np.int64)
-    return int(((parts[:, 0] << 32) + parts[:, 1]).max()) if len(parts) else None
+    if not len(parts):
+        raise DataError(f"No trial could warm up. The first: {outcomes.errors[0]}")
+    return int(((parts[:, 0] << 32) + parts[:, 1]).max()), outcomes
 
 
 def first_that_builds(run_cache: RunCache, grid: Grid) -> tuple[int, Simulation]:

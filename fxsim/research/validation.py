@@ -14,7 +14,7 @@ from fxsim.backtesting.backtest import Given, as_config
 from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
-from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
+from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.running.warm_up import warm_instant
 from fxsim.parallel.files import content_hashes, digest
@@ -28,15 +28,7 @@ from fxsim.research.grid import Grid
 from fxsim.research.resumable import Findings, ResumableFolder, resumable
 from fxsim.research.search import value_column
 from fxsim.research.stitching import Leg, Stitched, last_closes, run_whole, stitch
-from fxsim.research.trials import (
-    Outcomes,
-    first_that_builds,
-    latest_warm,
-    run_trials,
-    suits_threads,
-    warm_up,
-    warm_up_only,
-)
+from fxsim.research.trials import first_that_builds, suits_threads, warm_trials, warm_up_only
 from fxsim.results.folder import finite
 from fxsim.training.learners import learner_key
 
@@ -202,10 +194,7 @@ class WalkForward:
         instants = [self.plan.blueprint.start, self._trained_until() + 1]
         if self.grid.axes:
             journal = record.journal("warm") if record else None
-            found = Outcomes(len(self.grid), 2)
-            run_trials(workers, self.grid, warm_up, found, native=self._native(workers), journal=journal)
-            if (warm := latest_warm(found)) is None:
-                raise DataError(f"No trial could warm up. The first: {found.errors[0]}")
+            warm, found = warm_trials(workers, self.grid, self._native(workers), journal)
             instants.append(warm)
             self._never_warm = found.errors
         else:

@@ -45,6 +45,20 @@ class Training(Event):
     row: TrainingRow
 
 
+def fit(config: Config, tasks: list[FitTask], *, store: Path | None = None) -> list[dict[str, Any]]:
+    """For each task, the changes to the config that give its learner the trained model.
+
+    Nothing after a task's end reaches its model. `store` is a folder that keeps finished and unfinished
+    models, so that the same call after an interruption goes on from them.
+    """
+    trainer = Trainer(config, until=max((task.end for task in tasks), default=None))
+    models = trainer.fit(tasks, store)
+    return [
+        {f"{trainer.key}.model": model, f"{trainer.key}.seed": task.seed}
+        for task, model in zip(tasks, models, strict=True)
+    ]
+
+
 class Trainer:
     def __init__(self, config: Config, until: int | None = None) -> None:
         key = agent_key(config)

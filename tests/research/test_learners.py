@@ -4,9 +4,8 @@ from rigs.research import stocks, walk
 
 import fxsim
 from fxsim.engine.base.durations import to_datetime
-from fxsim.research import choosing
-from fxsim.training.fitting import fit
 from fxsim.training.learners import FitTask
+from fxsim.training.trainer import fit
 
 pytest.importorskip("torch")
 
@@ -26,7 +25,7 @@ def test_a_learner_is_trained_before_each_window_and_judged_on_its_seeds_average
         trained.update(zip(tasks, models, strict=True))
         return models
 
-    monkeypatch.setattr(choosing, "fit", watched_fit)
+    monkeypatch.setattr("fxsim.training.trainer.fit", watched_fit)
     found = fxsim.validate(book(), **SETTINGS)
     folds, days = found.folds, found.days
     assert [(to_datetime(task.end).date(), task.seed) for task in trained] == [

@@ -11,8 +11,8 @@ import fxsim
 from fxsim.cli.main import main
 from fxsim.data_samples import SAMPLES
 from fxsim.engine.base.durations import to_instant
-from fxsim.training.fitting import fit
 from fxsim.training.learners import FitTask, learner_key
+from fxsim.training.trainer import fit
 
 PRICES = random_bars(8, 300)
 PPO = {"steps": 128, "rollout_steps": 64, "epochs": 1, "scaler_steps": 64}
