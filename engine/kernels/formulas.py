@@ -1,6 +1,8 @@
-"""The scalar formulas that the array kernels and the loop's streaming features share."""
+"""The scalar formulas that compiled code shares: array kernels, streaming features and learners."""
 
 import math
+
+import numpy as np
 
 FLAT_DEVIATION = 1e-12  # below this a deviation is rounding noise, and a ratio over it means nothing
 
@@ -31,3 +33,11 @@ def joined_drawdown(
 ) -> float:
     """The maximum drawdown of two adjacent stretches: it lies within one, or runs across the join."""
     return max(earlier_drawdown, later_drawdown, fall(earlier_peak, later_trough))
+
+
+def split_mix(state: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """SplitMix64: the next state and 64 random bits. Calling NumPy's generator would double the run time."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state, bits ^ (bits >> np.uint64(31))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fxsim.engine.base.arrays import F64, U32
-from fxsim.engine.kernels.formulas import FLAT_DEVIATION
+from fxsim.engine.kernels.formulas import FLAT_DEVIATION, split_mix
 from fxsim.engine.kernels.threads import run_all
 from fxsim.engine.native.jit import jit
 from fxsim.verdict.block_length import automatic_block_length
@@ -73,21 +73,13 @@ def _geometric_quantiles(mean: float, longest: int) -> U32:
     return np.asarray(np.minimum(lengths, longest), dtype=np.uint32)
 
 
-def _split_mix(state: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """SplitMix64: the next state and 64 random bits. Calling NumPy's generator would double the run time."""
-    state += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state, bits ^ (bits >> np.uint64(31))
-
-
 def _fill_sums(running: F64, lengths: U32, seeds: NDArray[np.uint64], sums: F64) -> None:
     count, half_word = np.uint64(len(running) // 2), np.uint64(32)
     for resample, state in enumerate(seeds):
         our_total = our_squares = their_total = their_squares = 0.0
         left = count
         while left:
-            state, bits = _split_mix(state)
+            state, bits = split_mix(state)
             start = (bits >> half_word) * count >> half_word  # the high bits, scaled to a period
             length = min(np.uint64(lengths[bits % np.uint64(QUANTILES)]), left)
             stop = start + length

@@ -137,6 +137,5 @@ def _update(state: NDArray[np.void], windows: F64, returns: F64) -> None:
             _set_epsilon(learner, True, measured > 1)
 
 
-_update_all = jit(
-    _update, _nrt=False
-)  # it allocates nothing, and the call is cheaper without reference counts
+# It allocates nothing, and the call is cheaper without reference counts.
+_update_all = jit(_update, _nrt=False)

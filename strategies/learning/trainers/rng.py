@@ -6,6 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fxsim.engine.kernels.formulas import split_mix
+
 Streams: TypeAlias = NDArray[np.uint64]
 
 
@@ -15,11 +17,7 @@ def make_streams(seeds: Sequence[int]) -> Streams:
 
 def uniform(streams: Streams, learner: int) -> float:
     """The learner's next number in [0, 1). For compiled code: the arithmetic is meant to wrap."""
-    streams[learner] += np.uint64(0x9E3779B97F4A7C15)
-    bits = streams[learner]
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
+    streams[learner], bits = split_mix(streams[learner])
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
