@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +50,8 @@ class Pacer:
         self._controls, self._start = controls, plan.blueprint.start
         sources = plan.inputs.sources
         always = max((_span(each) for each in sources if each.market.round_the_clock), default=0)
-        self._spans = _by_instrument(plan, [max(_span(each), always) for each in sources])
+        spans = [max(_span(each), always) for each in sources]
+        self._spans = np.array([spans[plan.inputs.source_of[symbol]] for symbol in plan.inputs.symbols])
         self._speed = math.nan  # at which the anchor was set
         self._anchor = self._reached = 0.0  # the monotonic clock at market time 0, and market time so far
         self._steps_taken = controls.steps
@@ -99,10 +99,8 @@ class Pacer:
             self._first_rows = np.flatnonzero(changes(closes["time"]))
             times = closes["time"][self._first_rows]
             previous = np.append(times[0] if self._before == LONG_AGO else self._before, times[:-1])
-            gaps, spans = (
-                times - previous,
-                np.maximum.reduceat(self._spans[closes["instrument"]], self._first_rows),
-            )
+            gaps = times - previous
+            spans = np.maximum.reduceat(self._spans[closes["instrument"]], self._first_rows)
             passed = np.where(spans > 0, np.minimum(gaps, spans), np.where(gaps <= _TICK_GAP, gaps, 0))
             passed[(previous < self._start) | (times <= self._before)] = 0
             self._due = self._reached + np.append(0, passed.cumsum()) / SECOND
@@ -117,7 +115,3 @@ def _span(source: PriceSource) -> int:
         return bar
     days = bar / DAY * (1 if bar == DAY or market.seven_day else 5 / 7)
     return int(days * (market.close - market.open))
-
-
-def _by_instrument(plan: Plan, values: Sequence[int]) -> np.ndarray:
-    return np.array([values[plan.inputs.source_of[symbol]] for symbol in plan.inputs.symbols])

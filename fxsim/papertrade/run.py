@@ -22,7 +22,6 @@ from fxsim.papertrade.pace import Controls, parse_speed
 from fxsim.papertrade.resume.identity import config_identity, refuse_changes
 from fxsim.papertrade.session import Session
 from fxsim.papertrade.store.event_tables import EventLines
-from fxsim.papertrade.store.journal import Journal
 from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
 from fxsim.results.replacing import discard_earlier
@@ -88,7 +87,9 @@ def paper(
         if not (folder / folders.SUMMARY).exists():
             describe(folder, feed)
         if events is not None:
-            _copy_events(session, journal, events, stack)
+            target = Path(events).expanduser() if isinstance(events, str | Path) else events
+            session.lines = stack.enter_context(closing(EventLines(journal, target)))
+            session.lines.catch_up()
         if watch:
             stack.enter_context(watch())
         with _stopped_by_signals(own) as heard, _old_objects_uncollected():
@@ -105,14 +106,6 @@ def _refuse_other_mode(then: bool, now: bool) -> None:
         raise ConfigError(
             f"This session began {'with' if then else 'without'} --follow, and must go on that way."
         )
-
-
-def _copy_events(
-    session: Session, journal: Journal, target: str | Path | IO[bytes], stack: ExitStack
-) -> None:
-    lines = EventLines(journal, Path(target).expanduser() if isinstance(target, str | Path) else target)
-    session.lines = stack.enter_context(closing(lines))
-    lines.catch_up()
 
 
 @contextmanager

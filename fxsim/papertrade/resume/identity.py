@@ -86,15 +86,9 @@ def _flattened(value: Any, key: str) -> Iterator[tuple[str, str]]:
         for name, item in value.items():
             yield from _flattened(item, f"{key}.{name}" if key else name)
     else:
-        is_whole = isinstance(value, float) and value.is_integer()
-        yield (
-            key,
-            json.dumps(
-                int(value) if is_whole else value,
-                default=partial(comparable, describe=_described),
-                ensure_ascii=False,
-            ),
-        )
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        yield key, json.dumps(value, default=partial(comparable, describe=_described), ensure_ascii=False)
 
 
 def _described(value: Any) -> str:

@@ -105,9 +105,8 @@ class Journal:
         if self._db.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
             raise JournalError(f"{self.path} cannot have a write-ahead log. Give a folder on a local disk.")
         self._db.execute("PRAGMA wal_autocheckpoint = 0")  # `tidy` does it, so that no order waits for that
-        self._db.execute(
-            "PRAGMA secure_delete = OFF"
-        )  # some builds would write zeros over all that is replaced
+        # Some builds would write zeros over all that is replaced.
+        self._db.execute("PRAGMA secure_delete = OFF")
         self._db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
         if not self._one("SELECT count(*) FROM sqlite_master WHERE name = 'receipts'"):  # the latest table
             self._db.executescript(_SCHEMA)
