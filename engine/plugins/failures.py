@@ -58,7 +58,9 @@ def blamed(who: str, when: str) -> Iterator[None]:
 
 def _quote_line(places: list[tuple[str, int]]) -> str:
     """The last place in the user's own files, or else the last outside the engine."""
-    outside = [place for place in places if not is_engine_file(place[0])]
+    # A Cython extension, such as pyarrow, names its sources by relative paths that lead nowhere.
+    in_python = [place for place in places if not place[0].endswith((".pyx", ".pxi", ".pxd"))]
+    outside = [place for place in in_python if not is_engine_file(place[0])]
     own = [place for place in outside if not is_installed(place[0])]
     if not outside:
         return ""

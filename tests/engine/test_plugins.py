@@ -1,6 +1,7 @@
 """Plain and compiled plugins: parameters, state and failures."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from support import bars, closes, random_bars, script, stocks, trades
 
@@ -353,3 +354,12 @@ def test_an_inits_own_default_does_not_replace_a_change():
     assert vars(with_changes(Slow(), {"fast": 20})).items() >= {"fast": 20, "slow": 80}.items()
     with pytest.raises(fxsim.ConfigError, match="the change to 'slow'"):
         with_changes(Slow(), {"slow": 90})
+
+
+def test_an_error_inside_a_cython_library_quotes_the_users_line():
+    class Arrow(fxsim.Sleeve):
+        def on_bar(self, bar):
+            pa.array([1, "a"])
+
+    with pytest.raises(fxsim.PluginError, match=r"test_plugins.py, line \d+\n +pa.array"):
+        fxsim.run(stocks(PAIR, Arrow()))
