@@ -10,6 +10,7 @@ from fxsim.reporting.text import Column, Row, label, money, whole
 
 MOST_INSTRUMENTS = 12
 MOST_MARKS = 600  # for one instrument
+_UNITS_IN_ONE = 2.0**50  # of the book's currency, when costs are summed
 
 _SYMBOL, _TIME, _IS_BUY = pl.col("symbol"), pl.col("time").to_physical(), pl.col("quantity") > 0
 _SIDES = ("Buy", _IS_BUY, "triangle-up", draw.GREEN), ("Sell", ~_IS_BUY, "triangle-down", draw.RED)
@@ -17,10 +18,14 @@ _SIDES = ("Buy", _IS_BUY, "triangle-up", draw.GREEN), ("Sell", ~_IS_BUY, "triang
 
 def by_instrument(fills: pl.LazyFrame) -> pl.DataFrame:
     """Total the fills of each instrument, the busiest first."""
+    # Threads add in no fixed order, which changes a sum of floats but not one of whole numbers.
+    cost_units = (pl.col("cost") * _UNITS_IN_ONE).round().cast(pl.Int128, strict=False)
     totals = fills.group_by("symbol").agg(
-        fills=pl.len(), buys=_IS_BUY.sum(), costs=pl.col("cost").sum(), first=_TIME.min(), last=_TIME.max()
+        fills=pl.len(), buys=_IS_BUY.sum(), costs=cost_units.sum(), first=_TIME.min(), last=_TIME.max()
     )
-    found = totals.collect(engine="streaming").with_columns(_SYMBOL.cast(pl.String))
+    found = totals.collect(engine="streaming").with_columns(
+        _SYMBOL.cast(pl.String), pl.col("costs").cast(pl.Float64) / _UNITS_IN_ONE
+    )
     return found.sort("fills", pl.col("costs").round(2), "symbol", descending=[True, True, False])
 
 

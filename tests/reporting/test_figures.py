@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numpy as np
@@ -151,3 +152,11 @@ def test_prices_that_changed_since_an_unsaved_run_are_left_out(tmp_path):
 def test_a_misspelt_figure_gets_a_suggestion():
     with pytest.raises(fxsim.ConfigError, match="drawdown"):
         fxsim.backtest(closes(**TWO), "buy_hold").plot("drawdwn")
+
+
+def test_an_instruments_costs_do_not_depend_on_the_order_of_adding():
+    costs = np.random.default_rng(0).lognormal(0, 4, 5000)
+    fills = pl.DataFrame({"cost": costs, "symbol": "A", "quantity": 1.0, "time": np.arange(5000)})
+    shuffled = (fills.sample(fraction=1, shuffle=True, seed=seed).lazy() for seed in range(8))
+    totals = {trades.by_instrument(each)["costs"].item() for each in shuffled}
+    assert list(totals) == [pytest.approx(math.fsum(costs), rel=1e-14)]
