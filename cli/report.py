@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from fxsim.cli.terminal import say
+from fxsim.engine.base.atomic import refuse_existing
 from fxsim.engine.base.errors import DataError
 
 _RESUMING = ("sweep", "validate", "study")
@@ -61,9 +62,9 @@ def _checked_path(target: str, out: Path | None, overwrite: bool) -> Path:
     # A command that resumes in a folder brings that folder's report up to date, along with its results.
     overwrite |= out is not None and path.resolve() == (out / REPORT).resolve() and is_report(path)
     resumes = name == "paper" or (name in _RESUMING and out is not None)
-    if resumes and path.is_file() and not overwrite:
+    if resumes and path.is_file():
         # The usual advice, --overwrite, would discard the work in the folder.
-        raise click.UsageError(f"{path} already exists. Give --report another file, or delete this one.")
+        refuse_existing(path, overwrite, "Give --report another file, or delete this one.")
     check_target(path, overwrite)
     return path
 

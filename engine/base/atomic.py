@@ -6,6 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from fxsim.engine.base.errors import ConfigError
+
+
+def refuse_existing(
+    path: Path, overwrite: bool, advice: str = "Give another name, or pass --overwrite (overwrite=True)."
+) -> None:
+    """Raise if writing to `path` would replace a file without leave."""
+    if path.exists() and not overwrite:
+        raise ConfigError(f"{path} already exists. {advice}")
+
 
 @contextmanager
 def open_atomically(path: Path) -> Iterator[BinaryIO]:

@@ -4,7 +4,7 @@ import html
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fxsim.engine.base.atomic import open_atomically
+from fxsim.engine.base.atomic import open_atomically, refuse_existing
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.results.folder import REPORT
 from fxsim.results.writable import check_writable
@@ -43,8 +43,7 @@ def check_target(path: Path, overwrite: bool) -> None:
     check_writable(path)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ConfigError(f"A report is an .html file, and {path} is not. Give a name such as {REPORT}.")
-    if path.exists() and not overwrite:
-        raise ConfigError(f"{path} already exists. Give another name, or pass --overwrite (overwrite=True).")
+    refuse_existing(path, overwrite)
 
 
 def write(page: "Page", path: Path) -> None:

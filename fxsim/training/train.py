@@ -8,6 +8,7 @@ from typing import Any
 
 from fxsim.backtesting.backtest import Subscribers, as_config, provenance
 from fxsim.config.config import Config
+from fxsim.engine.base.atomic import refuse_existing
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.results.lock import locked
@@ -66,8 +67,7 @@ def _check_target(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise ConfigError(f"{path} is a folder. Name the model's file, such as {path / 'model.safetensors'}.")
     check_replaceable(path, "model")
-    if path.exists() and not overwrite:
-        raise ConfigError(f"{path} already exists. Give another name, or pass --overwrite (overwrite=True).")
+    refuse_existing(path, overwrite)
 
 
 def _counter(progress: Callable[[int, int], object], seeds: int, steps: int) -> Callable[[Training], None]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from fxsim.engine.base.atomic import open_atomically
+from fxsim.engine.base.atomic import open_atomically, refuse_existing
 from fxsim.engine.base.errors import ConfigError, DataError
 
 Arrays = dict[str, NDArray[Any]]
@@ -39,8 +39,7 @@ def check_replaceable(path: Path, kind: str) -> None:
 
 def write_file(path: Path, kind: str, version: int, header: Any, arrays: Arrays, *, overwrite: bool) -> None:
     """A reader sees the old file or the whole new one, never a part."""
-    if path.exists() and not overwrite:
-        raise ConfigError(f"{path} already exists. Choose another name, or ask for it to be overwritten.")
+    refuse_existing(path, overwrite)
     check_replaceable(path, kind)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     envelope = {"kind": kind, "version": version, "header": header, "sha256": checksum(header, arrays)}
