@@ -66,6 +66,31 @@ def resumable(
         yield ResumableFolder(folder, kind, identity(), overwrite)
 
 
+def is_finished(out: str | Path, kind: str, identity: Mapping[str, Any]) -> bool:
+    """Whether `out` holds the results of this very work. It only reads, so the folder may be read-only."""
+    folder = Path(out).expanduser()
+    if not (folder / folders.MANIFEST).is_file() or not (folder / folders.SUMMARY).is_file():
+        return False
+    return bool(folders.read_manifest(folder).get("complete")) and not _difference(folder, kind, identity)
+
+
+def _difference(place: Path, kind: str, identity: Mapping[str, Any]) -> str | None:
+    """How the work in `place` differs. Only the first way is given, since a config also decides what is read."""
+    from fxsim.results.version import __version__
+
+    manifest = folders.read_manifest(place)
+    if manifest.get("kind") != kind:
+        return f"it holds a {manifest.get('kind')}"
+    for key, now in {"fxsim": __version__, **identity}.items():
+        if key in _DIFFERENCES and manifest.get(key) != now:
+            return _DIFFERENCES[key]
+        if key.endswith("_hashes") and (then := manifest.get(key, {})) != now:
+            names = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
+            what = "the data" if key == "data_hashes" else "a plugin"
+            return f"{what} has changed ({listed(names)})"
+    return None
+
+
 class ResumableFolder:
     """A claimed folder that keeps work as it goes. One of another `identity` (all its inputs) is refused.
 
@@ -90,9 +115,9 @@ class ResumableFolder:
             successor.mkdir()
             self._place = successor
             self._begin()
-        elif (successor / folders.MANIFEST).is_file() and not self._difference(successor):
+        elif (successor / folders.MANIFEST).is_file() and not _difference(successor, kind, identity):
             self._place = successor
-        elif reason := self._difference(folder):
+        elif reason := _difference(folder, kind, identity):
             raise ConfigError(
                 f"The {kind} cannot resume in {folder}: {reason}. "
                 "Give another folder, or pass --overwrite (overwrite=True)."
@@ -109,22 +134,6 @@ class ResumableFolder:
         with replacing(self._place) as stage:
             (stage / WORK).mkdir()
             self._write_manifest(stage, complete=False)
-
-    def _difference(self, place: Path) -> str | None:
-        """Only the first is given, since a changed config also changes what it reads."""
-        from fxsim.results.version import __version__
-
-        manifest = folders.read_manifest(place)
-        if manifest.get("kind") != self._kind:
-            return f"it holds a {manifest.get('kind')}"
-        for key, now in {"fxsim": __version__, **self._identity}.items():
-            if key in _DIFFERENCES and manifest.get(key) != now:
-                return _DIFFERENCES[key]
-            if key.endswith("_hashes") and (then := manifest.get(key, {})) != now:
-                names = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
-                what = "the data" if key == "data_hashes" else "a plugin"
-                return f"{what} has changed ({listed(names)})"
-        return None
 
     def journal(self, name: str) -> TrialLog:
         return TrialLog(self.work / f"{name}.jsonl")

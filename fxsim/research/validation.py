@@ -25,7 +25,7 @@ from fxsim.research.baseline import baseline_of, without_learner
 from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train_learner
 from fxsim.research.folds import Fold, Window, date_of, make_folds
 from fxsim.research.grid import Grid
-from fxsim.research.resumable import Findings, ResumableFolder, resumable
+from fxsim.research.resumable import Findings, ResumableFolder, is_finished, resumable
 from fxsim.research.search import value_column
 from fxsim.research.stitching import Leg, Stitched, last_closes, run_whole, stitch
 from fxsim.research.trials import first_that_builds, suits_threads, warm_trials, warm_up_only
@@ -158,6 +158,8 @@ class WalkForward:
         cluster: str | None,
         progress: Progress | None,
     ) -> Validation:
+        if out is not None and not overwrite and is_finished(out, "validation", self.identity):
+            return Validation.load(out)
         with resumable(out, "validation", lambda: self.identity, overwrite) as record:
             if record and record.complete:
                 return Validation.load(record.folder)

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fxsim.engine.base.errors import ConfigError
+from fxsim.results.writable import check_writable
 
 LOCK = ".lock"
 
@@ -14,6 +15,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Make `folder`, and refuse other commands there. What was made is removed again if it stays empty."""
     from filelock import FileLock, Timeout
 
+    check_writable(folder / LOCK)
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK)

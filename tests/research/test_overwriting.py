@@ -1,5 +1,7 @@
 """Earlier results last until those that replace them are finished."""
 
+import os
+
 import pytest
 from rigs.research import Hold, stocks, walk
 
@@ -68,3 +70,15 @@ def test_an_interrupted_replacement_resumes_only_over_the_same_results(tmp_path,
             sweep(book(Hold()), out=tmp_path)
     else:
         assert sweep(book(Hold()), out=tmp_path).summary == fxsim.load(tmp_path).summary
+
+
+def test_a_finished_validation_is_returned_from_a_read_only_folder(tmp_path, monkeypatch):
+    first = validate(book(), out=tmp_path)
+    access = os.access
+    # Permission bits would not stop root.
+    monkeypatch.setattr(
+        os, "access", lambda path, mode, **more: path != tmp_path and access(path, mode, **more)
+    )
+    assert validate(book(), out=tmp_path).summary == first.summary
+    with pytest.raises(fxsim.ConfigError, match="read-only"):
+        validate(book(), out=tmp_path, overwrite=True)
