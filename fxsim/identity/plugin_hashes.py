@@ -2,8 +2,11 @@
 
 import hashlib
 import inspect
+import sys
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import MISSING
 from enum import Enum
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,7 +26,7 @@ _WRAPPED = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     MethodType: ("__func__", "__self__"),
-    property: ("fget",),
+    property: ("fget", "fset"),
     cached_property: ("func",),
     partial: ("func", "args", "keywords"),
 }
@@ -87,26 +90,38 @@ class _Code:
         self._seen[id(value)] = len(self._seen), value
         if numba.extending.is_jitted(value):
             return self.reduce(value.py_func)
-        if isinstance(value, FunctionType) and self._is_own(value.__globals__.get("__name__", "")):
-            return self._function(value)
-        if isinstance(value, type) and self._is_own(value.__module__):
-            return self._class(value)
+        if self._is_own_code(value):
+            return self._class(value) if isinstance(value, type) else self._function(value)
+        if self._is_own(str(type(value).__module__)) and not isinstance(value, type):
+            return self.reduce((type(value), _contents(value)))
         if callable(value) and hasattr(value, "__wrapped__"):
             return self.reduce(value.__wrapped__)
         if isinstance(value, FunctionType | type):
             return value.__name__
-        if self._is_own(str(type(value).__module__)):
-            return self.reduce((type(value), _contents(value)))
+        if isinstance(value, defaultdict):
+            return self.reduce((value.default_factory, dict(value)))
         if isinstance(value, dict | list | np.ndarray):
             return self.reduce(tuple(value.items() if isinstance(value, dict) else value))
-        return object_hash(value) or type(value).__name__
+        return object_hash(value, self._held_code) or type(value).__name__
+
+    def _is_own_code(self, value: Any) -> bool:
+        if isinstance(value, FunctionType):
+            return self._is_own(value.__globals__.get("__name__", ""))
+        return isinstance(value, type) and self._is_own(value.__module__)
+
+    def _held_code(self, code: Any) -> str | None:
+        """A user's function or class that a library's object holds, as `np.vectorize` does."""
+        return ascii(self.reduce(code)) if self._is_own_code(code) else None
 
     def _class(self, cls: type) -> Any:
         members = {name: each for name, each in sorted(vars(cls).items()) if _is_written(cls, name, each)}
-        fields = getattr(cls, "__dataclass_fields__", {}).values()
-        factories = {each.name: callable(each.default_factory) and each.default_factory for each in fields}
+        fields = getattr(cls, "__dataclass_fields__", {}) | getattr(cls, "__pydantic_fields__", {})
+        defaults = {
+            name: [given for given in (each.default, each.default_factory) if given is not MISSING]
+            for name, each in fields.items()
+        }
         own_bases = [base for base in cls.__bases__ if self._is_own(base.__module__)]
-        return self.reduce([cls.__name__, members, factories, own_bases])
+        return self.reduce([cls.__name__, members, defaults, own_bases])
 
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
@@ -115,7 +130,8 @@ class _Code:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it was never assigned
                 named[name] = cell.cell_contents
-        defaults = self.reduce([function.__defaults__, function.__kwdefaults__])
+        attributes = {name: each for name, each in vars(function).items() if not name.startswith("__")}
+        defaults = self.reduce([function.__defaults__, function.__kwdefaults__, attributes])
         values = {name: self._looked_up(each, names) for name, each in sorted(named.items())}
         return syntax(code), defaults, values, list(map(file_hash, imported_files(code)))
 
@@ -136,13 +152,21 @@ def _contents(value: Any) -> Any:
     attributes = getattr(value, "__dict__", None)
     if isinstance(value, Mapping | list | tuple):
         return dict(value) if isinstance(value, Mapping) else list(value), attributes
+    if isinstance(value, int | float | str):
+        return value.__getnewargs__(), attributes
     return attributes or object_hash(value)
 
 
 def _is_written(cls: type, name: str, member: Any) -> bool:
     """Whether the user wrote a class's member. What Python adds differs between its versions."""
-    if name.startswith("_") and name.endswith("_"):
-        code = getattr(getattr(member, "__func__", member), "__code__", None)
-        return bool(code and code.co_qualname.endswith(f"{cls.__name__}.{name}") and "__annotate" not in name)
+    marker = "_" if issubclass(cls, Enum) else "__"
+    if name.startswith(marker) and name.endswith(marker):
+        function = inspect.unwrap(getattr(member, "__func__", member))
+        if not isinstance(function, FunctionType) or "__annotate" in name:
+            return False
+        # Named tuples make their methods in a module that does not exist, and dataclasses in `__create_fn__`.
+        module = function.__globals__.get("__name__", "")
+        is_own = module == cls.__module__ or (module in sys.modules and belongs_with(cls.__module__, module))
+        return is_own and not function.__code__.co_qualname.startswith("__create_fn__")
     is_field = inspect.isdatadescriptor(member) and not isinstance(member, property)
     return not is_field and name not in ("_compiled", "_reserved", "_abc_impl")

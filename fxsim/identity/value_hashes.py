@@ -4,6 +4,8 @@ import hashlib
 import io
 import pickle
 import sys
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,15 @@ from fxsim.engine.kernels.containers import is_a
 from fxsim.engine.plugins.base import Plugin, parameters
 
 
-def object_hash(value: Any) -> str | None:
-    """A hash of a frame, an array, a model or whatever else can be pickled. The pickle is never loaded."""
+def object_hash(value: Any, describe: Callable[[Any], str | None] = lambda code: None) -> str | None:
+    """A hash of a frame, an array, a model or whatever else can be pickled. The pickle is never loaded.
+
+    A function or class within it counts by what `describe` gives, or else by its name.
+    """
+    pickler = _ContentPickler(stream := io.BytesIO(), protocol=4)
+    pickler.describe = describe
     try:
-        _ContentPickler(stream := io.BytesIO(), protocol=4).dump(value)
+        pickler.dump(value)
     except Exception:  # locks and connections each raise an error of their own
         return None
     return hashlib.sha256(stream.getbuffer()).hexdigest()
@@ -30,7 +37,11 @@ def is_model(value: Any) -> bool:
 class _ContentPickler(pickle.Pickler):
     """A pandas object's own pickle changes when it is merely read, and a model's from process to process."""
 
+    describe: Callable[[Any], str | None]
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType | type) and (description := self.describe(value)):
+            return str, (description,)
         if is_model(value):
             return str, (value.digest(),)
         if any(is_a(value, "pandas", kind) for kind in ("DataFrame", "Series", "Index")):

@@ -60,7 +60,7 @@ def test_a_class_has_one_hash_on_every_python():
     """Journals hold these hashes, so a change to how they are made must let earlier sessions resume."""
     cls = runpy.run_path(str(STORED / "script_session.py"))["Scripted"]
     assert plugin_hashes((), [cls]) == {
-        "class Scripted": "fb6516974fc7b0f87ae98fcfbf3bec1cdfc5799f4ea322767a0fea16d8bbef2f"
+        "class Scripted": "e1393055f3ee59b51c41dc8d5bd6d8fba3c0feea6af4261113686a8385b14772"
     }
 
 

@@ -131,3 +131,45 @@ def test_keys_may_be_quoted_in_part():
         'instruments."BRK.B".lot': 1,
         "sleeves.1.weights": {"A": 1},
     }
+
+
+PREAMBLE = """
+import collections, dataclasses, functools, numpy, pydantic
+
+def logged(function):
+    @functools.wraps(function)
+    def wrapper(*arguments):
+        return function(*arguments)
+    return wrapper
+
+def uses():
+    return X
+"""
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "class X:\n @logged\n def __init__(self): self.size = 111",
+        "class X:\n @functools.cache\n def __call__(self): return 111",
+        "def size(self): return 111\nclass X:\n __call__ = size",
+        "class X:\n _lambda_ = 111",
+        "class X:\n size = property(None, lambda self, value: 111)",
+        "class X:\n size = functools.partialmethod(lambda self: 111)",
+        "@dataclasses.dataclass(slots=True)\nclass X:\n size: int = 111",
+        "class X(pydantic.BaseModel):\n size: int = 111",
+        "X = numpy.vectorize(lambda price: 111)",
+        "X = collections.defaultdict(lambda: 111)",
+        "class Size(float): pass\nX = Size(111)\nX.unit = 'lots'",
+        "def X(): return X.size\nX.size = 111",
+        "class Sized:\n def __call__(self): return 111\nX = functools.update_wrapper(Sized(), logged)",
+    ],
+)
+def test_an_edit_is_noticed_however_the_code_is_held_and_a_comment_is_not(cell):
+    def hashes(text):
+        scope = {"__name__": "notebook"}
+        exec(PREAMBLE + text, scope)
+        return plugin_hashes((), [scope["uses"]])
+
+    assert hashes(cell) == hashes(f"# a comment\n{cell}")
+    assert hashes(cell) != hashes(cell.replace("111", "222"))
