@@ -107,7 +107,12 @@ class Workspace:
             for name, value in given_values(spec).items()
             if self._names_file(value) and Path(value).expanduser().is_absolute()
         }
-        if isinstance(spec.use, str) and (in_file := split_file_use(spec.use)):
+        if not isinstance(spec.use, str):
+            # Giving it again makes the plugin again, so an `__init__` that reads the data does so in the copy.
+            paths = {
+                name: value for name, value in given_values(spec).items() if self._names_data(value)
+            } | paths
+        elif in_file := split_file_use(spec.use):
             file, class_name = in_file
             copy = self._copy_of(self._given.locate(file).resolve())
             spec = spec.model_copy(update={"use": f"{copy}:{class_name}"})
@@ -126,6 +131,11 @@ class Workspace:
         # `os.path` takes any text, where `Path` raises on some, such as "~nobody".
         return isinstance(value, str | Path) and os.path.isfile(
             self._given.folder / os.path.expanduser(value)
+        )
+
+    def _names_data(self, value: Any) -> bool:
+        return self._names_file(value) and any(
+            map(Path(self._given.locate(value)).samefile, self.inputs.files())
         )
 
     def _is_helper(self, module: str) -> bool:

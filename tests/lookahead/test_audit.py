@@ -322,6 +322,22 @@ def test_a_plugin_that_is_handed_the_frame_of_prices_is_caught(convert):
     assert only_finding(fxsim.configure(prices, Holder(prices), symbol="SPY")).kind == "reads_data"
 
 
+def test_an_init_that_reads_the_data_by_a_relative_path_is_caught(tmp_path, monkeypatch):
+    class Reader(fxsim.Sleeve):
+        file: str
+
+        def __init__(self, file):
+            super().__init__(file=file)
+            self.highest = pl.read_csv(file)["close"].max()
+
+        def on_bar(self, bar):
+            bar.target[0] = bar.close[0] / self.highest
+
+    monkeypatch.chdir(tmp_path)
+    bars().to_csv("SPY.csv", index=False)
+    assert only_finding(fxsim.configure("SPY.csv", Reader("SPY.csv"))).kind == "reads_data"
+
+
 def test_an_init_that_reads_its_tables_frame_is_caught_and_one_that_hands_it_on_passes():
     class Scaled(fxsim.Sleeve):
         table: fxsim.Table
