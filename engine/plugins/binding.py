@@ -163,8 +163,7 @@ class Binding:
                 for name in set(self.state_names()).difference(json.loads(names.tobytes())):
                     delattr(plugin, name)
             seen: Seen = {}
-            self._store(seen)
-            restore(plugin, saved, seen)
+            restore(plugin, saved, self._store(seen), seen)
             if own is not None:
                 plugin.load(json.loads(own.tobytes()))
 

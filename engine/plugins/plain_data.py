@@ -5,12 +5,15 @@ Each value that JSON lacks becomes a list that starts with its type's name. Only
 
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import NDArray
 
 _JSON_TYPES = frozenset({bool, int, float, str, type(None)})
 _SEQUENCES = (list, tuple, set, frozenset, bytes)
@@ -28,8 +31,11 @@ class NotPlain(Exception):
 Seen = dict[int, tuple[str, Any]]  # by its id, each object so far with its path
 
 
-def encode(value: Any, path: str, seen: Seen) -> Any:
-    """What JSON can hold of `value`. An object that was `seen` becomes its path, so that it stays one object."""
+def encode(value: Any, path: str, seen: Seen, shared: Collection[int] = ()) -> Any:
+    """What JSON can hold of `value`. An object that was `seen` becomes its path, so that it stays one object.
+
+    `shared` is from `shared_owners`. A view of one of those arrays stays a view of it.
+    """
     kind = type(value)
     if kind in _JSON_TYPES:
         return value
@@ -37,8 +43,8 @@ def encode(value: Any, path: str, seen: Seen) -> Any:
         return ["same", seen[id(value)][0]]
     if isinstance(value, np.generic):
         return ["scalar", encode(np.array(value), path, {})]
-    name, parts = _taken_apart(value)
-    encoded = [name, *(encode(part, f"{path}/{k}", seen) for k, part in enumerate(parts))]
+    name, parts = _view_apart(value) if is_shared_view(value, shared) else _taken_apart(value)
+    encoded = [name, *(encode(part, f"{path}/{k}", seen, shared) for k, part in enumerate(parts))]
     seen[id(value)] = path, value
     return encoded
 
@@ -56,6 +62,47 @@ def decode(encoded: Any, path: str, made: dict[str, Any]) -> Any:
     return made[path]
 
 
+def references(encoded: Any) -> Iterator[str]:
+    """The paths of the objects that an encoded value shares with those before it."""
+    if not isinstance(encoded, list):
+        return
+    if encoded[0] == "same":
+        yield encoded[1]
+    for part in encoded[1:]:
+        yield from references(part)
+
+
+def shared_owners(values: Iterable[Any]) -> set[int]:
+    """The ids of the arrays that own memory on which two or more of `values` overlap."""
+    arrays = sorted((each for each in values if isinstance(each, np.ndarray) and each.size), key=_address)
+    return {id(_owner(one)) for one, other in pairwise(arrays) if np.may_share_memory(one, other)}
+
+
+def is_shared_view(value: Any, shared: Collection[int]) -> bool:
+    return type(value) is np.ndarray and id(value) not in shared and id(_owner(value)) in shared
+
+
+def _address(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    """The array whose memory a view uses. A sliding window reaches it through an object that is no array."""
+    base: Any = array
+    while (base := getattr(base, "base", None)) is not None:
+        if isinstance(base, np.ndarray):
+            array = base
+    return array
+
+
+def _view_apart(view: NDArray[Any]) -> tuple[str, Any]:
+    owner = _owner(view)
+    if not owner.flags.forc:
+        raise NotPlain
+    offset = _address(view) - _address(owner)
+    return "view", [owner, dtype_to_descr(view.dtype), list(view.shape), offset, list(view.strides)]
+
+
 def _taken_apart(value: Any) -> tuple[str, Any]:
     kind = type(value)
     if kind in _SEQUENCES:
@@ -63,7 +110,8 @@ def _taken_apart(value: Any) -> tuple[str, Any]:
     if kind is dict:
         return "dict", [part for pair in value.items() for part in pair]
     if kind is np.ndarray and not value.dtype.hasobject:
-        return "array", [dtype_to_descr(value.dtype), list(value.shape), value.tobytes().hex()]
+        order: Any = "F" if np.isfortran(value) else "C"
+        return "array", [dtype_to_descr(value.dtype), list(value.shape), value.tobytes(order).hex(), order]
     if kind is np.random.Generator:
         return "Generator", [value.bit_generator.state]
     if kind is np.random.RandomState:
@@ -80,7 +128,11 @@ def _put_together(name: str, parts: list[Any]) -> Any:
     if name == "dict":
         return dict(zip(parts[::2], parts[1::2], strict=True))
     if name == "array":
-        return np.frombuffer(bytes.fromhex(parts[2]), descr_to_dtype(parts[0])).reshape(parts[1]).copy()
+        dtype, shape, contents, order = parts
+        return np.ndarray(shape, descr_to_dtype(dtype), bytes.fromhex(contents), order=order).copy(order)
+    if name == "view":
+        owner, dtype, shape, offset, strides = parts
+        return np.ndarray(shape, descr_to_dtype(dtype), owner, offset, strides)
     if name in ("Generator", "RandomState"):
         bits = getattr(np.random, parts[0]["bit_generator"])()
         value = getattr(np.random, name)(bits)

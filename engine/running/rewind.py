@@ -13,6 +13,7 @@ from fxsim.engine.base.arrays import U8
 from fxsim.engine.native.entry_points import native
 from fxsim.engine.native.layout import Field, Kind
 from fxsim.engine.native.structs import Shared, Struct
+from fxsim.engine.plugins.base import Plugin
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.state import copy_attributes
 from fxsim.engine.running.simulation import Simulation
@@ -45,7 +46,7 @@ def _scatter(spans: Spans, packed: Span) -> None:
 
 class Saved(NamedTuple):
     packed: Span
-    plain: list[dict[str, Any]]  # the attributes of each plugin that runs as Python
+    plain: list[tuple[Plugin, dict[str, Any]]]  # each plugin that runs as Python, and its attributes
 
 
 class Rewinder:
@@ -65,13 +66,13 @@ class Rewinder:
     def save(self) -> Saved:
         packed = Span(memory=np.empty(self.size, np.uint8))
         self._gather(self._spans._address, packed._address)
-        return Saved(packed, [copy_attributes(vars(plugin), plugin) for plugin in self._plain])
+        return Saved(packed, [(each, copy_attributes(vars(each), each, each)) for each in self._plain])
 
     def restore(self, saved: Saved) -> None:
         self._scatter(self._spans._address, saved.packed._address)
         if self._plain:
-            for plugin, attributes in zip(self._plain, saved.plain, strict=True):
-                plugin.__dict__ = copy_attributes(attributes, plugin)
+            for plugin, (source, attributes) in zip(self._plain, saved.plain, strict=True):
+                plugin.__dict__ = copy_attributes(attributes, source, plugin)
             if self._state.resting:
                 link_orders(self._state)
 
