@@ -35,9 +35,9 @@ def command(as_json: bool) -> None:
 
 
 def _describe(plugin: Any) -> dict[str, Any]:
-    from fxsim.engine.plugins.base import parameters
+    from fxsim.engine.plugins.base import parameters, reserved
 
-    own = [name for name in parameters(plugin) if name not in plugin._reserved]
+    own = [name for name in parameters(plugin) if name not in reserved(plugin)]
     return {
         "description": (inspect.getdoc(plugin) or "").partition("\n\n")[0].replace("\n", " "),
         "parameters": {name: getattr(plugin, name, "required") for name in own},

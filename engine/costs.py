@@ -1,10 +1,11 @@
 """The built-in cost models. Every amount is in the account currency."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import ConfigError
@@ -17,10 +18,14 @@ from fxsim.engine.plugins.scope import Instrument
 
 BASIS_POINT = 1e-4
 
+Rebatable = Annotated[float, Field(allow_inf_nan=False)]  # negative for a rebate
+
 
 @compiled
 class Fee(Cost):
     """Charges a commission of `bps` basis points of notional plus `per_unit`, and at least `minimum` an order.
+
+    `maker_bps` and `taker_bps` replace `bps` for fills that make or take liquidity. A rebate is negative.
 
     >>> cost = fxsim.Fee(per_unit=0.005, minimum=1)  # in the account currency; all three are 0 by default
     """
@@ -28,10 +33,18 @@ class Fee(Cost):
     bps: Amount = 0.0
     per_unit: Amount = 0.0
     minimum: Amount = 0.0
+    maker_bps: Rebatable | None = None
+    taker_bps: Rebatable | None = None
+
+    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        self._making = self.bps if self.maker_bps is None else self.maker_bps
+        self._taking = self.bps if self.taker_bps is None else self.taker_bps
+        return {}
 
     def charge(self, trade: Trade, i: int) -> float:
-        fee = self.bps * BASIS_POINT * trade.notional[i] + self.per_unit * abs(trade.quantity[i])
-        return float(max(fee, self.minimum))
+        bps = self._taking + trade.maker[i] * (self._making - self._taking)
+        fee = bps * BASIS_POINT * trade.notional[i] + self.per_unit * abs(trade.quantity[i])
+        return float(max(fee, self.minimum) if self.minimum > 0.0 else fee)
 
 
 @compiled
@@ -54,7 +67,8 @@ class Spread(Cost):
         return {"width": np.array([self.pips * (each.pip or 0.0) for each in self.scope.instruments])}
 
     def charge(self, trade: Trade, i: int) -> float:
-        return float(trade.notional[i] * (self.bps * BASIS_POINT + self.width[i] / trade.price[i]) / 2)
+        in_pips = abs(trade.quantity[i]) * trade._worth[i] * self.width[i]
+        return float((trade.notional[i] * self.bps * BASIS_POINT + in_pips) / 2)
 
 
 @compiled
@@ -64,7 +78,7 @@ class QuotedSpread(Cost):
     name: str | None = "spread"
 
     def charge(self, trade: Trade, i: int) -> float:
-        return float(trade.notional[i] * trade.spread[i] / trade.price[i] / 2)
+        return float(abs(trade.quantity[i]) * trade._worth[i] * trade.spread[i] / 2)
 
 
 @compiled
@@ -89,9 +103,11 @@ class Impact(Cost):
 
     def charge(self, trade: Trade, i: int) -> float:
         if math.isnan(trade.volatility[i]):
-            self._unmeasured = True
+            self._unmeasured |= trade._is_live
             return 0.0
         if not trade.volume[i] > 0.0:
+            if not trade._is_live:  # a record's trade, which the book may never make
+                return 0.0
             raise ValueError("an instrument traded no volume in the whole window, so impact has no limit")
         participation = abs(trade.quantity[i]) / trade.volume[i]
         return float(self.coefficient * trade.volatility[i] * math.sqrt(participation) * trade.notional[i])
@@ -118,7 +134,7 @@ class SoftTurnover(Cost):
         added = trade.traded / trade.equity
         before, after = max(trade.turnover - self.knee, 0.0), max(trade.turnover + added - self.knee, 0.0)
         bps = self.low_bps * added + self.steep_bps * (after * after - before * before)
-        return float(trade.equity * BASIS_POINT * bps * trade.notional[i] / trade.traded)
+        return float(trade.equity * BASIS_POINT * bps * _part_of_trade(trade, i))
 
 
 @compiled
@@ -141,7 +157,11 @@ class PerSwitch(Cost):
     def charge(self, trade: Trade, i: int) -> float:
         moved = (trade.traded + abs(trade.flow)) / 2  # cash moves too, by the flow
         capital = moved if self.proportional else trade.switched
-        return float(capital * BASIS_POINT * self.bps * trade.notional[i] / trade.traded)
+        return float(capital * BASIS_POINT * self.bps * _part_of_trade(trade, i))
+
+
+def _part_of_trade(trade: Trade, i: int) -> float:
+    return float(trade.notional[i] / trade.traded) if trade.traded > 0.0 else 0.0
 
 
 def _charged(cost: Cost) -> list[Instrument]:

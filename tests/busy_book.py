@@ -50,6 +50,18 @@ class Restless(fxsim.Sleeve):
                 bar.protect(i, trail=0.01)
             elif dice < 0.42:
                 bar.order(i, -bar.position[i] / 2)
+            elif dice < 0.48:
+                price = bar.close[i]
+                first = bar.order(i, size, stop=price + away, stop_loss=price, trail_distance=bar.range[i])
+                bar.order(i, -size, stop=price - away, take_profit=price - 3 * away, oco=first, bars=4)
+            elif dice < 0.52:
+                bar.order(i, -bar.position[i], reduce_only=True, at="close")
+            elif dice < 0.60:
+                for number in bar.open_orders(i):
+                    if side > 0:
+                        bar.amend(number, trail=0.02)
+                    else:
+                        bar.cancel(i, number)
 
 
 @dataclass(frozen=True)

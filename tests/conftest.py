@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from fxsim.cli.main import main
 
@@ -27,6 +27,7 @@ settings.register_profile(
     deadline=None,
     max_examples=40,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a whole backtest takes many minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")

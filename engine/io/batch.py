@@ -13,6 +13,7 @@ from fxsim.engine.loop.state import ClockState, Rows
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
 OPENS = {"time": np.int64, "instrument": np.uint32, "price": np.float64}
+SIDED_RANGES = ("bid_high", "bid_low", "ask_high", "ask_low")
 MARKET_EVENTS = {"time": np.int64, "kind": np.uint8, "slot": np.int64, "value": np.float64}
 
 _ABSENT = np.empty(0)
@@ -48,9 +49,9 @@ def arrow_array(values: NDArray[Any], kind: pa.DataType | None = None) -> pa.Arr
 class Batch:
     """A stretch of the run. It ends with the closes and market events of an instant, and has all before them.
 
-    `closes` has time, instrument and close, and may have open, high, low, volume and spread. `opens` has
-    time, instrument and price, and may have spread. A market event's `slot` is a series slot, an instrument,
-    a roll's weekday or the number of the day that begins.
+    `closes` has time, instrument and close, and may have open, high, low, volume, spread and the `SIDED_RANGES`.
+    `opens` has time, instrument and price, and may have spread. A market event's `slot` is a series slot, an
+    instrument, a roll's weekday or the number of the day that begins.
     """
 
     closes: Columns
@@ -77,6 +78,7 @@ class Batch:
             **{name: closes.get(name, close) if whole_bars else _ABSENT for name in ("open", "high", "low")},
             "volume": closes.get("volume", _ABSENT) if whole_bars else _ABSENT,
             "spread": closes.get("spread", _ABSENT),
+            **{name: closes.get(name, _ABSENT) for name in SIDED_RANGES},
             **{f"open_{name}": opens[name] for name in OPENS},
             "open_spread": opens.get("spread", _ABSENT),
             **{f"event_{name}": self.market_events[name] for name in MARKET_EVENTS},

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fxsim.engine.base.durations import to_datetimes
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import arrow_array, no_rows
-from fxsim.engine.loop.event_logs import COLUMNS, Generated as Log, Logs, new_log
+from fxsim.engine.loop.event_logs import COLUMNS, OPTIONAL, Generated as Log, Logs, new_log
 from fxsim.engine.loop.events import LOOP_EVENTS, Event
 
 Taken = TypeVar("Taken", bound=Event)
@@ -138,13 +138,15 @@ class Bus:
         return columns
 
     def _texts(self, kind: type[Event], name: str) -> Sequence[str]:
-        return self._labels.get(name, kind.labels)
+        return kind.labels.get(name) or self._labels[name]
 
     def batch(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> pa.RecordBatch:
         arrays = {}
         for name in COLUMNS[kind]:
             arrays[name] = arrow_array(columns[name], TIME if name == "time" else None)
-            if columns[name].dtype == np.uint32:
+            if name in OPTIONAL[kind]:
+                arrays[name] = _with_nulls(columns[name])
+            elif columns[name].dtype == np.uint32:
                 if (kind, name) not in self._dictionaries:
                     self._dictionaries[kind, name] = text_array(self._texts(kind, name))
                 arrays[name] = pa.DictionaryArray.from_arrays(
@@ -156,10 +158,18 @@ class Bus:
         values: list[Any] = []
         for name in COLUMNS[kind]:
             column: Any = to_datetimes(columns[name]) if name == "time" else columns[name].tolist()
-            if columns[name].dtype == np.uint32:
+            if name in OPTIONAL[kind]:
+                column = [None if value != value else value for value in column]
+            elif columns[name].dtype == np.uint32:
                 column = map(self._texts(kind, name).__getitem__, column)
             values.append(column)
         return map(kind, *values)
+
+
+def _with_nulls(values: NDArray[Any]) -> pa.Array:
+    """Nulls in place of NaN."""
+    is_known = np.packbits(~np.isnan(values), bitorder="little")
+    return pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(is_known), pa.py_buffer(values)])
 
 
 def _turns(serials: list[NDArray[Any]]) -> list[int]:

@@ -7,7 +7,8 @@ from fxsim.engine.loop.bar_views import advance_features
 from fxsim.engine.loop.calendar import day_is_over, is_book_bar, period_of
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_ALLOCATION, EACH_BAR
-from fxsim.engine.loop.ledger import revalue, revalue_group, transfer
+from fxsim.engine.loop.copying import reset_capital
+from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.quantities import DUST
 from fxsim.engine.loop.state import Allocator, ClockState, PolicyState, SleeveState, State, View
@@ -34,28 +35,31 @@ def _show_records(state: State, view: View) -> None:
 
 
 def allocate(state: State, clock: ClockState) -> None:
+    """Let the policies that are due decide, and put in force a decision that no delay holds back."""
     allocator = state.allocator
+    if clock.delay and is_book_bar(state):
+        allocator.book_bars += 1
+        _release(state, clock)
     first = clock.trading and allocator.decisions == 0
     if not (first or day_is_over(clock) or (allocator.watches_bars and is_book_bar(state))):
         return
     revalue_group(state.book, state.market)
-    rule, decided = allocator.rule, False
-    for k in range(len(allocator.base)):
-        allocator.allocation[k] = allocator.base[k]
+    count = len(allocator.base)
+    for k in range(count):
+        allocator.chosen[k] = allocator.base[k]
+    decided = False
     for policy in allocator.policies:
         due = _is_due(state, clock, policy) or first
         _apply(clock, allocator, policy, due)
         decided |= due and (policy.allocates or first)
-    if not decided or clock.fault:
-        return
-    allocator.decisions += 1
-    begins = not clock.trading or clock.now == clock.first_step
-    if begins or rule < 0:
-        allocator.rule_traded = allocator.rule
-    else:
-        allocator.switches += allocator.rule != rule
-    if clock.trading:
-        _reset_capital(state, 0.0 if begins else allocator.band)
+    if decided and not clock.fault:
+        allocator.decisions += 1
+        slot = (allocator.book_bars + clock.delay) % len(allocator.is_held)
+        allocator.is_held[slot] = True
+        allocator.held_rule[slot] = allocator.rule
+        for k in range(count):
+            allocator.held[slot * count + k] = allocator.chosen[k]
+        _release(state, clock)
 
 
 def _is_due(state: State, clock: ClockState, policy: PolicyState) -> bool:
@@ -67,7 +71,7 @@ def _is_due(state: State, clock: ClockState, policy: PolicyState) -> bool:
 
 def _apply(clock: ClockState, allocator: Allocator, policy: PolicyState, due: bool) -> None:
     """Pass the allocations through one policy, which decides afresh if it is due."""
-    current = allocator.allocation
+    current = allocator.chosen
     if due:
         least = TRACE if policy.multiplies else 0.0
         for k in range(len(current)):
@@ -100,34 +104,50 @@ def _keep_factors(policy: PolicyState, current: F64) -> None:
             current[k] *= most / total
 
 
-def _reset_capital(state: State, band: float) -> None:
-    """All sleeves are reset or none: moving only some could allocate more than the book has."""
-    book, allocation, drift = state.book, state.allocator.allocation, 0.0
-    for share in book.accounts:
-        drift = max(drift, abs(allocation[share.sleeve] * book.equity - share.equity))
-        log = state.logs.allocation
+def _release(state: State, clock: ClockState) -> None:
+    allocator, count = state.allocator, len(state.allocator.base)
+    slot = allocator.book_bars % len(allocator.is_held)
+    if not allocator.is_held[slot]:
+        return
+    allocator.is_held[slot] = False
+    for k in range(count):
+        allocator.allocation[k] = allocator.held[slot * count + k]
+    previous, allocator.rule_in_force = allocator.rule_in_force, allocator.held_rule[slot]
+    begins = not clock.trading or clock.now == clock.first_step
+    if begins or previous < 0:
+        allocator.rule_traded = allocator.rule_in_force
+    else:
+        allocator.switches += allocator.rule_in_force != previous
+    if clock.trading:
+        _move_capital(state, 0.0 if begins else allocator.band)
+
+
+def _move_capital(state: State, band: float) -> None:
+    """Log the allocations and, unless every sleeve is within the band of its own, trade to them."""
+    allocator, log = state.allocator, state.logs.allocation
+    equity = revalue_group(state.book, state.market)
+    drift = 0.0
+    for account in state.book.accounts:
+        allocation = allocator.allocation[account.sleeve]
+        drift = max(drift, abs(allocation * equity - account.equity))
         if log.on:
             row = claim(state, log, 1)
-            log.sleeve[row] = share.sleeve
-            log.allocation[row] = allocation[share.sleeve]
-            log.rule[row] = state.allocator.rule
-    if drift > max(band, DUST) * book.equity:
+            log.sleeve[row] = account.sleeve
+            log.allocation[row] = allocation
+            log.rule[row] = allocator.rule_in_force
+    if drift > max(band, DUST) * equity:
+        reset_capital(state)
         for sleeve in state.sleeves:
-            share = sleeve.book_account
-            transfer(book, share, allocation[share.sleeve] * book.equity - share.equity)
-            _follow_record(state, sleeve)
+            if not sleeve.record_account.frozen:
+                _await_copy(state, sleeve)
 
 
-def _follow_record(state: State, sleeve: SleeveState) -> None:
-    record, share = sleeve.record_account, sleeve.book_account
-    if record.frozen:
-        return
-    sleeve.scale = max(share.equity, 0.0) / record.equity
-    following = sleeve.copies_record
+def _await_copy(state: State, sleeve: SleeveState) -> None:
+    record, account = sleeve.record_account, sleeve.book_account
     for j in range(len(record.position)):
-        follows = (record.position[j] != 0.0) | (share.position[j] != 0.0) | record.rebalance_pending[j]
-        share.copies_record[j] |= follows
-        share.rebalance_pending[j] |= follows
-        following |= follows
-    sleeve.copies_record = following
-    await_prices(share, state.market)
+        is_held = (record.position[j] != 0.0) | (account.position[j] != 0.0)
+        copies = is_held | record.rebalance_pending[j] | (record.pending_quantity[j] != 0.0)
+        account.copies_record[j] |= copies
+        account.rebalance_pending[j] |= copies
+        sleeve.copies_record |= copies
+    await_prices(account, state.market)

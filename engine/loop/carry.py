@@ -12,8 +12,9 @@ from fxsim.engine.loop.state import AccountGroup, AccountState, ClockState, Stat
 
 def pay(state: State, i: int, if_long: float, if_short: float, flow: int) -> None:
     """Credit each holder its signed position times an amount in price units."""
-    for sleeve in state.sleeves:
-        _pay_group(state, sleeve.record_group, i, if_long, if_short, flow)
+    if not state.lone:
+        for sleeve in state.sleeves:
+            _pay_group(state, sleeve.record_group, i, if_long, if_short, flow)
     _pay_group(state, state.book, i, if_long, if_short, flow)
 
 
@@ -24,15 +25,15 @@ def _pay_group(state: State, group: AccountGroup, i: int, if_long: float, if_sho
         net += account.position[account.place[i]] if account.place[i] >= 0 else 0.0
     amount = if_long if net > 0.0 else if_short if net < 0.0 else (if_long + if_short) / 2
     if math.isnan(amount):
-        if group.is_book and net != 0.0:
+        if group.is_live and net != 0.0:
             fail(state.clock, NO_SWAP_RATE, i, 0)
         return
     for account in group.accounts:
         if account.place[i] >= 0:
-            due = account.position[account.place[i]] * amount
-            account.cash[market.currency[i]] += due * market.multiplier[i]
-            account.carry += due * market.worth[i]
-    if group.is_book and net * amount != 0.0:
+            payment = account.position[account.place[i]] * amount * market.worth[i]
+            account.cash += payment
+            account.carry += payment
+    if group.is_live and net * amount != 0.0:
         _report(state, i, flow, net * amount * market.worth[i])
 
 
@@ -73,11 +74,11 @@ def accrue(state: State, clock: ClockState) -> None:
             carry.cash_index *= 1.0 + carry.cash_rate * years
             for sleeve in state.sleeves:
                 _pay_interest(state, sleeve.record_group, years)
-            if clock.trading:
+            if clock.trading and not state.lone:
                 _pay_interest(state, state.book, years)
         for i in range(len(carry.borrow_fee)):
             if carry.borrow_fee[i] > 0.0:
-                pay(state, i, 0.0, carry.borrow_fee[i] * years * market.mark[i], BORROW_FLOW)
+                pay(state, i, 0.0, carry.borrow_fee[i] * years * abs(market.mark[i]), BORROW_FLOW)
     if carry.cash_series >= 0:
         carry.cash_rate = market.series[carry.cash_series]
 
@@ -99,7 +100,7 @@ def _pay_interest(state: State, group: AccountGroup, years: float) -> None:
     group.reserve += group.reserve * growth
     for account in group.accounts:
         interest = _balance(state, account) * growth
-        account.cash[0] += interest
+        account.cash += interest
         account.carry += interest
-    if group.is_book and balance * growth != 0.0:
+    if group.is_live and balance * growth != 0.0:
         _report(state, len(state.market.mark), INTEREST_FLOW, balance * growth)

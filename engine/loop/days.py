@@ -3,9 +3,11 @@
 from fxsim.engine.loop.calendar import month_of, period_ends_now, week_of
 from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.logs import claim
+from fxsim.engine.loop.prices import has_price
 from fxsim.engine.loop.running_stats import mark_day
 from fxsim.engine.loop.starting import start_trading, starts_now
 from fxsim.engine.loop.state import AccountState, ClockState, State
+from fxsim.engine.native.intrinsics import run_stage
 
 
 def keep_days(state: State, clock: ClockState) -> None:
@@ -34,22 +36,27 @@ def day_has_return(clock: ClockState) -> bool:
     return clock.first_day != clock.day or not (clock.long_bars or clock.last_step == clock.first_step)
 
 
-def gross_pnl(share: AccountState) -> float:
-    return share.equity - share.funded + share.costs - share.carry
+def gross_pnl(account: AccountState) -> float:
+    return account.equity - account.funded + account.costs - account.carry
 
 
 def _end_day(state: State, clock: ClockState) -> None:
+    if state.stages.close_the_dead and clock.day_ending:
+        run_stage(state.stages.close_the_dead, state, clock)
     if day_has_return(clock):
         _mark_day(state, clock)
-    for cost in state.book.costs:
-        cost.turnover = 0.0
+    for c in range(len(state.costs)):
+        state.book.day_turnover[c] = 0.0
+        for sleeve in state.sleeves:
+            sleeve.record_group.day_turnover[c] = 0.0
+    clock.day_began = clock.now
     clock.day, clock.week, clock.month = clock.next_day, week_of(clock.next_day), month_of(clock.next_day)
     clock.day_stepped, clock.mark_put_off, clock.day_ending = clock.mark_put_off, False, False
 
 
 def _has_prices(state: State, account: AccountState) -> bool:
     for j in range(len(account.position)):
-        if state.market.mark[account.instrument[j]] > 0.0:
+        if has_price(state.market, account.instrument[j]):
             return True
     return False
 
@@ -75,16 +82,16 @@ def _mark_day(state: State, clock: ClockState) -> None:
         log.cash_return[row] = cash_return
     mark_day(book.stats, book.equity, cash_index)
     for sleeve in state.sleeves:
-        record, share = sleeve.record_account, sleeve.book_account
+        record, account = sleeve.record_account, sleeve.book_account
         if not clock.stepping:
             revalue(record, state.market)
-        mark_day(sleeve.record_group.stats, record.equity, cash_index)
-        sleeve.days_without_data += not _has_prices(state, share)
-        state.risk.shorted = state.risk.shorted or _borrows_units(state, share)
+        mark_day(sleeve.stats, record.equity, cash_index)
+        sleeve.days_without_data += not _has_prices(state, account)
+        state.risk.shorted = state.risk.shorted or _borrows_units(state, account)
         log = state.logs.sleeve_day
         if log.on:
             row = claim(state, log, 1)
-            log.sleeve[row] = share.sleeve
+            log.sleeve[row] = account.sleeve
             log.record[row] = record.equity
-            log.capital[row] = share.equity
-            log.pnl[row] = gross_pnl(share)
+            log.capital[row] = account.equity
+            log.pnl[row] = gross_pnl(account)

@@ -11,7 +11,7 @@ from fxsim.engine.base.arrays import F64, I64, U32
 from fxsim.engine.loop.events import LOOP_EVENTS, Event
 from fxsim.engine.native.structs import Struct
 
-_ARRAY_OF: dict[Any, Any] = {datetime: I64, int: I64, float: F64, str: U32}
+_ARRAY_OF: dict[Any, Any] = {datetime: I64, int: I64, float: F64, float | None: F64, str: U32}
 
 
 class Generated(Struct):
@@ -36,6 +36,8 @@ def _arrays(kind: type[Event]) -> dict[str, Any]:
 
 # The dtype of each of a type's fields, in order.
 COLUMNS = {kind: {name: dtype_of(each) for name, each in _arrays(kind).items()} for kind in LOOP_EVENTS}
+# The fields that may be None, which a log holds as NaN.
+OPTIONAL = {kind: {each.name for each in fields(kind) if each.type == float | None} for kind in LOOP_EVENTS}
 
 _HEADER = {
     "on": bool,  # somebody subscribes

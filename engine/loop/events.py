@@ -17,7 +17,7 @@ from fxsim.engine.loop import codes
 @dataclass(frozen=True, slots=True)
 class Event:
     log: ClassVar[str] = ""
-    labels: ClassVar[tuple[str, ...]] = ()  # what the codes stand for
+    labels: ClassVar[dict[str, tuple[str, ...]]] = {}  # what each field's codes stand for
 
     time: datetime
 
@@ -67,7 +67,7 @@ class Flow(Event):
     """Carry that the book received, or paid if negative. Interest has an empty symbol."""
 
     log = "flow"
-    labels = codes.FLOWS
+    labels: ClassVar = {"kind": codes.FLOWS}
     kind: str
     symbol: str
     amount: float
@@ -105,7 +105,7 @@ class Day(Event):
 
 @dataclass(frozen=True, slots=True)
 class SleeveDay(Event):
-    """A sleeve's stand-alone record, its capital in the book, and its P&L so far before costs and carry."""
+    """A sleeve's record, its capital in the book, and its P&L so far before costs and carry."""
 
     log = "sleeve_day"
     sleeve: str
@@ -115,16 +115,38 @@ class SleeveDay(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Order(Event):
+    """A sleeve's order was placed, amended or cancelled. A term is None if absent or left unchanged."""
+
+    log = "order"
+    labels: ClassVar = {"action": codes.ORDER_ACTIONS, "kind": codes.ORDER_KINDS}
+    sleeve: str
+    symbol: str
+    id: int
+    action: str
+    kind: str
+    quantity: float | None
+    limit: float | None
+    stop: float | None
+    stop_loss: float | None
+    take_profit: float | None
+    trail: float | None
+    trail_distance: float | None
+    oco: int
+
+
+@dataclass(frozen=True, slots=True)
 class Trigger(Event):
     """A sleeve's order met its price."""
 
     log = "trigger"
-    labels = codes.ORDER_KINDS
+    labels: ClassVar = {"kind": codes.ORDER_KINDS}
     sleeve: str
     symbol: str
     kind: str
     quantity: float
     price: float
+    id: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,28 +154,37 @@ class Refusal(Event):
     """An order or a target that was not carried out."""
 
     log = "refusal"
-    labels = codes.REFUSALS
+    labels: ClassVar = {"reason": codes.REFUSALS}
     sleeve: str
     symbol: str
     reason: str
     quantity: float
+    id: int = 0  # of the order, or 0 for a whole trade
 
 
 @dataclass(frozen=True, slots=True)
 class Split(Event):
+    """`in_lieu` new shares were fractions, and were paid in cash."""
+
     log = "split"
     symbol: str
     ratio: float
+    in_lieu: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Delisting(Event):
-    """`quantity` units were paid out at `payout` each, in the instrument's currency."""
+    """`quantity` units were paid out at `payout` each, in the instrument's currency.
+
+    A "dead" instrument is closed at its last price. If it is delisted later, that payout is "revised".
+    """
 
     log = "delisting"
+    labels: ClassVar = {"reason": codes.CLOSING_REASONS}
     symbol: str
     quantity: float
     payout: float
+    reason: str = "delisted"
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,7 +199,7 @@ class Halt(Event):
     """A limit was passed. The book flattens and trades no more."""
 
     log = "halt"
-    labels = codes.LIMITS
+    labels: ClassVar = {"limit": codes.LIMITS}
     limit: str
     value: float
 
@@ -183,6 +214,7 @@ LOOP_EVENTS: tuple[type[Event], ...] = (
     Allocation,
     Day,
     SleeveDay,
+    Order,
     Trigger,
     Refusal,
     Split,

@@ -20,7 +20,7 @@ def claim(state: State, log: Log, count: int) -> int:
     return first
 
 
-def refuse(state: State, instrument: int, sleeve: int, reason: int, quantity: float) -> None:
+def refuse(state: State, instrument: int, sleeve: int, reason: int, quantity: float, order: int) -> None:
     """Count and log a trade that is not carried out. The warm-up's are left out."""
     if not state.clock.trading:
         return
@@ -32,3 +32,4 @@ def refuse(state: State, instrument: int, sleeve: int, reason: int, quantity: fl
         log.symbol[row] = instrument
         log.reason[row] = reason
         log.quantity[row] = quantity
+        log.id[row] = order

@@ -1,66 +1,147 @@
-"""Closing out a book whose equity falls to a fraction of its margin, and halting one past its limits."""
+"""Refusing trades past the margin, and closing out a book whose equity falls to a fraction of it."""
 
-from fxsim.engine.loop.codes import DRAWDOWN_LIMIT, EXPOSURE_LIMIT, IN_RANGE
-from fxsim.engine.loop.ledger import net_positions, revalue_group
-from fxsim.engine.loop.logs import claim
+from fxsim.engine.loop.borrowing import sale_is_pending
+from fxsim.engine.loop.codes import IN_RANGE, NO_MARGIN
+from fxsim.engine.loop.ledger import revalue_group
+from fxsim.engine.loop.logs import claim, refuse
+from fxsim.engine.loop.netting import net_positions, net_trades, tally_sides
+from fxsim.engine.loop.order_table import withdraw_all
 from fxsim.engine.loop.prices import convert, has_range
-from fxsim.engine.loop.restrictions import margin_needed
-from fxsim.engine.loop.state import ClockState, SleeveState, State
-from fxsim.engine.loop.targets import flatten, freeze
+from fxsim.engine.loop.quantities import whole_lots
+from fxsim.engine.loop.state import AccountState, ClockState, State
+from fxsim.engine.loop.targets import flatten, try_again
 from fxsim.engine.native.intrinsics import run_stage
 
 HALVINGS = 52
+WORST, CLOSES = -1, -2  # where every price may be sent; an instrument's index sends it alone to its worst
+
+
+def _margin_needed(state: State, traded: float) -> float:
+    """For the net positions in `sheet.held` at the marks, after that part of the sheet's trades."""
+    sheet, needed = state.sheet, 0.0
+    for i in range(len(sheet.held)):
+        value = (sheet.held[i] + traded * sheet.quantity[i]) * state.market.unit_value[i]
+        needed += abs(value) * state.risk.margin[i]
+    return needed
+
+
+def refuse_past_margin(state: State, clock: ClockState) -> None:
+    """If an instant's trades together need more margin than the book has, positions may only shrink."""
+    book, sheet = state.book, state.sheet
+    net_trades(state, book)
+    net_positions(state, book, False)
+    if _margin_needed(state, 1.0) <= book.equity * (1.0 + 1e-9):
+        return
+    tally_sides(state, book)
+    waits = sale_is_pending(state, book)
+    for sleeve in state.sleeves:
+        account, record = sleeve.book_account, sleeve.record_account
+        for j in range(len(account.wanted)):
+            i, wanted = account.instrument[j], account.wanted[j]
+            net = sheet.bought[i] - sheet.sold[i]
+            if (
+                wanted * net <= 0.0
+                or state.risk.margin[i] == 0.0
+                or abs(sheet.held[i] + net) <= abs(sheet.held[i])
+            ):
+                continue
+            reducing = _reducing_part(account, j)
+            allowed = _allowed(state, i, wanted, reducing)
+            if allowed == wanted:
+                continue
+            account.wanted[j] = account.trade[j] = allowed
+            if waits and not sleeve.at_limit[j]:
+                try_again(account, state.market, j, wanted - allowed)
+                continue
+            refuse(state, i, account.sleeve, NO_MARGIN, wanted - allowed, 0)
+            if sleeve.filling[j] and not state.lone:  # the sleeve must not believe in a refused order
+                kept = _reducing_part(record, j)
+                kept += (record.wanted[j] - kept) * (allowed - reducing) / (wanted - reducing)
+                record.wanted[j] = record.trade[j] = kept
+
+
+def _reducing_part(account: AccountState, j: int) -> float:
+    wanted, held = account.wanted[j], account.position[j]
+    if wanted * held >= 0.0:
+        return 0.0
+    return float(wanted if abs(wanted) < abs(held) else -held)
+
+
+def _allowed(state: State, i: int, wanted: float, reducing: float) -> float:
+    """The part of a trade that reduces the sleeve's position or, if more, its share of what flattens the book's."""
+    sheet = state.sheet
+    side = 1.0 if wanted > 0.0 else -1.0
+    room = min(sheet.bought[i], sheet.sold[i]) + max(-side * sheet.held[i], 0.0)
+    share = whole_lots(wanted * room / max(sheet.bought[i], sheet.sold[i]), state.market.lot[i])
+    return share if abs(share) > abs(reducing) else reducing
 
 
 def watch_margin(state: State, clock: ClockState) -> None:
-    net_positions(state.book, True)  # with what is owed, so that a close-out under way is not repeated
+    if not clock.trading:
+        return
+    net_positions(
+        state, state.book, True
+    )  # with what is pending, so that a close-out under way is not repeated
     if clock.moment == IN_RANGE:
-        _walk_bars(state, clock)
-    elif _breached(state):
+        _inside_bars(state, clock)
+    elif _is_breached(state):
         _close_out(state, clock)
 
 
-def _breached(state: State) -> bool:
-    needed = margin_needed(state)
+def _is_breached(state: State) -> bool:
+    needed = _margin_needed(state, 0.0)
     return needed > 0.0 and revalue_group(state.book, state.market) <= state.risk.close_out * needed
 
 
-def _walk_bars(state: State, clock: ClockState) -> None:
-    """Find where, on a straight path from the opens, the margin gave out.
-
-    The path of a lone position ends at its worst price. Several end at their closes, because their
-    worst prices did not come together. While an order fills inside a bar, the path ends at its price.
-    """
-    market, held, far, end = state.market, state.book.scratch, state.risk.far, state.risk.end
-    positions = 0
-    for i in range(len(far)):
-        far[i] = end[i] = market.mark[i]
-        positions += held[i] != 0.0
-    for i in range(len(far)):
-        if positions == 1 and held[i] != 0.0 and has_range(market, i) and state.offer.only_sleeve < 0:
-            far[i] = market.bars.low[i] if held[i] > 0.0 else market.bars.high[i]
-    if _breached_at(state, 1.0) and not _breached_at(state, 0.0):
+def _inside_bars(state: State, clock: ClockState) -> None:
+    """Close out, on a straight path from the marks, if the bars show that the margin must have given out."""
+    market, risk = state.market, state.risk
+    for i in range(len(market.mark)):
+        risk.start[i] = market.mark[i]
+    goal = CLOSES if not risk.more_fills and _is_breached_at(state, CLOSES, 1.0) else WORST
+    is_certain = goal == CLOSES
+    if not is_certain and _is_breached_at(state, WORST, 1.0):
+        for i in range(len(market.mark)):
+            if not is_certain and state.sheet.held[i] != 0.0 and has_range(market, i):
+                is_certain = _is_breached_at(state, i, 1.0)
+        risk.ambiguous_bars += not (is_certain or risk.more_fills)
+    if is_certain and not _is_breached_at(state, goal, 0.0):
         safe, breached = 0.0, 1.0
         for _ in range(HALVINGS):
             middle = (safe + breached) / 2
-            safe, breached = (safe, middle) if _breached_at(state, middle) else (middle, breached)
-        _breached_at(state, breached)
-        for i in range(len(far)):
+            if _is_breached_at(state, goal, middle):
+                breached = middle
+            else:
+                safe = middle
+        _move(state, goal, breached)
+        for i in range(len(market.mark)):
             market.offered[i] = has_range(market, i)
         _close_out(state, clock)
-    for i in range(len(far)):
-        market.mark[i], market.unit_value[i], market.offered[i] = end[i], end[i] * market.worth[i], False
-    convert(market)
+        for i in range(len(market.mark)):
+            market.offered[i] = False
+    _move(state, WORST, 0.0)
 
 
-def _breached_at(state: State, progress: float) -> bool:
-    market = state.market
+def _is_breached_at(state: State, goal: int, progress: float) -> bool:
+    _move(state, goal, progress)
+    return _is_breached(state)
+
+
+def _move(state: State, goal: int, progress: float) -> None:
+    """Set the marks part of the way to a goal. While one instrument goes to its worst, the others go to their best."""
+    market, risk, held = state.market, state.risk, state.sheet.held
     for i in range(len(market.mark)):
         if has_range(market, i):
-            market.mark[i] = market.bars.open[i] + progress * (state.risk.far[i] - market.bars.open[i])
+            end = risk.start[i]
+            if goal == CLOSES:
+                end = market.bars.close[i]
+            elif held[i] != 0.0 and (goal == WORST or goal == i):
+                end = risk.floor[i] if held[i] > 0.0 else risk.ceiling[i]
+            elif held[i] != 0.0:
+                end = market.bars.high[i] if held[i] > 0.0 else market.bars.low[i]
+            market.mark[i] = risk.start[i] + progress * (end - risk.start[i])
             market.unit_value[i] = market.mark[i] * market.worth[i]
     convert(market)
-    return _breached(state)
 
 
 def _close_out(state: State, clock: ClockState) -> None:
@@ -69,45 +150,13 @@ def _close_out(state: State, clock: ClockState) -> None:
     log = state.logs.close_out
     if log.on:
         row = claim(state, log, 1)
-        log.equity[row] = state.book.equity
-        log.margin[row] = margin_needed(state)
+        log.equity[row] = revalue_group(state.book, state.market)
+        log.margin[row] = _margin_needed(state, 0.0)
     for sleeve in state.sleeves:
-        _cancel_orders(sleeve)
+        for j in range(len(sleeve.target)):
+            withdraw_all(sleeve.orders, j)
+            sleeve.record_account.order_controlled[j] = True
         flatten(sleeve.record_account, state.market)
         flatten(sleeve.book_account, state.market)
-    filling, state.offer.only_sleeve = state.offer.only_sleeve, -1
+    state.orders_changed |= state.resting
     run_stage(state.stages.trade, state, clock)
-    state.offer.only_sleeve = filling
-
-
-def _cancel_orders(sleeve: SleeveState) -> None:
-    orders = sleeve.orders
-    for k in range(orders.count):
-        orders.table[k]["quantity"] = 0.0
-    for j in range(len(sleeve.target)):
-        orders.next_brackets[j]["live"] = orders.brackets[j]["live"] = 0
-        sleeve.record_account.order_controlled[j] = True
-
-
-def watch_limits(state: State, clock: ClockState) -> None:
-    book, risk = state.book, state.risk
-    if risk.halted_by >= 0:
-        return
-    net_positions(book, False)
-    exposure = 0.0
-    for i in range(len(book.scratch)):
-        exposure += abs(book.scratch[i]) * state.market.unit_value[i] / book.equity
-    if book.stats.max_drawdown >= risk.max_drawdown:
-        risk.halted_by, value = DRAWDOWN_LIMIT, book.stats.max_drawdown
-    elif exposure > risk.max_exposure * (1.0 + 1e-9):
-        risk.halted_by, value = EXPOSURE_LIMIT, exposure
-    else:
-        return
-    risk.halted_at = clock.now
-    log = state.logs.halt
-    if log.on:
-        row = claim(state, log, 1)
-        log.limit[row] = risk.halted_by
-        log.value[row] = value
-    for account in book.accounts:
-        freeze(account, state.market)

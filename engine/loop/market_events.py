@@ -1,33 +1,44 @@
 """Rolls, funding and corporate actions, as they fall due."""
 
-import numpy as np
-
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.carry import pay, roll
 from fxsim.engine.loop.codes import BAD_DIVIDEND, DIVIDEND, DIVIDEND_FLOW, FUNDING, FUNDING_FLOW, ROLL, SPLIT
+from fxsim.engine.loop.delisting import delist
+from fxsim.engine.loop.ledger import forget_entry, hedge
 from fxsim.engine.loop.logs import claim
-from fxsim.engine.loop.prices import set_mark
-from fxsim.engine.loop.state import AccountState, MarketState, Orders, Rows, State
+from fxsim.engine.loop.order_table import END, Orders
+from fxsim.engine.loop.prices import has_price, set_mark
+from fxsim.engine.loop.quantities import trades_in_lots, whole_lots
+from fxsim.engine.loop.state import AccountGroup, Rows, State
 
 
 def apply_market_event(state: State, rows: Rows) -> None:
-    row, market = rows.event_row, state.market
-    kind, i, value = rows.event_kind[row], rows.event_slot[row], rows.event_value[row]
+    market = state.market
+    kind = rows.event_kind[rows.event_row]
+    i = rows.event_slot[rows.event_row]
+    value = rows.event_value[rows.event_row]
     if kind == ROLL:
         roll(state, i)
-    elif market.mark[i] == 0.0:
+    elif not has_price(market, i):
         return  # not listed yet, so nobody holds it
-    elif kind == DIVIDEND and value >= market.bars.close[i] and _is_held(state, i):
-        fail(state.clock, BAD_DIVIDEND, i, 0)
-    elif kind == FUNDING or kind == DIVIDEND:
-        amount = value if kind == DIVIDEND else -value * market.mark[i]
-        pay(state, i, amount, amount, DIVIDEND_FLOW if kind == DIVIDEND else FUNDING_FLOW)
-        if kind == DIVIDEND and value < market.mark[i]:
-            set_mark(market, i, market.mark[i] - value)  # or else equity counts it twice until the open
+    elif kind == FUNDING:
+        pay(state, i, -value * market.mark[i], -value * market.mark[i], FUNDING_FLOW)
+    elif kind == DIVIDEND:
+        _pay_dividend(state, i, value)
     elif kind == SPLIT:
         _split(state, i, value)
     else:
-        _delist(state, i, value)
+        delist(state, i, value)
+
+
+def _pay_dividend(state: State, i: int, amount: float) -> None:
+    market = state.market
+    if amount >= market.bars.close[i] and _is_held(state, i):
+        fail(state.clock, BAD_DIVIDEND, i, 0)
+        return
+    pay(state, i, amount, amount, DIVIDEND_FLOW)
+    if amount < market.mark[i]:
+        set_mark(market, i, market.mark[i] - amount)  # or else equity counts it twice until the open
 
 
 def _is_held(state: State, i: int) -> bool:
@@ -41,63 +52,60 @@ def _is_held(state: State, i: int) -> bool:
 
 
 def _split(state: State, i: int, ratio: float) -> None:
-    set_mark(state.market, i, state.market.mark[i] / ratio)
-    state.market.spread[i] /= ratio
-    state.market.taken[i] *= ratio
+    market = state.market
+    set_mark(market, i, market.mark[i] / ratio)
+    market.spread[i] /= ratio
     for sleeve in state.sleeves:
-        j = sleeve.record_account.place[i]
-        if j >= 0:
-            for account in (sleeve.record_account, sleeve.book_account):
-                account.position[j] *= ratio
-                account.pending_quantity[j] *= ratio
-            _split_orders(sleeve.orders, j, ratio)
-    if state.clock.trading:
-        log = state.logs.split
-        if log.on:
-            row = claim(state, log, 1)
-            log.symbol[row] = i
-            log.ratio[row] = ratio
-    state.carry.split_instrument, state.carry.split_ratio = i, ratio
+        if not state.lone:
+            _split_positions(state, sleeve.record_group, i, ratio)
+        if sleeve.record_account.place[i] >= 0:
+            _split_orders(sleeve.orders, sleeve.record_account.place[i], ratio)
+    in_lieu = _split_positions(state, state.book, i, ratio)
+    state.orders_changed |= state.resting
+    log = state.logs.split
+    if log.on and state.clock.trading:
+        row = claim(state, log, 1)
+        log.symbol[row] = i
+        log.ratio[row] = ratio
+        log.in_lieu[row] = in_lieu
+    state.carry.split_instrument = i
+    state.carry.split_ratio = ratio
     call(state.clock, state.carry.split_call)  # bars and features are restated in Python
 
 
-def _split_orders(orders: Orders, j: int, ratio: float) -> None:
-    for k in range(orders.count):
-        order = orders.table[k]
-        if order["j"] == j:
-            order["quantity"] *= ratio
-            order["limit"] /= ratio
-            order["stop"] /= ratio
-    _split_bracket(orders.next_brackets[j], ratio)
-    _split_bracket(orders.brackets[j], ratio)
-
-
-def _split_bracket(bracket: np.void, ratio: float) -> None:
-    bracket["stop_loss"] /= ratio
-    bracket["take_profit"] /= ratio
-    bracket["best"] /= ratio
-
-
-def _delist(state: State, i: int, payout: float) -> None:
-    held = 0.0
-    state.market.delisted[i] = state.market.any_delisted = True
-    for sleeve in state.sleeves:
-        j = sleeve.record_account.place[i]
+def _split_positions(state: State, group: AccountGroup, i: int, ratio: float) -> float:
+    """Returns the net quantity that was paid in cash: fractions of a share, where only whole ones can be held."""
+    market, in_lieu = state.market, 0.0
+    share = min(market.lot[i], 1.0) if trades_in_lots(state, group.is_live) else 0.0
+    group.taken[i] *= ratio
+    group.entry_price[i] /= ratio
+    for account in group.accounts:
+        j = account.place[i]
         if j >= 0:
-            held += sleeve.book_account.position[j]
-            for account in (sleeve.record_account, sleeve.book_account):
-                _pay_out(account, state.market, j, payout)
-            sleeve.orders.next_brackets[j]["live"] = sleeve.orders.brackets[j]["live"] = 0
-    if state.clock.trading:
-        log = state.logs.delisting
-        if log.on:
-            row = claim(state, log, 1)
-            log.symbol[row] = i
-            log.quantity[row] = held
-            log.payout[row] = payout
+            exact = account.position[j] * ratio
+            account.position[j] = whole_lots(exact, share)
+            account.cash += (exact - account.position[j]) * market.unit_value[i]
+            in_lieu += exact - account.position[j]
+            account.pending_quantity[j] = whole_lots(account.pending_quantity[j] * ratio, share)
+            account.closed_dead[j] *= ratio
+            account.entry_price[j] /= ratio
+            if account.position[j] == 0.0:
+                forget_entry(account, j)
+    if market.has_hedged:
+        hedge(group, market)
+    return in_lieu
 
 
-def _pay_out(account: AccountState, market: MarketState, j: int, payout: float) -> None:
-    i = account.instrument[j]
-    account.cash[market.currency[i]] += account.position[j] * payout * market.multiplier[i]
-    account.position[j] = account.pending_quantity[j] = 0.0
+def _split_orders(orders: Orders, j: int, ratio: float) -> None:
+    k = orders.first[j]
+    while k != END:
+        order = orders.table[k]
+        order["quantity"] *= ratio
+        order["guarded"] *= ratio
+        order["limit"] /= ratio
+        order["stop"] /= ratio
+        order["stop_loss"] /= ratio
+        order["take_profit"] /= ratio
+        order["trail_distance"] /= ratio
+        order["best"] /= ratio
+        k = order["next"]

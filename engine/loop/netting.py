@@ -1,79 +1,92 @@
-"""Netting the accounts' trades, pricing the net, and cutting it back."""
+"""Netting a group's trades onto the sheet that costs read, and pricing them there."""
 
 import math
 
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_COST
-from fxsim.engine.loop.ledger import slot
-from fxsim.engine.loop.quantities import RESIDUE, whole_lots
-from fxsim.engine.loop.state import AccountGroup, CostState, MarketState, State
+from fxsim.engine.loop.quantities import RESIDUE
+from fxsim.engine.loop.state import AccountGroup, CostState, Sheet, State
 
 
-def net_trades(group: AccountGroup) -> None:
-    if not group.nets:
+def net_trades(state: State, group: AccountGroup) -> None:
+    sheet = state.sheet
+    if not sheet.nets:
         return
-    for d in range(len(group.net)):
-        group.net[d] = group.gross[d] = 0.0
+    for i in range(len(sheet.quantity)):
+        sheet.quantity[i] = sheet.gross[i] = 0.0
     for account in group.accounts:
         for j in range(len(account.trade)):
-            group.net[account.instrument[j]] += account.trade[j]
-            group.gross[account.instrument[j]] += abs(account.trade[j])
-    for d in range(len(group.net)):
-        if abs(group.net[d]) <= RESIDUE * group.gross[d]:
-            group.net[d] = 0.0
+            sheet.quantity[account.instrument[j]] += account.trade[j]
+            sheet.gross[account.instrument[j]] += abs(account.trade[j])
+    for i in range(len(sheet.quantity)):
+        if abs(sheet.quantity[i]) <= RESIDUE * sheet.gross[i]:
+            sheet.quantity[i] = 0.0
+
+
+def net_positions(state: State, group: AccountGroup, with_pending: bool) -> None:
+    """Leave the group's net position in each instrument in `sheet.held`."""
+    held = state.sheet.held
+    for i in range(len(held)):
+        held[i] = 0.0
+    for account in group.accounts:
+        for j in range(len(account.position)):
+            pending = account.pending_quantity[j] if with_pending else 0.0
+            held[account.instrument[j]] += account.position[j] + pending
+
+
+def tally_sides(state: State, group: AccountGroup) -> None:
+    """Add up what the accounts want to buy, and what they want to sell."""
+    sheet = state.sheet
+    for i in range(len(sheet.quantity)):
+        sheet.bought[i] = sheet.sold[i] = 0.0
+    for account in group.accounts:
+        for j in range(len(account.wanted)):
+            sheet.bought[account.instrument[j]] += max(account.wanted[j], 0.0)
+            sheet.sold[account.instrument[j]] -= min(account.wanted[j], 0.0)
+
+
+def find_makers(state: State, group: AccountGroup) -> None:
+    """Work out the part of each net trade that comes from resting limit orders."""
+    sheet = state.sheet
+    tally_sides(state, group)
+    for account in group.accounts:
+        made = state.sleeves[account.sleeve].made
+        for j in range(len(account.wanted)):
+            i, wanted = account.instrument[j], account.wanted[j]
+            if wanted * sheet.quantity[i] > 0.0:
+                sheet.maker[i] += made[j] * abs(wanted) / (sheet.bought[i] if wanted > 0.0 else sheet.sold[i])
 
 
 def price_trades(state: State, group: AccountGroup) -> None:
-    """The notional and the costs of `group.net`. Nothing is paid yet, so this may be done many times."""
+    """Find the notional and the costs of the net trades. Nothing is paid yet, so this may be done many times."""
+    sheet = state.sheet
     traded = flow = 0.0
-    for d in range(len(group.net)):
-        value = group.net[d] * state.market.unit_value[group.instrument[d]]
-        group.notional[d], group.cost[d] = abs(value), 0.0
+    for i in range(len(sheet.quantity)):
+        value = sheet.quantity[i] * state.market.unit_value[i]
+        sheet.notional[i] = abs(value)
+        sheet.cost[i] = 0.0
         traded += abs(value)
         flow += value
-    group.traded, group.flow, group.charge = traded, flow, 0.0
-    for cost in group.costs:
-        cost.traded, cost.flow, cost.charge = traded, flow, 0.0
+    sheet.traded = traded
+    sheet.flow = flow
+    sheet.charge = 0.0
+    for c in range(len(state.costs)):
+        cost = state.costs[c]
+        cost.traded = traded
+        cost.flow = flow
+        cost.turnover = group.day_turnover[c]
         if cost.narrow:
-            _narrow_totals(group, cost)
+            _narrow_totals(state, sheet, cost)
+        cost.charge = 0.0
         call(state.clock, cost.call)
         if not math.isfinite(cost.charge):
             fail(state.clock, BAD_COST, cost.call.plugin, 0)
-        group.charge += cost.charge
+        sheet.charge += cost.charge
 
 
-def _narrow_totals(group: AccountGroup, cost: CostState) -> None:
+def _narrow_totals(state: State, sheet: Sheet, cost: CostState) -> None:
     cost.traded = cost.flow = 0.0
-    for d in range(len(group.net)):
-        if cost.applies[d]:
-            cost.traded += group.notional[d]
-            cost.flow += math.copysign(group.notional[d], group.net[d])
-
-
-def tally_sides(group: AccountGroup) -> None:
-    """Prepare to cut the wanted trades, none of which is cut yet."""
-    for d in range(len(group.net)):
-        group.bought[d], group.sold[d], group.kept[d] = 0.0, 0.0, 1.0
-    for account in group.accounts:
-        for j in range(len(account.wanted)):
-            group.bought[slot(group, account, j)] += max(account.wanted[j], 0.0)
-            group.sold[slot(group, account, j)] -= min(account.wanted[j], 0.0)
-
-
-def cut_trades(group: AccountGroup, market: MarketState, buy_share: float, in_lots: bool) -> None:
-    """Keep `group.kept` of each net trade, and `buy_share` of that if it is a buy.
-
-    The accounts on the net's side give up the rest pro rata. What crosses between accounts is not cut.
-    """
-    for account in group.accounts:
-        for j in range(len(account.wanted)):
-            d, quantity = slot(group, account, j), account.wanted[j]
-            net = group.bought[d] - group.sold[d]
-            kept = group.kept[d] * buy_share if net > 0.0 else group.kept[d]
-            if quantity * net > 0.0 and kept < 1.0:
-                crossed, side = min(group.bought[d], group.sold[d]), max(group.bought[d], group.sold[d])
-                quantity *= (crossed + kept * abs(net)) / side
-                if in_lots:
-                    quantity = whole_lots(quantity, market.lot[account.instrument[j]])
-            account.trade[j] = quantity
-    net_trades(group)
+    for i in range(len(sheet.quantity)):
+        if cost.applies[i]:
+            cost.traded += sheet.notional[i]
+            cost.flow += sheet.quantity[i] * state.market.unit_value[i]

@@ -1,8 +1,9 @@
 """Reading one instant's rows into the market, and valuing units in the account currency."""
 
 from fxsim.engine.base.arrays import I64
-from fxsim.engine.loop.codes import AT_CLOSE, AT_OPEN
-from fxsim.engine.loop.state import ClockState, MarketState, Rows
+from fxsim.engine.base.durations import LONG_AGO
+from fxsim.engine.loop.codes import AT_CLOSE, AT_DECISION, AT_OPEN, IN_RANGE
+from fxsim.engine.loop.state import ClockState, MarketState, Rows, State
 from fxsim.engine.native.intrinsics import rarely
 
 
@@ -18,7 +19,7 @@ def _end_of_instant(time: I64, first: int, instruments: int) -> int:
 
 
 def read_opens(market: MarketState, rows: Rows, now: int) -> bool:
-    """Returns whether a trade is waiting for one of these prices."""
+    """Returns whether a trade is waiting for one of these prices, or an order may have been reached."""
     first, wanted = rows.open_row, False
     rows.open_row = last = _end_of_instant(rows.open_time, first, len(market.mark))
     for row in range(first, last):
@@ -27,8 +28,10 @@ def read_opens(market: MarketState, rows: Rows, now: int) -> bool:
         market.unit_value[i] = price * market.worth[i]
         market.opened_at[i] = now
         if len(rows.open_spread):
-            market.spread[i] = rows.open_spread[row]
-        wanted |= market.waiting[i]
+            market.spread[i] = market.open_spread[i] = rows.open_spread[row]
+        wanted |= market.waiting[i] | is_watched(
+            market, i, price + market.spread[i], price - market.spread[i]
+        )
     return wanted
 
 
@@ -58,6 +61,34 @@ def _read_details(market: MarketState, rows: Rows, row: int, i: int) -> None:
         bars.volume[i] = rows.volume[row]
     if len(rows.spread):
         market.spread[i] = bars.spread[i] = rows.spread[row]
+        if len(rows.ask_high):
+            market.bid_high[i], market.bid_low[i] = rows.bid_high[row], rows.bid_low[row]
+            market.ask_high[i], market.ask_low[i] = rows.ask_high[row], rows.ask_low[row]
+        else:
+            half = bars.spread[i] / 2
+            market.bid_high[i], market.bid_low[i] = bars.high[i] - half, bars.low[i] - half
+            market.ask_high[i], market.ask_low[i] = bars.high[i] + half, bars.low[i] + half
+
+
+def is_watched(market: MarketState, i: int, high: float, low: float) -> bool:
+    """Whether prices in this range could matter to any order."""
+    return bool((high >= market.watch_above[i]) | (low <= market.watch_below[i]))
+
+
+def reaches_orders(market: MarketState, rows: Rows, now: int) -> bool:
+    """Whether any of the bars that close next, at `now`, could matter to an order."""
+    reaches, row = False, rows.row
+    while row < len(rows.time) and rows.time[row] == now:
+        high, low = rows.high[row], rows.low[row]
+        if rarely(len(rows.ask_high)):
+            high, low = rows.ask_high[row], rows.bid_low[row]
+        if rarely(len(rows.spread)):
+            high, low = high + rows.spread[row], low - rows.spread[row]
+        reaches |= is_watched(market, rows.instrument[row], high, low)
+        row += 1
+        if len(market.mark) == 1:
+            break
+    return reaches
 
 
 def convert(market: MarketState) -> None:
@@ -84,14 +115,76 @@ def has_range(market: MarketState, i: int) -> bool:
     return bool(market.bars.fresh[i] and market.has_opens[i])
 
 
-def offer(market: MarketState, clock: ClockState, moment: int) -> bool:
-    """Flag the instruments that can be traded at their marks. Returns whether a trade waits for one."""
-    clock.moment, awaited = moment, False
+def has_price(market: MarketState, i: int) -> bool:
+    return bool(market.closed_at[i] > LONG_AGO or market.opened_at[i] > LONG_AGO)
+
+
+def is_dead(market: MarketState, i: int) -> bool:
+    """Whether it was closed for want of prices, and has had none since."""
+    is_silent = market.silent_since[i] == market.closed_at[i] > market.opened_at[i]
+    return bool(is_silent and market.silent_sessions[i] >= market.dead_after)
+
+
+def is_session(state: State, i: int) -> bool:
+    """Whether the book's day is one on which the instrument's market trades."""
+    return bool(state.market.seven_day[i] or (state.clock.day + 3) % 7 < 5)
+
+
+def session_close(state: State, i: int) -> int:
+    """When the session that the instrument's latest price belongs to ends. A day's bar is a whole session."""
+    sessions = state.sessions
+    earliest = state.clock.now + (state.clock.moment == AT_OPEN)
+    low, high = sessions.first[i], sessions.last[i]
+    if low == high:
+        return earliest
+    while low < high - 1:
+        middle = (low + high - 1) // 2
+        if sessions.closes[middle] < earliest:
+            low = middle + 1
+        else:
+            high = middle + 1
+    return int(sessions.closes[low])
+
+
+def offer(market: MarketState, clock: ClockState, moment: int) -> None:
+    """Flag the instruments whose waiting trades may go ahead at their marks."""
+    clock.moment = moment
     for i in range(len(market.offered)):
         if moment == AT_OPEN:
-            offered = market.opened_at[i] == clock.now
+            market.offered[i] = market.opened_at[i] == clock.now
+        elif moment == AT_DECISION:
+            market.offered[i] = has_price(market, i) and not is_dead(market, i)
         else:
-            offered = market.bars.fresh[i] & (not ((moment == AT_CLOSE) & market.has_opens[i]))
-        market.offered[i] = offered
-        awaited |= offered & market.waiting[i]
+            market.offered[i] = market.bars.fresh[i] & (not ((moment == AT_CLOSE) & market.has_opens[i]))
+
+
+def is_awaited(market: MarketState) -> bool:
+    """Whether a trade waits for one of the instruments on offer."""
+    awaited = False
+    for i in range(len(market.offered)):
+        awaited |= market.offered[i] & market.waiting[i]
     return awaited
+
+
+def enter_bars(state: State) -> None:
+    """Go back to the opens of the bars that have just closed, so that nothing inside them sees a close."""
+    market = state.market
+    state.clock.moment = IN_RANGE
+    for i in range(len(market.mark)):
+        market.offered[i] = False
+        state.risk.floor[i] = market.bars.low[i]
+        state.risk.ceiling[i] = market.bars.high[i]
+        if has_range(market, i):
+            market.mark[i] = market.bars.open[i]
+            market.unit_value[i] = market.mark[i] * market.worth[i]
+            market.spread[i] = market.open_spread[i]
+    convert(market)
+
+
+def leave_bars(market: MarketState) -> None:
+    for i in range(len(market.mark)):
+        if has_range(market, i):
+            market.mark[i] = market.bars.close[i]
+            market.unit_value[i] = market.mark[i] * market.worth[i]
+            market.spread[i] = market.bars.spread[i]
+    convert(market)

@@ -3,14 +3,14 @@
 | In each pass | What happens | In |
 | --- | --- | --- |
 | `_take_prices` | The opens since the last pass, then the closes, move the marks | `prices.py` |
-| | Orders meet those prices | `orders.py` |
+| | Orders meet those prices | `orders/work.py` |
 | | Waiting trades are sized, priced and settled | `sizing.py`, `execution.py` |
 | | The margin is checked | `margin.py` |
 | | Series, carry and corporate actions apply | `market_events.py`, `carry.py` |
 | `_observe` | Features advance, and records are valued | `bar_views.py`, `ledger.py` |
 | `_decide` | Sleeves set targets and place orders | `targets.py` |
 | | Trading starts, once the warm-up is over | `starting.py` |
-| | Policies move capital | `allocation.py` |
+| | Policies move capital | `allocation.py`, `copying.py` |
 | `_record` | The book is valued, and a day that has ended is marked | `running_stats.py`, `days.py` |
 
 `run_stage(state.stages.x, ...)` calls a part that is compiled apart, and only for runs that use it.
@@ -21,15 +21,34 @@ from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop.bar_views import advance_features, gather
 from fxsim.engine.loop.calendar import day_is_over, is_book_bar
 from fxsim.engine.loop.calls import call, fail
-from fxsim.engine.loop.codes import AT_CLOSE, AT_OPEN, AT_SAME_CLOSE, DAY_END, IN_RANGE, RUINED, SERIES
+from fxsim.engine.loop.codes import (
+    AFTER_DECISIONS,
+    AT_CLOSE,
+    AT_DECISION,
+    AT_OPEN,
+    AT_SAME_CLOSE,
+    BEFORE_DECISIONS,
+    DAY_END,
+    RUINED,
+    SERIES,
+)
 from fxsim.engine.loop.days import end_day_soon
 from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.logs import claim
-from fxsim.engine.loop.prices import convert, offer, read_closes, read_opens
+from fxsim.engine.loop.prices import (
+    convert,
+    enter_bars,
+    is_awaited,
+    leave_bars,
+    offer,
+    reaches_orders,
+    read_closes,
+    read_opens,
+)
 from fxsim.engine.loop.running_stats import follow
 from fxsim.engine.loop.starting import starts_now
 from fxsim.engine.loop.state import ClockState, Rows, State
-from fxsim.engine.loop.targets import accept_targets, freeze, wants_rebalance
+from fxsim.engine.loop.targets import accept_targets, end_decision, freeze, prepare_decision, wants_rebalance
 from fxsim.engine.native.intrinsics import interrupted, likely, prefetch, rarely, run_stage
 
 
@@ -61,7 +80,7 @@ def _has_extras(state: State) -> bool:
     """Whether the run uses anything that most do not. A step is so short that a test for each would be felt."""
     pauses = state.control.pause_each_bar or state.control.pause_each_day
     has_stages = (state.stages.allocate | state.stages.margin | state.stages.limits) != 0
-    return state.clock.same_close or pauses or has_stages
+    return state.clock.same_close or state.clock.sizes_at_decision or pauses or has_stages
 
 
 def _prefetch_opens(rows: Rows) -> None:
@@ -76,7 +95,9 @@ def _take_prices(state: State, clock: ClockState, rows: Rows, extras: bool) -> b
     if rarely(rows.row >= len(rows.time)):
         return False
     next_close = rows.time[rows.row]
-    if rarely(rows.next_event < next_close or extras or not _opens_are_idle(state, rows, next_close)):
+    has_orders = state.resting and _orders_need_a_look(state, rows, next_close)
+    is_busy = extras or has_orders or (state.resting and len(rows.spread) > 0)  # an open has its own spread
+    if rarely(rows.next_event < next_close or is_busy or not _opens_are_idle(state, rows, next_close)):
         if not _take_opens(state, clock, rows, min(next_close, rows.next_event)):
             return False
         if rows.next_event < next_close:
@@ -84,11 +105,17 @@ def _take_prices(state: State, clock: ClockState, rows: Rows, extras: bool) -> b
             clock.stepping = False
             _take_market_events(state, clock, rows)
             return True
+        has_orders = state.resting and _orders_need_a_look(state, rows, next_close)
     clock.now = clock.closed = next_close
-    _take_closes(state, clock, rows, extras)
+    _take_closes(state, clock, rows, extras, has_orders)
     if rarely(rows.next_event == next_close):
         _take_market_events(state, clock, rows)
     return True
+
+
+def _orders_need_a_look(state: State, rows: Rows, next_close: int) -> bool:
+    """Most bars come nowhere near an order, and then skipping the orders changes nothing."""
+    return next_close >= state.orders_due or reaches_orders(state.market, rows, next_close)
 
 
 def _opens_are_idle(state: State, rows: Rows, next_close: int) -> bool:
@@ -97,7 +124,7 @@ def _opens_are_idle(state: State, rows: Rows, next_close: int) -> bool:
     last_row = rows.row + len(waiting) - 1
     if last_row > rows.row and (last_row >= len(rows.time) or rows.time[last_row] != next_close):
         return False
-    busy = state.resting
+    busy = False
     for i in range(len(waiting)):
         busy |= waiting[i]
     return not busy
@@ -110,7 +137,7 @@ def _take_opens(state: State, clock: ClockState, rows: Rows, before: int) -> boo
         clock.now = clock.opened = rows.open_time[rows.open_row]
         awaited = read_opens(state.market, rows, clock.now)
         convert(state.market)
-        if awaited or state.resting or state.stages.margin:
+        if awaited or clock.now >= state.orders_due or state.stages.margin:
             _trade_at(state, clock, AT_OPEN)
         if clock.stop:
             return False
@@ -127,17 +154,22 @@ def _skip_idle_opens(state: State, clock: ClockState, rows: Rows) -> None:
     rows.open_row = row
 
 
-def _take_closes(state: State, clock: ClockState, rows: Rows, extras: bool) -> None:
+def _take_closes(state: State, clock: ClockState, rows: Rows, extras: bool, has_orders: bool) -> None:
     clock.steps += 1
     clock.last_step = clock.now
     clock.stepping = True
     awaited = read_closes(state.market, rows, clock.now)
     clock.day_stepped = not _has_several(state) or clock.day_stepped or is_book_bar(state)
     convert(state.market)
-    if rarely(awaited | state.resting | extras):
-        watches_bars = state.resting or state.stages.margin != 0
+    if rarely(awaited | has_orders | extras):
+        watches_bars = has_orders or state.stages.margin != 0
         if watches_bars:
-            _trade_at(state, clock, IN_RANGE)
+            enter_bars(state)
+            if has_orders:
+                run_stage(state.stages.orders, state, clock)
+            if state.stages.margin:
+                run_stage(state.stages.margin, state, clock)
+            leave_bars(state.market)
         if awaited or watches_bars:
             _trade_at(state, clock, AT_CLOSE)
 
@@ -149,10 +181,10 @@ def _has_several(state: State) -> bool:
 
 def _trade_at(state: State, clock: ClockState, moment: int) -> None:
     """Work the orders, the waiting trades and the margin at the prices on offer."""
-    awaited = offer(state.market, clock, moment)
+    offer(state.market, clock, moment)
     if state.resting:
         run_stage(state.stages.orders, state, clock)
-    elif awaited and moment != IN_RANGE:
+    elif is_awaited(state.market):
         run_stage(state.stages.trade, state, clock)
     if state.stages.margin:
         run_stage(state.stages.margin, state, clock)
@@ -191,8 +223,9 @@ def _observe(state: State, clock: ClockState) -> None:
     for sleeve in state.sleeves:
         record = sleeve.record_account
         equity = revalue(record, state.market)
-        is_lowest = follow(sleeve.record_group.stats, equity)
-        if rarely(is_lowest) and equity <= 0.0 and not record.frozen:
+        is_lowest = follow(sleeve.stats, equity)
+        if rarely(is_lowest) and equity <= 0.0 and not (record.frozen or record.unallocated):
+            sleeve.ruined = True
             freeze(record, state.market)
             freeze(sleeve.book_account, state.market)
 
@@ -207,21 +240,41 @@ def _observe_extras(state: State, clock: ClockState) -> bool:
 
 
 def _decide(state: State, clock: ClockState, extras: bool) -> None:
+    if rarely(clock.now >= state.orders_due):
+        clock.moment = BEFORE_DECISIONS
+        run_stage(state.stages.orders, state, clock)
     for sleeve in state.sleeves:
-        if likely(clock.stepping and (not _has_several(state) or sleeve.bars.active)):
+        if likely(clock.stepping & sleeve.bars.active):
             clock.sleeves_ran = True
+            if rarely(sleeve.needs_care):
+                prepare_decision(state, sleeve)
             call(clock, sleeve.call)
-            if rarely(wants_rebalance(clock, sleeve)):
+            if rarely(sleeve.needs_care):
+                end_decision(state, sleeve)
+            if rarely(wants_rebalance(sleeve)):
                 accept_targets(state, sleeve)
-    if rarely(extras | state.resting | (not clock.trading)):
-        if state.resting and not state.stages.orders:
-            call(clock, state.link_orders)
-        if starts_now(state, clock) and not clock.fault:
-            run_stage(state.stages.keep_days, state, clock)
-        if state.stages.allocate and not clock.fault:
-            run_stage(state.stages.allocate, state, clock)
-        if clock.same_close and clock.stepping and not clock.fault:
-            _trade_at(state, clock, AT_SAME_CLOSE)
+    if rarely(extras | state.orders_changed | (not clock.trading)):
+        _act_on_decisions(state, clock)
+
+
+def _act_on_decisions(state: State, clock: ClockState) -> None:
+    if state.orders_changed and not state.stages.orders:
+        call(clock, state.link_orders)
+    if clock.fault:
+        return
+    if starts_now(state, clock):
+        run_stage(state.stages.keep_days, state, clock)
+    if state.orders_changed:
+        clock.moment = AFTER_DECISIONS
+        run_stage(state.stages.orders, state, clock)
+    if state.stages.allocate:
+        run_stage(state.stages.allocate, state, clock)
+    if clock.same_close and clock.stepping and not clock.fault:
+        _trade_at(state, clock, AT_SAME_CLOSE)
+    elif clock.sizes_at_decision and not clock.fault:
+        offer(state.market, clock, AT_DECISION)
+        if is_awaited(state.market):
+            run_stage(state.stages.trade, state, clock)
 
 
 def _record(state: State, clock: ClockState, extras: bool) -> None:

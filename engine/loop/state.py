@@ -1,38 +1,12 @@
 """The loop's whole state. Index `i` counts the book's instruments and `j` those of one sleeve or group."""
 
 import math
-from typing import Annotated, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fxsim.engine.base.arrays import F64, I64, U8, U32, Flags
 from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.loop.event_logs import Logs
+from fxsim.engine.loop.order_table import Orders, OrderTable
 from fxsim.engine.native.structs import Struct
-
-_EXPIRY = [("until", "i8"), ("bars", "i8")]
-ORDER = np.dtype(
-    [
-        ("j", "i8"),
-        ("kind", "i8"),
-        ("armed", "i8"),
-        ("cancelled", "i8"),
-        *_EXPIRY,
-        *((name, "f8") for name in ("quantity", "limit", "stop", "volume_share")),
-    ],
-    align=True,
-)
-BRACKET = np.dtype(
-    [
-        ("live", "i8"),
-        *_EXPIRY,
-        *((name, "f8") for name in ("side", "stop_loss", "take_profit", "trail", "best")),
-    ],
-    align=True,
-)
-OrderTable: TypeAlias = Annotated[NDArray[np.void], ORDER]
-BracketTable: TypeAlias = Annotated[NDArray[np.void], BRACKET]
 
 
 class Rows(Struct):
@@ -53,6 +27,10 @@ class Rows(Struct):
     close: F64
     volume: F64
     spread: F64
+    bid_high: F64
+    bid_low: F64
+    ask_high: F64
+    ask_low: F64
     event_row: int = 0
     next_event: int = NEVER  # the time of that row
     event_time: I64
@@ -67,7 +45,7 @@ class ClockState(Struct):
     closed: int = LONG_AGO  # the latest instant whose closes and market events are done
     steps: int = 0  # instants at which a bar closed
     stepping: bool = False  # a bar closed at this instant
-    moment: int = 0  # which prices are on offer
+    moment: int = 0  # one of the moments in `codes`
     start: int = LONG_AGO
     sleeves_ran: bool = False  # some sleeve has had a bar
     trading: bool = False
@@ -75,8 +53,11 @@ class ClockState(Struct):
     first_day: int = 0
     last_step: int = LONG_AGO
     same_close: bool
+    sizes_at_decision: bool
+    delay: int  # bars by which decisions are held back
     long_bars: bool  # no bar is shorter than a day
     day: int = 0  # the book's day, counted from 1970-01-01
+    day_began: int = LONG_AGO  # when the day before it ended
     week: int = 0
     month: int = 0
     marks_empty_days: bool
@@ -126,14 +107,18 @@ class Stages(Struct):
     trade: int = 0  # sizing.trade
     execute: int = 0  # execution.execute
     keep_days: int = 0  # days.keep_days
-    orders: int = 0  # orders.work_orders
+    orders: int = 0  # orders.work.work_orders
     margin: int = 0  # margin.watch_margin
-    restrict: int = 0  # restrictions.restrict
-    limits: int = 0  # margin.watch_limits
+    refuse_past_margin: int = 0  # margin.refuse_past_margin
+    cap_volume: int = 0  # volume.cap_volume
+    limits: int = 0  # limits.watch_limits
     accrue: int = 0  # carry.accrue
     market_event: int = 0  # market_events.apply_market_event
     observe_sleeves: int = 0  # allocation.observe_sleeves
     allocate: int = 0  # allocation.allocate
+    copy_records: int = 0  # copying.copy_records
+    hold_back: int = 0  # delay.hold_back
+    close_the_dead: int = 0  # delisting.close_the_dead
 
 
 class View(Struct):
@@ -165,6 +150,8 @@ class Resampled(Struct):
 
 
 class MarketState(Struct):
+    """The latest prices, and what else is known of each instrument, currency and series."""
+
     bars: View
     mark: F64  # the latest price, open or close
     spread: F64  # ask minus bid at that price
@@ -173,34 +160,62 @@ class MarketState(Struct):
     opened_at: I64
     closed_at: I64
     has_opens: Flags
-    offered: Flags
+    has_quotes: bool  # some instrument has, and then these five are kept for all
+    open_spread: F64
+    bid_high: F64
+    bid_low: F64
+    ask_high: F64
+    ask_low: F64
+    offered: Flags  # whatever waits for it may trade at its mark
     waiting: Flags  # somebody wants to trade it at its next price
+    watch_above: F64  # orders need a look once a price is at or above this
+    watch_below: F64
     delisted: Flags
     any_delisted: bool = False
-    taken: F64  # quantity traded since the close at...
-    taken_since: I64  # ...this instant
+    dead_after: int  # sessions without a price
+    silent_sessions: I64
+    silent_since: I64  # the close that those sessions follow
+    bar_length: I64
+    seven_day: Flags
     multiplier: F64
     lot: F64
     has_lots: bool
     currency: U32
+    hedged: Flags  # foreign, and held with borrowed currency, so that only its profit feels the rate
+    has_hedged: bool
     rate: F64  # of each currency, in the account's; the account's own is the first
-    rate_pair: U32  # the instrument that prices each currency...
-    rate_parent: U32  # ...against this earlier one
+    rate_pair: U32  # the instrument that prices each currency
+    rate_parent: U32  # the earlier currency that it is priced against
     rate_inverted: Flags
     series: F64
     series_time: I64
-    series_total: F64  # of all its rows so far...
-    series_count: F64  # ...and their number
+    series_total: F64  # of all its rows so far
+    series_count: F64
+
+
+class Sessions(Struct):
+    """When markets close, for orders at the close. Instrument `i` has `closes[first[i]:last[i]]`."""
+
+    _saved = False
+    closes: I64
+    first: I64
+    last: I64
 
 
 class AccountState(Struct):
-    """Cash and positions: a sleeve's share of the book, or its stand-alone record."""
+    """Cash and positions: a sleeve's part of the book, or its record."""
 
+    sleeve: int
     instrument: U32
     place: I64  # `j` for each `i`; -1 where the sleeve does not trade it
-    cash: F64
+    cash: float  # in the account currency
+    loans: F64  # by currency: what hedged positions have borrowed
     position: F64
     equity: float
+    keeps_entries: bool = False  # the sleeve may read the next two
+    entry_price: F64
+    entry_time: I64
+    closed_dead: F64  # the position that was closed when the instrument died
     weight: F64
     rebalance_pending: Flags  # trade to `weight` at the next price
     pending_quantity: F64  # and trade this quantity
@@ -208,13 +223,36 @@ class AccountState(Struct):
     copies_record: Flags  # the weight is read from the sleeve's record
     frozen: bool = False  # ruined or halted: it may only close positions
     unallocated: bool = False
-    sleeve: int
-    wanted: F64  # this instant's trade, before any limit
+    switched: bool = False  # its targets have changed since it last traded
+    trades: bool = False  # it has a trade at this instant
+    wanted: F64  # that trade, before it is fitted to cash
     resize: Flags  # what is left of it is sized afresh at the next price
+    optional: F64  # the part of it that may be cut for want of cash
     trade: F64
-    funded: float = 0.0
+    funded: float = 0.0  # capital given to it, less capital taken away
     costs: float = 0.0
     carry: float = 0.0
+
+
+class Sheet(Struct):
+    """Working space by instrument: the net trade of the group that is trading, as costs read it."""
+
+    _saved = False
+    nets: bool  # false where `quantity` is the lone account's own `trade`
+    quantity: F64
+    gross: F64  # before netting, and unsigned
+    notional: F64
+    maker: F64  # the part that comes from resting limit orders
+    cost: F64
+    bought: F64
+    sold: F64
+    held: F64
+    is_live: bool = False
+    equity: float = 0.0  # just before the trade
+    traded: float = 0.0
+    flow: float = 0.0  # buys minus sales
+    charge: float = 0.0
+    switched: float = 0.0  # capital whose rule or targets have changed
 
 
 class CostState(Struct):
@@ -224,9 +262,9 @@ class CostState(Struct):
     narrow: bool
     traded: float = 0.0  # notional of the trade being priced
     flow: float = 0.0  # its buys minus its sells
-    turnover: float = 0.0  # earlier in the book's day
+    turnover: float = 0.0  # of the group that is trading, earlier in the book's day
     charge: float = 0.0
-    paid: float = 0.0
+    paid: float = 0.0  # by the book
 
 
 class RunningStats(Struct):
@@ -246,67 +284,117 @@ class RunningStats(Struct):
 
 
 class AccountGroup(Struct):
-    """Accounts that trade as one: the book, or a record on its own."""
+    """Accounts that trade as one: the book, or a record on its own. Its arrays count the book's instruments."""
 
     accounts: list[AccountState]
-    instrument: U32
-    is_book: bool
-    nets: bool  # false for a lone account, whose `trade` is `net` itself
-    costs: list[CostState]
+    is_live: bool = False  # it is the book, and trading has started, so its trades are counted and logged
     stats: RunningStats
-    reserve: float = 0.0  # cash allocated to no sleeve
+    reserve: float  # cash allocated to no sleeve
     equity: float
-    net: F64
-    gross: F64
-    notional: F64
-    cost: F64
-    kept: F64  # the part of the wanted net trade that may go ahead
-    bought: F64  # wanted by the accounts that buy...
-    sold: F64  # ...and by those that sell
-    scratch: F64
+    entry_price: F64  # the average of its net position, where some instrument is hedged
+    taken: F64  # the volume that it has traded
+    taken_since: I64  # the close since which it has
+    day_turnover: F64  # by cost: notional over equity, so far in the book's day
+
+
+class Walk(Struct):
+    """Working space: where one instrument's price stands among one sleeve's orders."""
+
+    _saved = False
+    i: int = 0
+    in_bar: bool = False
+    price: float = 0.0  # mid
+    point: float = 0.0  # the same, but a hair past a limit that it has gone through
+    spread: float = 0.0
+    scale: float = 0.0  # the size of the price, for telling rounding error
+    position: float = 0.0
     traded: float = 0.0
-    flow: float = 0.0
-    charge: float = 0.0
-    switched: float = 0.0  # capital whose rule or targets changed since the last trade
+    exits_wait: bool = False
+    # The trigger that was last found.
+    row: int = 0
+    part: int = 0
+    next_price: float = 0.0
+    next_point: float = 0.0
+    close_passes: bool = False
+    # The way through a bar.
+    first_heading: float = 0.0
+    touched_first: bool = False
+    touched_second: bool = False
+    turns: int = 0
 
 
-class Orders(Struct):
-    table: OrderTable
-    count: int = 0
-    overflow: float = 0.0  # quantity that found the table full
-    overflow_j: int = 0
-    next_brackets: BracketTable  # takes over from `brackets` at the instrument's next price
-    brackets: BracketTable
+class Paths(Struct):
+    """Working space for trying paths through a bar, and the fills of those that were chosen."""
+
+    _saved = False
+    nearest: bool  # take the path to the nearer extreme first, rather than the worst
+    saved: OrderTable
+    choice: I64  # at each turn of the path being tried
+    options: I64
+    depth: int = 0
+    tried: int = 0
+    best: float = 0.0
+    worst: float = 0.0
+    worst_rule: int = 0
+    worst_choice: I64
+    worst_depth: int = 0
+    first_fingerprint: float = 0.0
+    differ: bool = False
+    count: int = 0  # of the planned fills in the next four
+    row: I64
+    part: I64
+    price: F64
+    at_level: Flags
+    turn_price: F64  # by instrument: where it fills next, or NaN
 
 
 class Offer(Struct):
-    """Working space: each instrument's unit, or 0 if it cannot be traded now. Shared as a view's bars are."""
+    """Working space: each instrument's unit value, or 0 if it cannot be traded by weight now."""
 
     _saved = False
     unit_value: F64
-    only_sleeve: int = -1  # these are set while one order fills at a price of its own
-    only_instrument: int = -1
 
 
 class SleeveState(Struct):
     bars: View
+    narrow: bool  # it trades only some of the instruments, or has them in another order
     call: Call
+    needs_care: bool = False  # it has a schedule, longer bars or a delay, or may read `open_pnl`
+    has_longer_bars: bool = False
+    # Its targets.
     schedule: int
     period: int = LONG_AGO
-    target: F64
-    accepted: F64
+    rebalancing: bool = True  # this decision's targets count
+    rebalances: bool = True  # those in `released` do
+    target: F64  # as the sleeve has written them
+    released: F64  # the same array or, under a delay, an earlier decision's
+    held_targets: F64  # a ring of the decisions that a delay holds back
+    held_rebalancing: Flags
+    accepted: F64  # the targets that are in force
+    buffer: float
+    # Its money. A lone sleeve's record is its account in the book.
     record_account: AccountState
     record_group: AccountGroup
     book_account: AccountState
-    copies_record: bool = False
-    scale: float = 1.0  # the share's quantity for each unit that the sleeve orders
+    stats: RunningStats  # of the record
+    open_pnl: F64
+    ruined: bool = False
+    copies_record: bool = False  # any of the book account's flags is set
+    scale: float = 1.0  # the book's quantity for each unit that the sleeve orders
     level: float = 1.0  # policies see the record times this, so that a new record can continue an old one
-    switched: bool = False
+    ordered_gross: float = 0.0  # the exposure that orders had built at their latest fill
     sizes_from_equity: bool = False
+    goal: F64  # the positions that its orders built, for a record that starts again
     kept_quantities: bool = False  # through a change of capital that would have changed them
     days_without_data: int = 0
     offer: Offer
+    # Its orders.
     orders: Orders
+    filling: Flags  # an order has triggered, and is about to be traded
+    at_limit: Flags  # it has a limit, so what cannot be paid for must not wait for another price
+    made: F64  # the part of the trade which makes liquidity
+    next_fill: I64  # its planned fills in `Paths`
+    last_fill: I64
 
 
 class PolicyState(Struct):
@@ -321,8 +409,13 @@ class PolicyState(Struct):
 
 class Allocator(Struct):
     policies: list[PolicyState]
-    base: F64
-    allocation: F64
+    base: F64  # as in the config
+    chosen: F64  # on its way through the policies
+    allocation: F64  # in force
+    held: F64  # a ring of the decisions that a delay holds back
+    held_rule: I64
+    is_held: Flags
+    book_bars: int = 0  # counted only under a delay
     band: float
     days: View  # the sleeves' records, in excess of cash, as if they were prices
     bars: View
@@ -330,7 +423,8 @@ class Allocator(Struct):
     paused: Flags
     decisions: int = 0
     selects: bool
-    rule: int = -1
+    rule: int = -1  # a selector's latest choice
+    rule_in_force: int = -1
     rule_traded: int = -1
     switches: int = 0
 
@@ -365,9 +459,13 @@ class Risk(Struct):
     halted_at: int = NEVER
     close_outs: int = 0
     ambiguous_bars: int = 0
+    ambiguous_pnl: float = 0.0
+    dead: int = 0  # positions closed in dead instruments
     refusals: I64
-    far: F64  # working space for the path through a bar
-    end: F64
+    start: F64  # working space for the way through a bar: where it begins
+    floor: F64  # and how far it may go before an order fills
+    ceiling: F64
+    more_fills: bool = False
     borrowed: bool = False
     shorted: bool = False  # something that has to be borrowed to be sold
 
@@ -381,12 +479,21 @@ class State(Struct):
     offer: Offer
     views: list[View]
     sleeves: list[SleeveState]
+    lone: bool  # one sleeve and no policy, so that its record is the book
     book: AccountGroup
+    sheet: Sheet
+    costs: list[CostState]
+    walk: Walk
+    paths: Paths
+    sessions: Sessions
     allocator: Allocator
     carry: Carry
     risk: Risk
     logs: Logs
     link_orders: Call  # compiles the orders stage when a plain sleeve first needs it
-    resting: bool = False  # some sleeve has an open order or a bracket
+    resting: bool = False  # some sleeve has an order or protection
+    orders_changed: bool = False  # since they were last tidied
+    orders_due: int = NEVER  # from this instant they need a look, whatever the prices
+    filling: bool = False  # some order has triggered, and is about to be traded
     step_equity: float
     fills: int = 0

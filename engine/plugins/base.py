@@ -4,6 +4,7 @@ import copy
 import re
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar, Self, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -25,6 +26,7 @@ class Plugin:
     _duty: ClassVar[str]  # the method that a subclass must write
     _compiled: ClassVar[bool] = False
     _reserved: ClassVar[tuple[str, ...]] = ()  # parameters that the engine reads, given by name only
+    _yielding: ClassVar[dict[str, Any]] = {}  # more of those, with their types, unless a plugin has its own
     _paths: ClassVar[tuple[str, ...]] = ()  # parameters that name files, relative to the config
     _fixed: ClassVar[tuple[str, ...]] = ()  # flags that are compiled in, to spare a test on every bar
 
@@ -37,12 +39,14 @@ class Plugin:
     def __init__(self, *ordered: Any, **named: Any) -> None:
         cls = type(self)
         known = parameters(cls)
-        positional = [name for name in known if name not in self._reserved]
+        positional = [name for name in known if name not in reserved(cls)]
         if len(ordered) > len(positional) or named.keys() & positional[: len(ordered)]:
             raise ConfigError(f"{cls.__name__} takes ({', '.join(positional)}), each at most once.")
         values = dict(zip(positional, ordered, strict=False)) | named
         self._set(values)
         for name, kind in attributes(cls).items():
+            if name in yielding(cls):
+                continue
             if name not in values and hasattr(cls, name):
                 setattr(self, name, _checked(cls, name, kind, copy.deepcopy(getattr(cls, name))))
             elif name not in values and name in known:
@@ -60,6 +64,8 @@ class Plugin:
             if name not in known:
                 raise ConfigError(f"{cls.__name__} has no parameter '{name}'. {suggestion(name, known)}")
             setattr(self, name, _checked(cls, name, known[name], value))
+            if name in yielding(cls):  # kept apart, since the plugin may use the name for its state
+                setattr(self, f"_given_{name}", getattr(self, name))
 
     def _with(self, values: Mapping[str, Any]) -> Self:
         twin = copy.copy(self)
@@ -133,18 +139,46 @@ def snake_case(class_name: str) -> str:
 def attributes(cls: type[Plugin]) -> dict[str, Any]:
     """Annotated attributes, other than the arrays that `arrays` makes, with their types."""
     hints = get_type_hints(cls, include_extras=True)
-    return {
+    annotated = {
         name: kind
         for name, kind in hints.items()
         if ClassVar not in (kind, get_origin(kind)) and (hasattr(cls, name) or not is_array(kind))
     }
+    return annotated | yielding(cls)
+
+
+@per_class
+def yielding(cls: type[Plugin]) -> dict[str, Any]:
+    """Those of the engine's keys that the class has neither annotated nor given a value of another kind."""
+    hints = get_type_hints(cls) if cls._yielding else {}
+    kept = {}
+    for name, kind in cls._yielding.items():
+        with suppress(ValidationError):
+            if name not in hints:
+                if (default := getattr(cls, name)) is not None:
+                    TypeAdapter(kind).validate_python(default, strict=True)
+                kept[name] = kind
+    return kept
+
+
+def reserved(cls: type[Plugin]) -> tuple[str, ...]:
+    """The parameters that the engine reads."""
+    return (*cls._reserved, *yielding(cls))
+
+
+def engine_value(plugin: Plugin, name: str) -> Any:
+    """What the engine reads under a reserved name, or None where the plugin has that name for its own use."""
+    cls = type(plugin)
+    if name not in cls._yielding:
+        return getattr(plugin, name, None)
+    return vars(plugin).get(f"_given_{name}", getattr(cls, name)) if name in yielding(cls) else None
 
 
 @per_class
 def parameters(cls: type[Plugin]) -> dict[str, Any]:
     """The attributes that a user may set: the plugin's own, then those that the engine reads."""
     public = {name: kind for name, kind in attributes(cls).items() if not name.startswith("_")}
-    return {name: public[name] for name in sorted(public, key=lambda name: name in cls._reserved)}
+    return {name: public[name] for name in sorted(public, key=lambda name: name in reserved(cls))}
 
 
 @per_class

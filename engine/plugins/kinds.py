@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from fxsim.engine.base.durations import parse_duration
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.plugins.base import Plugin
 from fxsim.engine.plugins.contexts import Bar, Book, Input, Trade
@@ -18,6 +19,8 @@ Symbols = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+Buffer = Annotated[float, Field(ge=0, lt=1)]
+BarLength = Annotated[str, AfterValidator(lambda text: text if parse_duration(text) else None)]
 Period = Literal["bar", "day", "week", "month"]
 
 
@@ -85,6 +88,7 @@ class Sleeve(Stage):
 
     Annotated attributes are its parameters. Every sleeve also takes `symbols` (by default all), `allocation` (a
     fraction of the cash; by default an equal share) and `rebalance` (on each "change" of its targets, or by period).
+    With `every="1h"` it decides on hourly bars, while its orders fill on the data's own.
 
     >>> class Trend(fxsim.Sleeve):
     ...     window: int = 50
@@ -97,12 +101,15 @@ class Sleeve(Stage):
 
     _entry = _duty = "on_bar"
     _reserved = ("name", "allocation", "symbols", "rebalance")
+    _yielding: ClassVar = {"every": BarLength | None, "buffer": Buffer | None}
     max_orders: ClassVar[int] = 64  # open at once, beyond four an instrument
     sizes_from_equity: ClassVar[bool] = False  # so the warm-up's orders are scaled to the starting capital
 
     allocation: Amount | None = None
     symbols: Symbols | None = None
     rebalance: Literal["change", "bar", "day", "week", "month"] = "change"
+    every = None  # the length of the bars that it decides on, such as "1h"
+    buffer = None  # it trades an instrument only when that far, in weight, from its target
 
     def on_bar(self, bar: Bar) -> None:
         """Called when one of the sleeve's instruments closes a bar."""
@@ -165,7 +172,7 @@ class Cost(Stage):
     def _charge_all(self, trade: Trade) -> None:
         total = 0.0
         for i in range(trade.n):
-            if trade.notional[i] > 0.0 and trade._applies[i]:
+            if trade.quantity[i] != 0.0 and trade._applies[i]:
                 cost = self.charge(trade, i)
                 trade._cost[i] += cost
                 total += cost

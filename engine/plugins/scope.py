@@ -36,6 +36,8 @@ class Instrument(NamedTuple):
     pip: float | None = None
     leverage: float | None = None
     funded: bool = True
+    hedged: bool = False  # if it is foreign, only its profit feels the exchange rate
+    signed: bool = False  # its prices may be zero or less
     borrow_fee: float = 0.0
     swap: Swap | None = None
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fxsim.engine.base.arrays import Flags
-from fxsim.engine.base.durations import DAY, HOUR, format_instant
-from fxsim.engine.base.words import listed
+from fxsim.engine.base.durations import DAY, HOUR, LONG_AGO, format_instant
+from fxsim.engine.base.words import count_of, listed
 from fxsim.engine.loop import codes
+from fxsim.engine.loop.prices import has_price, is_dead
 from fxsim.engine.setup.assembly import Assembly
 
 
@@ -15,7 +16,7 @@ def stale_prices(assembly: Assembly, among: Flags) -> dict[str, int]:
     """Instruments that have missed two trading days, and more than a bar, with their last price's time."""
     market, end, stale = assembly.state.market, assembly.state.clock.last_step, {}
     for i in np.flatnonzero(
-        among & (market.mark > 0) & (market.closed_at <= end - 2 * (DAY - HOUR))
+        among & (market.closed_at > LONG_AGO) & (market.closed_at <= end - 2 * (DAY - HOUR))
     ).tolist():
         instrument, last = (
             assembly.blueprint.instruments[i],
@@ -50,7 +51,7 @@ def _endings(assembly: Assembly) -> Iterator[str]:
 
 def _financing(assembly: Assembly) -> Iterator[str]:
     state, blueprint = assembly.state, assembly.blueprint
-    if not any(cost.paid for cost in state.book.costs):
+    if not any(cost.paid for cost in state.costs):
         yield "No costs were charged." if state.fills else "Nothing was traded."
     if blueprint.same_close:
         yield "Orders fill at the close that they were decided on (same_close), which live trading cannot do."
@@ -64,17 +65,19 @@ def _financing(assembly: Assembly) -> Iterator[str]:
     if state.risk.shorted and not state.carry.borrow_fee.any():
         yield "Short sales pay no borrow fee."
     foreign = [blueprint.instruments[i] for i in np.flatnonzero(state.market.currency).tolist()]
-    if symbols := [each.symbol for each in foreign if each.funded and each.tradable]:
-        yield (
-            f"{listed(symbols)}: bought with borrowed foreign currency, so only profits feel the exchange rate, "
-            "and that hedge is free."
-        )
+    if symbols := [each.symbol for each in foreign if each.funded and each.hedged and each.tradable]:
+        yield f"{listed(symbols)}: hedged by borrowing the foreign currency, and that hedge is free."
 
 
 def _prices(assembly: Assembly, stale: dict[str, int]) -> Iterator[str]:
     for symbol, time in stale.items():
         yield f"{symbol} is stale: it is still held, at its last price of {format_instant(time)[:10]}."
-    market = assembly.state.market
+    market, risk = assembly.state.market, assembly.state.risk
+    if risk.dead:
+        yield (
+            f"{count_of(risk.dead, 'position')} closed at the last price, after {market.dead_after} sessions without "
+            "one. A `delisting` series would give the exact payouts."
+        )
     converts = np.isin(np.arange(len(market.mark)), market.rate_pair[1:])
     for symbol, time in stale_prices(assembly, converts).items() if len(market.rate) > 1 else ():
         yield f"{symbol} is stale: currencies are still converted at its last price of {format_instant(time)[:10]}."
@@ -83,7 +86,7 @@ def _prices(assembly: Assembly, stale: dict[str, int]) -> Iterator[str]:
 def _sleeves(assembly: Assembly) -> Iterator[str]:
     market, symbols = assembly.state.market, assembly.blueprint.symbols
     for name, sleeve in zip(assembly.sleeve_names, assembly.state.sleeves, strict=True):
-        if sleeve.record_account.frozen:
+        if sleeve.ruined:
             yield f"Sleeve '{name}' lost all of its capital and stopped trading."
         if sleeve.kept_quantities:
             yield (
@@ -92,8 +95,14 @@ def _sleeves(assembly: Assembly) -> Iterator[str]:
             )
         if sleeve.days_without_data:
             yield f"Sleeve '{name}' had no data for the first {sleeve.days_without_data:,} days, and held cash."
-        share, waiting = sleeve.book_account, np.zeros(len(symbols), bool)
-        waiting[share.instrument] = share.rebalance_pending & (share.position == 0) & (share.weight != 0)
-        unpriced = [symbols[i] for i in np.flatnonzero(waiting & (market.mark == 0)).tolist()]
+        account, waiting = sleeve.book_account, np.zeros(len(symbols), bool)
+        waiting[account.instrument] = (
+            assembly.state.clock.trading
+            & account.rebalance_pending
+            & (account.position == 0)
+            & (account.weight != 0)
+        )
+        waiting[[i for i in np.flatnonzero(waiting).tolist() if is_dead(market, i)]] = False
+        unpriced = [symbols[i] for i in np.flatnonzero(waiting).tolist() if not has_price(market, i)]
         if unpriced := [*unpriced, *stale_prices(assembly, waiting)]:
             yield f"Sleeve '{name}' has targets in {listed(unpriced)}, which had no price; that part is cash."

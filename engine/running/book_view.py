@@ -8,17 +8,17 @@ import numpy as np
 
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.days import gross_pnl
+from fxsim.engine.loop.copying import leverage_cap, weight_in_record
 from fxsim.engine.loop.ledger import capital_of, group_cash
+from fxsim.engine.loop.order_table import END, LEVELS, Orders, is_open
 from fxsim.engine.loop.quantities import DUST, whole_lots
-from fxsim.engine.loop.sizing import weight_in_record
 from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.running.statistics import live_accounts, money_of
 
-_ORDER_FIELDS = ("quantity", "limit", "stop", "bars", "until")
-_BRACKET_FIELDS = ("stop_loss", "take_profit", "trail")
-STANDING = (*(f"open order's {field}" for field in _ORDER_FIELDS), *_BRACKET_FIELDS)
+_TERMS = ("quantity", "bars", "until", *LEVELS)
+STANDING = tuple(f"open order's {term}" for term in _TERMS)
 
 
 class BookView:
@@ -34,10 +34,11 @@ class BookView:
         clock, stats, equity = state.clock, state.book.stats, state.step_equity
         marks, units = state.market.mark.tolist(), state.market.unit_value.tolist()
         held, wanted = [0.0] * len(symbols), [0.0] * len(symbols)
-        for k, (sleeve, book_index) in enumerate(zip(state.sleeves, self._book_index, strict=True)):
-            for i, quantity in zip(book_index, sleeve.book_account.position.tolist(), strict=True):
+        for account in live_accounts(state):
+            book_index = self._book_index[account.sleeve]
+            for i, quantity in zip(book_index, account.position.tolist(), strict=True):
                 held[i] += quantity
-            for j, quantity in self._wishes(k, sleeve, units):
+            for j, quantity in self._next_trades(state.sleeves[account.sleeve], units):
                 wanted[book_index[j]] += quantity
         return {
             "time": clock.last_step if clock.steps else None,
@@ -46,7 +47,7 @@ class BookView:
             "currency": self._currency,
             "initial_cash": self._cash,
             "equity": equity,
-            "cash": float(group_cash(state.book, state.market)),
+            "cash": float(group_cash(state.book, state.market)) if clock.trading else self._cash,
             "drawdown": max(1 - equity / stats.peak, 0.0),
             "max_drawdown": stats.max_drawdown,
             "fills": state.fills,
@@ -59,23 +60,17 @@ class BookView:
             "wanted": {
                 symbols[i]: {"quantity": quantity, "price": marks[i], "value": quantity * units[i]}
                 for i, quantity in enumerate(wanted)
-                if abs(quantity * units[i]) > DUST * equity
+                if abs(quantity * units[i]) > DUST * equity or (quantity and units[i] == 0.0)
             },
             "orders": list(self._resting()) if state.resting else [],
-            "sleeves": {
-                name: {
-                    "allocation": allocation,
-                    "capital": sleeve.book_account.equity,
-                    "net_pnl": gross_pnl(sleeve.book_account)
-                    + sleeve.book_account.carry
-                    - sleeve.book_account.costs,
-                }
-                for name, sleeve, allocation in zip(
-                    self._names, state.sleeves, state.allocator.allocation.tolist(), strict=True
-                )
-            },
+            "sleeves": {name: self._sleeve(k) for k, name in enumerate(self._names)},
             "uncertainty": {each.who: _uncertainty(each) for each in self._learners},
         }
+
+    def _sleeve(self, k: int) -> dict[str, float]:
+        money = money_of(self._state, k)
+        allocation = self._state.allocator.allocation.item(k)
+        return {"allocation": allocation, "capital": money["capital"], "net_pnl": money["net_pnl"]}
 
     def policy_allocations(self) -> list[F64]:
         """What each policy chose at its latest decision."""
@@ -84,60 +79,74 @@ class BookView:
     def standing(self) -> Iterator[tuple[str, str, str, float]]:
         """The kind, sleeve, symbol and value of each decision that has no event yet."""
         for k, (name, sleeve) in enumerate(zip(self._names, self._state.sleeves, strict=True)):
-            orders = sleeve.orders
-            symbols = [self._symbols[i] for i in self._book_index[k]]
-            for order in orders.table[: orders.count]:
-                for field in _ORDER_FIELDS:
-                    yield f"open order's {field}", name, symbols[order["j"]], float(order[field])
-            for table in (orders.next_brackets, orders.brackets):
-                for j in np.flatnonzero(table["live"] > 0):
-                    yield from (
-                        (field, name, symbols[j], float(table[j][field])) for field in _BRACKET_FIELDS
-                    )
+            for j, order in _open_orders(sleeve.orders):
+                symbol = self._symbols[self._book_index[k][j]]
+                for kind, term in zip(STANDING, _TERMS, strict=True):
+                    yield kind, name, symbol, float(order[term])
             yield "pause", name, "", float(self._state.allocator.paused[k])
 
-    def _wishes(self, k: int, sleeve: SleeveState, units: list[float]) -> Iterator[tuple[int, float]]:
-        """The sleeve's trades at the next price, were that the latest. The fill itself sizes them afresh."""
-        state, share = self._state, sleeve.book_account
-        due, owed = share.rebalance_pending.tolist(), share.pending_quantity.tolist()
-        if not (any(due) or any(owed)):
+    def _next_trades(self, sleeve: SleeveState, unit_values: list[float]) -> Iterator[tuple[int, float]]:
+        """The sleeve's trades at the next price, were that the latest. Weights are sized afresh at the fill."""
+        state, account = self._state, sleeve.book_account
+        is_due, pending = account.rebalance_pending.tolist(), account.pending_quantity.tolist()
+        if not (any(is_due) or any(pending)):
             return
-        rebalances, capital = not (state.allocator.paused[k] or share.frozen), capital_of(share)
-        weights, positions, lots = share.weight.tolist(), share.position.tolist(), state.market.lot.tolist()
-        for j, i in enumerate(self._book_index[k]):
-            if due[j] and sleeve.book_account.copies_record[j]:
-                weights[j], owed[j] = weight_in_record(state, sleeve, j), 0.0
-            if due[j] and rebalances and units[i] > 0:
-                yield j, whole_lots(capital * weights[j] / units[i], lots[i]) - positions[j] + owed[j]
-            elif owed[j]:
-                yield j, owed[j]
+        rebalances = not (state.allocator.paused[account.sleeve] or account.frozen)
+        capital, cap = capital_of(account), leverage_cap(state, sleeve) if sleeve.copies_record else 1.0
+        weights, positions, lots = (
+            account.weight.tolist(),
+            account.position.tolist(),
+            state.market.lot.tolist(),
+        )
+        for j, i in enumerate(self._book_index[account.sleeve]):
+            if is_due[j] and account.copies_record[j]:
+                weights[j], pending[j] = weight_in_record(state, sleeve, j) * cap, 0.0
+            value = capital * weights[j]
+            is_far = abs(value - positions[j] * unit_values[i]) >= sleeve.buffer * capital
+            if is_due[j] and rebalances and unit_values[i] > 0 and is_far:
+                yield j, whole_lots(value / unit_values[i], lots[i]) - positions[j] + pending[j]
+            elif pending[j]:
+                yield j, pending[j]
 
     def _resting(self) -> Iterator[dict[str, Any]]:
-        """Open orders and protection, in the book's units."""
+        """Open orders and protection, in the book's units. One whose entry has filled is shown by its exits."""
         for name, sleeve, book_index in zip(self._names, self._state.sleeves, self._book_index, strict=True):
-            orders = sleeve.orders
-            for order in orders.table[: orders.count]:
+            for j, order in _open_orders(sleeve.orders):
+                kind, quantity = order["kind"], float(order["quantity"]) * sleeve.scale
+                levels: tuple[str, ...] = LEVELS
+                if order["quantity"] == 0.0:
+                    held = float(sleeve.book_account.position[j]) if self._state.clock.trading else 0.0
+                    closed = (
+                        min(abs(held), order["guarded"] * sleeve.scale)
+                        if kind != codes.PROTECTION
+                        else abs(held)
+                    )
+                    kind, quantity, levels = codes.PROTECTION, 0.0 - math.copysign(closed, held), LEVELS[2:]
                 yield {
                     "sleeve": name,
-                    "symbol": self._symbols[book_index[order["j"]]],
-                    "kind": codes.ORDER_KINDS[order["kind"]],
-                    "quantity": float(order["quantity"]) * sleeve.scale,
-                    **_levels(order, ("limit", "stop")),
+                    "symbol": self._symbols[book_index[j]],
+                    "id": int(order["id"]),
+                    "kind": codes.ORDER_KINDS[kind],
+                    "quantity": quantity,
+                    **{level: float(order[level]) for level in levels if not math.isnan(order[level])},
                 }
-            for j in np.flatnonzero(orders.next_brackets["live"] | orders.brackets["live"]):
-                bracket = (orders.next_brackets if orders.next_brackets["live"][j] else orders.brackets)[j]
-                if bracket["live"] == 1:
-                    yield {
-                        "sleeve": name,
-                        "symbol": self._symbols[book_index[j]],
-                        "kind": "protection",
-                        "quantity": 0.0 - float(sleeve.book_account.position[j]),
-                        **_levels(bracket, ("stop_loss", "take_profit", "trail")),
-                    }
 
 
-def _levels(order: np.void, names: tuple[str, ...]) -> dict[str, float]:
-    return {name: float(order[name]) for name in names if not math.isnan(order[name])}
+def _open_orders(orders: Orders) -> Iterator[tuple[int, np.void]]:
+    """A copy of each open order as it has been amended, with its instrument."""
+    for j in np.flatnonzero(orders.first != END).tolist():
+        found: dict[int, np.void] = {}
+        k = orders.first[j]
+        while k != END:
+            row = orders.table[k]
+            if is_open(row):
+                found[row["id"]] = row.copy()
+            elif row["is_amendment"] and row["id"] in found:
+                for term in ("quantity", *LEVELS):
+                    if not math.isnan(row[term]):
+                        found[row["id"]][term] = row[term]
+            k = row["next"]
+        yield from ((j, order) for order in found.values())
 
 
 def _uncertainty(binding: Binding) -> float | None:

@@ -46,6 +46,8 @@ def _play(clock: ClockState, feature: CachedFeature) -> None:
 
 def record(simulation: Simulation, steps: int) -> Cached:
     """Arrays that the simulation will fill as it runs, unless they would be too large."""
+    if any(sleeve.has_longer_bars for sleeve in simulation.state.sleeves):
+        return {}  # their features do not advance at every step
     sizes = {key: steps * _output(simulation, *key).size for key in _features(simulation)}
     if 8 * sum(sizes.values()) > CACHE_BYTES:
         return {}

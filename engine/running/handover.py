@@ -10,8 +10,8 @@ from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.loop.ledger import revalue_group, transfer
 from fxsim.engine.loop.running_stats import rescale
-from fxsim.engine.loop.starting import go_to_targets, rebase
-from fxsim.engine.loop.state import Resampled, SleeveState, State
+from fxsim.engine.loop.starting import go_to_goals, note_goals
+from fxsim.engine.loop.state import Resampled, State
 from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Shared, address_of
 from fxsim.engine.plugins.binding import Binding
@@ -24,6 +24,11 @@ from fxsim.engine.setup.linking import link_orders
 from fxsim.engine.setup.wiring import Wiring
 
 _SETTINGS = "base", "band", "watches_bars", "selects"  # of the allocator, which follow the blueprint
+# What a changed sleeve keeps from its own warm-up. Its money is the old one's.
+_DECISIONS = (
+    *("schedule", "period", "rebalancing", "rebalances", "needs_care", "has_longer_bars", "buffer"),
+    *("target", "released", "held_targets", "held_rebalancing", "accepted", "goal", "ordered_gross"),
+)
 
 
 def standing_by(simulation: Simulation, levels: Iterable[float] = ()) -> Simulation:
@@ -58,35 +63,33 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
     """
     _check_same_book(old, new)
     before, after = old.state, new.state
-    waiting, resting, rule = after.market.waiting.copy(), after.resting, after.allocator.rule
+    rule = after.allocator.rule
+    for k in sleeves:
+        note_goals(after, after.sleeves[k], before.sleeves[k].record_account.equity)
     copy_struct(before, after, _own_places(after, sleeves, policies))
-    after.market.waiting[:] |= waiting
-    after.resting |= resting
-    if after.resting:
+    if any(sleeve.orders.placed.any() for sleeve in after.sleeves):
         link_orders(after)
+        after.resting = after.orders_changed = True
     for kind, changed in ((Sleeve, sleeves), (Policy, policies), (Cost, ())):
         pairs = zip(_stages(old, kind), _stages(new, kind), strict=True)
         for source, target in (pair for k, pair in enumerate(pairs) if k not in changed):
             _carry_plugin(old.assembly.wiring, source, new.assembly.wiring, target)
     for k in sleeves:
-        _replace_record(after, before.sleeves[k], after.sleeves[k])
+        sleeve = after.sleeves[k]
+        if not np.array_equal(before.sleeves[k].accepted, sleeve.accepted):
+            sleeve.record_account.switched = sleeve.book_account.switched = True
     if any(new.blueprint.policies[k].selects for k in policies):
-        after.allocator.switches += after.allocator.rule != rule
         after.allocator.rule = rule
     if policies:
         after.allocator.paused[:] = False
     reallocated = not np.array_equal(before.allocator.base, after.allocator.base)
     for k in range(len(after.allocator.policies)) if reallocated else policies:
         after.allocator.policies[k].period = LONG_AGO
+    revalue_group(after.book, after.market)
+    for k in sleeves:
+        go_to_goals(after, after.sleeves[k])
     if reallocated:
         _reallocate(before.allocator.base, after, new.blueprint.cash)
-    if reallocated and not _has_allocator(after):
-        for sleeve in after.sleeves:
-            go_to_targets(after, sleeve)
-    elif sleeves:
-        revalue_group(after.book, after.market)
-        for k in sleeves:
-            go_to_targets(after, after.sleeves[k])
 
 
 def _check_same_book(old: Simulation, new: Simulation) -> None:
@@ -108,8 +111,8 @@ def _own_places(state: State, sleeves: Collection[int], policies: Collection[int
     whole: list[Shared] = [state.market.bars, *state.views, *(state.allocator.policies[k] for k in policies)]
     named: list[tuple[Shared, tuple[str, ...]]] = [(state.allocator, _SETTINGS)]
     for sleeve in (state.sleeves[k] for k in sleeves):
-        whole += [sleeve.record_account, sleeve.orders]
-        named.append((sleeve, ("schedule", "period", "target", "sizes_from_equity")))
+        whole += [sleeve.bars, sleeve.orders]
+        named += [(sleeve, _DECISIONS), (sleeve.record_account, ("order_controlled",))]
     places = {each.key for struct in whole for each in locations(struct)}
     for struct, names in named:
         places |= {
@@ -149,14 +152,6 @@ def _resampled(wiring: Wiring, feature: Binding) -> list[Resampled]:
     return [each for each in wiring.resampled if address_of(each.bars.fresh) == fresh]
 
 
-def _replace_record(state: State, old: SleeveState, new: SleeveState) -> None:
-    """The new record has the sleeve's orders and stops. Its equity and statistics go on from the old one's."""
-    if not old.book_account.frozen:
-        rebase(state, new, old.record_account.equity)
-        new.level = old.level
-    new.switched |= not np.array_equal(old.accepted, new.accepted)
-
-
 def _has_allocator(state: State) -> bool:
     """A policy that will move the book's capital itself."""
     return any(policy.allocates for policy in state.allocator.policies)
@@ -164,14 +159,21 @@ def _has_allocator(state: State) -> bool:
 
 def _reallocate(earlier: F64, state: State, cash: float) -> None:
     """Orders are sized in the records, so these get the capital that the new allocations would have given them."""
-    equity, allocator = revalue_group(state.book, state.market), state.allocator
+    equity, allocator, has_allocator = state.book.equity, state.allocator, _has_allocator(state)
     for sleeve, was, allocation in zip(state.sleeves, earlier.tolist(), allocator.base.tolist(), strict=True):
-        if _has_allocator(state):
-            capital = sleeve.record_account.equity if allocation == was else (allocation or 1.0) * cash
-        else:
-            capital, sleeve.scale = (allocation or 1.0) * equity, 1.0 if allocation else 0.0
-            allocator.allocation[sleeve.book_account.sleeve] = allocation
-            transfer(state.book, sleeve.book_account, allocation * equity - sleeve.book_account.equity)
-        if not sleeve.book_account.frozen and min(capital, sleeve.record_account.equity) > 0.0:
-            rescale(sleeve.record_group.stats, capital / sleeve.record_account.equity)
-            rebase(state, sleeve, capital)
+        record, account = sleeve.record_account, sleeve.book_account
+        if has_allocator and allocation == was:
+            continue
+        capital = (allocation or 1.0) * (cash if has_allocator else equity)
+        if not account.frozen and record.equity > 0.0:
+            rescale(sleeve.stats, capital / record.equity)
+            sleeve.level *= record.equity / capital
+        note_goals(state, sleeve, allocation * equity if state.lone else capital)
+        if not (state.lone or account.frozen):
+            record.cash += capital - record.equity
+            record.equity = capital
+        if not has_allocator:
+            sleeve.scale = 1.0 if allocation else 0.0
+            allocator.allocation[account.sleeve] = allocation
+            transfer(state.book, account, allocation * equity - account.equity)
+        go_to_goals(state, sleeve)

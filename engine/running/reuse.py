@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.loop import codes
+from fxsim.engine.plugins.base import engine_value, reserved
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.kinds import Feature, Sleeve, Stage
 from fxsim.engine.running.simulation import Simulation
@@ -93,11 +94,11 @@ def _stages(blueprint: Blueprint) -> list[Stage]:
 
 
 def _is_bound_alike(one: Stage, other: Stage) -> bool:
-    read_by_engine = (*one._reserved, "selects", "allocates", "multiplies", "outright", "max_orders")
+    read_by_engine = (*reserved(type(one)), "selects", "allocates", "multiplies", "outright", "max_orders")
     return one is other or (
         type(one) is type(other)
         and name_of(one) == name_of(other)
-        and all(getattr(one, name, None) == getattr(other, name, None) for name in read_by_engine)
+        and all(engine_value(one, name) == engine_value(other, name) for name in read_by_engine)
     )
 
 

@@ -71,7 +71,7 @@ class Simulation:
             state.logs, blueprint.symbols, assembly.sleeve_names, assembly.cost_names, self._burst()
         )
         self._whole_bars = assembly.wiring.reads_details() or bool(
-            state.stages.orders or state.stages.restrict
+            state.stages.orders or state.stages.cap_volume or state.stages.margin
         )
         self._choose_entry()
 
@@ -275,7 +275,7 @@ class Simulation:
     def _burst(self) -> int:
         """More events of one type than any instant can add: a few for each position and order, for each cost."""
         sources = sum(len(sleeve.target) + len(sleeve.orders.table) for sleeve in self.state.sleeves)
-        return (4 + len(self.state.book.costs)) * (sources + len(self.state.market.mark))
+        return (4 + 2 * len(self.state.costs)) * (sources + len(self.state.market.mark))
 
     def _culprit(self) -> tuple[Binding, str]:
         clock = self.state.clock

@@ -12,7 +12,7 @@ from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import day_has_return, gross_pnl
 from fxsim.engine.loop.quantities import RESIDUE
 from fxsim.engine.loop.running_stats import mark_day
-from fxsim.engine.loop.state import RunningStats, State
+from fxsim.engine.loop.state import AccountState, RunningStats, State
 from fxsim.engine.running.assumptions import assumptions, stale_prices
 from fxsim.engine.setup.assembly import Assembly
 
@@ -25,7 +25,7 @@ def summarise(assembly: Assembly) -> dict[str, Any]:
     state, blueprint = assembly.state, assembly.blueprint
     clock, book, risk = state.clock, state.book, state.risk
     costs = dict.fromkeys(assembly.cost_names, 0.0)
-    for cost in book.costs:
+    for cost in state.costs:
         costs[assembly.cost_names[cost.name]] += cost.paid
     positions = book_positions(state)
     stale, periods = stale_prices(assembly, positions != 0), periods_per_year(assembly)
@@ -39,7 +39,7 @@ def summarise(assembly: Assembly) -> dict[str, Any]:
         "periods_per_year": periods,
         "fill": "same_close" if blueprint.same_close else "next_open",
         "fills": state.fills,
-        "gross_pnl": math.fsum(map(gross_pnl, book.accounts)),
+        "gross_pnl": math.fsum(map(gross_pnl, live_accounts(state))),
         "carry": {
             name: total for name, total in zip(codes.FLOWS, state.carry.totals.tolist(), strict=True) if total
         },
@@ -54,6 +54,8 @@ def summarise(assembly: Assembly) -> dict[str, Any]:
             name: count for name, count in zip(codes.REFUSALS, risk.refusals.tolist(), strict=True) if count
         },
         "ambiguous_bars": risk.ambiguous_bars,
+        "ambiguous_pnl": risk.ambiguous_pnl,
+        "dead": risk.dead,
         "close_outs": risk.close_outs,
         "stale": {symbol: _iso(time) for symbol, time in stale.items()},
         "halted": codes.LIMITS[risk.halted_by] if risk.halted_by >= 0 else None,
@@ -73,12 +75,33 @@ def periods_per_year(assembly: Assembly) -> float:
     return round(counted, 1) if counted < SPARSE * assumed else assumed
 
 
+def live_accounts(state: State) -> list[AccountState]:
+    """The book's accounts, or none during the warm-up, in which a lone sleeve's account serves as its record."""
+    return state.book.accounts if state.clock.trading else []
+
+
+def money_of(state: State, k: int) -> dict[str, float]:
+    """What a sleeve has in the book, and how it came by it."""
+    if not state.clock.trading:
+        return dict.fromkeys(("capital", "pnl", "carry", "costs", "net_pnl"), 0.0)
+    account = state.book.accounts[k]
+    pnl = gross_pnl(account)
+    net = pnl + account.carry - account.costs
+    return {
+        "capital": account.equity,
+        "pnl": pnl,
+        "carry": account.carry,
+        "costs": account.costs,
+        "net_pnl": net,
+    }
+
+
 def book_positions(state: State) -> F64:
     """Net units of each instrument. Sleeves that offset each other leave exactly 0."""
     net, gross = np.zeros((2, len(state.market.mark)))
-    for share in state.book.accounts:
-        net[share.instrument] += share.position
-        gross[share.instrument] += np.abs(share.position)
+    for account in live_accounts(state):
+        net[account.instrument] += account.position
+        gross[account.instrument] += np.abs(account.position)
     return np.where(np.abs(net) > RESIDUE * gross, net, 0.0)
 
 
@@ -89,7 +112,7 @@ def book_figures(assembly: Assembly) -> dict[str, Any]:
         "final_equity": state.step_equity,
         "fills": state.fills,
         "switches": state.allocator.switches,
-        "costs": sum(cost.paid for cost in state.book.costs),
+        "costs": sum(cost.paid for cost in state.costs),
         "ruined": state.clock.fault == codes.RUINED,
     }
 
@@ -120,17 +143,10 @@ def _figures(state: State, kept: RunningStats, equity: float, periods: float) ->
 
 
 def _sleeve(assembly: Assembly, k: int) -> dict[str, Any]:
-    """Money is the sleeve's share of the book. Ratios are its stand-alone record's, which pays no costs."""
+    """Money is the sleeve's part of the book, and ratios are its record's."""
     state, sleeve = assembly.state, assembly.state.sleeves[k]
-    share, pnl = sleeve.book_account, gross_pnl(sleeve.book_account)
     return {
         "allocation": float(state.allocator.allocation[k]),
-        "capital": share.equity,
-        "pnl": pnl,
-        "carry": share.carry,
-        "costs": share.costs,
-        "net_pnl": pnl + share.carry - share.costs,
-        **_figures(
-            state, sleeve.record_group.stats, sleeve.record_account.equity, periods_per_year(assembly)
-        ),
+        **money_of(state, k),
+        **_figures(state, sleeve.stats, sleeve.record_account.equity, periods_per_year(assembly)),
     }

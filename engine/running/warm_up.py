@@ -85,7 +85,9 @@ def _has_value(values: F64) -> bool:
 
 
 def _has_traded(sleeve: SleeveState) -> bool:
-    return bool(sleeve.target.any() or sleeve.record_account.order_controlled.any() or sleeve.orders.count)
+    return bool(
+        sleeve.target.any() or sleeve.record_account.order_controlled.any() or sleeve.orders.placed.any()
+    )
 
 
 def _day_ends(simulation: Simulation, history: History) -> Iterator[None]:

@@ -16,14 +16,17 @@ from fxsim.engine.loop import codes, state as loop
 from fxsim.engine.loop.allocation import TRACE
 from fxsim.engine.loop.event_logs import new_logs
 from fxsim.engine.native.arena import packed
-from fxsim.engine.plugins.base import snake_case
+from fxsim.engine.plugins.base import engine_value, snake_case
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Bar, Book, Trade
+from fxsim.engine.plugins.failures import blamed
 from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.setup import initial_state
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.engine.setup.wiring import Wiring, bar_fields
+
+_ENTRY_FIELDS = ("entry_price", "entry_time", "open_pnl")
 
 
 def name_of(plugin: Stage) -> str:
@@ -98,12 +101,14 @@ class Assembly:
         ]
         self._base = np.array(allocations_of(blueprint.sleeves))
         self._scope = self._whole_scope()
+        self._cost_count = len(costs)
+        self._lone = len(chosen) == 1 and not blueprint.policies
         with packed(len(blueprint.instruments) == len(chosen) == 1):
             self.state = state = self._empty_state(chosen)
         self.wiring = Wiring(state.clock, state.market, plain)
         for k, sleeve in enumerate(blueprint.sleeves):
             self._bind_sleeve(k, sleeve, chosen[k])
-        state.book._rebind("costs", [self._bind_cost(cost) for cost in costs])
+        state._rebind("costs", [self._bind_cost(cost) for cost in costs])
         state.allocator._rebind("policies", [self._bind_policy(policy) for policy in blueprint.policies])
 
     def _whole_scope(self) -> Scope:
@@ -123,10 +128,15 @@ class Assembly:
             view.fresh[:] = True
             for name in ("open", "high", "low"):
                 view._rebind(name, view.close)
+        slots = blueprint.delay + initial_state.SPARE
         allocator = loop.Allocator(
             policies=[],
             base=self._base,
+            chosen=self._base.copy(),
             allocation=self._base.copy(),
+            held=np.zeros(slots * count),
+            held_rule=np.zeros(slots, np.int64),
+            is_held=initial_state.flags(slots),
             band=max((policy.band for policy in blueprint.policies), default=0.0),
             days=records[0],
             bars=records[1],
@@ -134,6 +144,10 @@ class Assembly:
             paused=initial_state.flags(count),
             selects=blueprint.charges_by_rule,
         )
+        n, accounts = len(market.mark), [each.book_account for each in sleeves]
+        book = sleeves[0].record_group
+        if not self._lone:
+            book = initial_state.new_group(market, accounts, blueprint.cash, self._cost_count)
         return loop.State(
             clock=self._new_clock(),
             calendar=loop.CalendarState(instrument=np.array(blueprint.calendar, np.uint32)),
@@ -143,8 +157,16 @@ class Assembly:
             offer=offer,
             views=[sleeve.bars for sleeve in sleeves],
             sleeves=sleeves,
-            book=initial_state.new_group(
-                [each.book_account for each in sleeves], market.bars.instrument, blueprint.cash, True
+            lone=self._lone,
+            book=book,
+            sheet=initial_state.new_sheet(
+                n, accounts[0].trade if self._lone and not sleeves[0].narrow else None
+            ),
+            costs=[],
+            walk=loop.Walk(),
+            paths=initial_state.new_paths(n, sleeves, blueprint.nearest_first),
+            sessions=loop.Sessions(
+                closes=np.empty(0, np.int64), first=np.zeros(n, np.int64), last=np.zeros(n, np.int64)
             ),
             allocator=allocator,
             carry=initial_state.new_carry(blueprint),
@@ -160,6 +182,8 @@ class Assembly:
         return loop.ClockState(
             start=blueprint.start,
             same_close=blueprint.same_close,
+            sizes_at_decision=blueprint.sizes_at_decision and not blueprint.same_close,
+            delay=blueprint.delay,
             long_bars=bar >= DAY,
             marks_empty_days=blueprint.seven_day and bar <= DAY,
             marks_each=longer if bar >= WEEK and blueprint.source_count > 1 else codes.EACH_DAY,
@@ -168,25 +192,44 @@ class Assembly:
     def _new_sleeve(
         self, market: loop.MarketState, offer: loop.Offer, k: int, chosen: list[int]
     ) -> loop.SleeveState:
-        plugin, n, instrument = self.blueprint.sleeves[k], len(chosen), np.array(chosen, np.uint32)
-        whole = np.array_equal(instrument, market.bars.instrument)
-        accepted, order_controlled = np.zeros(n), initial_state.flags(n)
-        capital = self.blueprint.cash * float(self._base[k] or 1.0)  # a policy may yet allocate to it
+        blueprint, plugin, n = self.blueprint, self.blueprint.sleeves[k], len(chosen)
+        instrument = np.array(chosen, np.uint32)
+        narrow = not np.array_equal(instrument, market.bars.instrument)
+        target, accepted, order_controlled = np.zeros(n), np.zeros(n), initial_state.flags(n)
+        capital = blueprint.cash * float(self._base[k] or 1.0)  # a policy may yet allocate to it
         record = initial_state.new_account(market, instrument, k, capital, accepted, order_controlled)
+        group = initial_state.new_group(
+            market, [record], blueprint.cash if self._lone else capital, self._cost_count
+        )
+        account = record
+        if not self._lone:
+            account = initial_state.new_account(market, instrument, k, 0.0, np.zeros(n), order_controlled)
+        slots = blueprint.delay + 1 if blueprint.delay else 0
         return loop.SleeveState(
-            bars=initial_state.alias_view(market.bars)
-            if whole
-            else initial_state.new_view(instrument, narrow=True),
+            bars=initial_state.new_view(instrument, narrow)
+            if narrow
+            else initial_state.alias_view(market.bars),
+            narrow=narrow,
             call=loop.Call(),
             schedule=codes.SCHEDULES.index(plugin.rebalance),
-            target=np.zeros(n),
+            target=target,
+            released=np.zeros(n) if blueprint.delay else target,
+            held_targets=np.zeros(slots * n),
+            held_rebalancing=initial_state.flags(slots),
             accepted=accepted,
+            buffer=engine_value(plugin, "buffer") or 0.0,
             record_account=record,
-            record_group=initial_state.new_group([record], instrument, capital, False),
-            book_account=initial_state.new_account(market, instrument, k, 0.0, np.zeros(n), order_controlled),
+            record_group=group,
+            book_account=account,
+            stats=initial_state.new_stats(capital) if self._lone else group.stats,
             scale=1.0 if self._base[k] else 0.0,
-            offer=offer if whole else loop.Offer(unit_value=np.zeros(n)),
-            orders=initial_state.new_orders(n, plugin.max_orders),
+            offer=loop.Offer(unit_value=np.zeros(n)) if narrow else offer,
+            orders=initial_state.new_orders(n, plugin.max_orders, blueprint.delay),
+            filling=initial_state.flags(n),
+            at_limit=initial_state.flags(n),
+            next_fill=np.zeros(n, np.int64),
+            last_fill=np.zeros(n, np.int64),
+            **initial_state.zeros(n, "open_pnl", "goal", "made"),
         )
 
     def _scope_of(self, chosen: Sequence[int]) -> Scope:
@@ -200,33 +243,58 @@ class Assembly:
 
     def _bind_sleeve(self, k: int, original: Sleeve, chosen: list[int]) -> None:
         state, sleeve, who = self.state, self.state.sleeves[k], f"Sleeve '{self.sleeve_names[k]}'"
-        plugin = original._for_run(self._scope_of(chosen))
-        plugin.symbols = list(plugin.scope.names)
+        record, scope = sleeve.record_account, self._scope_of(chosen)
+        home = self.wiring.place(sleeve.bars, scope)
+        every = engine_value(original, "every")
+        with blamed(who, "while it was set up"):
+            place = self.wiring.place_for(home, every)
+        if place is not home:
+            sleeve._rebind("bars", place.view)
+            sleeve.has_longer_bars = True
+            place.view.active = False
+            longer = (each._replace(bar=max(each.bar, place.scope.bar)) for each in scope.instruments)
+            scope = replace(place.scope, instruments=tuple(longer))
+        plugin = original._for_run(scope)
+        plugin.symbols = list(scope.names)
         sleeve.sizes_from_equity = plugin.sizes_from_equity
         fields = {
             **self._calendar_fields(len(chosen)),
             **bar_fields(sleeve.bars),
             "target": sleeve.target,
-            "position": read_only(sleeve.record_account.position),
-            "equity": sleeve.record_account._cell("equity"),
+            "position": read_only(record.position),
+            "entry_price": read_only(record.entry_price),
+            "entry_time": read_only(record.entry_time),
+            "open_pnl": read_only(sleeve.open_pnl),
+            "equity": record._cell("equity"),
             "trading": state.clock._cell("trading"),
+            "rebalancing": sleeve._cell("rebalancing"),
             "_now": state.clock._cell("now"),
-            "_peak": sleeve.record_group.stats._cell("peak"),
+            "_peak": sleeve.stats._cell("peak"),
             "_trading": state.clock._cell("trading"),
             "_orders": sleeve.orders,
+            "_orders_changed": state._cell("orders_changed", writable=True),
             "_close": read_only(sleeve.bars.close),
-            "_position": read_only(sleeve.record_account.position),
-            "_instrument": read_only(sleeve.record_account.instrument),
+            "_position": read_only(record.position),
+            "_pending": read_only(record.pending_quantity),
+            "_order_controlled": read_only(record.order_controlled),
+            "_signed": read_only(np.array([each.signed for each in scope.instruments])),
+            "_instrument": read_only(record.instrument),
             "_unit": read_only(state.market.unit_value),
-            "_resting": state._cell("resting", writable=True),
-            **self.wiring.outputs(plugin, who, self.wiring.place(sleeve.bars, plugin.scope)),
+            **self.wiring.outputs(plugin, who, home, every=every),
         }
-        self.sleeves.append(self.wiring.bind(plugin, who, Bar.of(fields)))
-        sleeve._rebind("call", self.sleeves[-1].call)
+        binding = self.wiring.bind(plugin, who, Bar.of(fields))
+        self.sleeves.append(binding)
+        sleeve._rebind("call", binding.call)
+        # Compiled code that never names them cannot read them, so they need not be worked out.
+        record.keeps_entries = not binding.is_compiled or not binding.names.isdisjoint(_ENTRY_FIELDS)
+        is_scheduled = sleeve.schedule != codes.ON_CHANGE
+        sleeve.needs_care = (
+            record.keeps_entries or is_scheduled or sleeve.has_longer_bars or state.clock.delay > 0
+        )
 
     def _bind_cost(self, original: Cost) -> loop.CostState:
-        state, book, who = self.state, self.state.book, f"Cost '{name_of(original)}'"
-        n, view = len(book.net), initial_state.alias_view(state.market.bars)
+        state, sheet, who = self.state, self.state.sheet, f"Cost '{name_of(original)}'"
+        n, view = len(sheet.quantity), initial_state.alias_view(state.market.bars)
         plugin, applies = original._for_run(self._scope_of(range(n))), initial_state.flags(n)
         applies[choose_instruments(self.blueprint, plugin, who)] = True
         name = self.cost_names.index(name_of(plugin))
@@ -234,14 +302,17 @@ class Assembly:
         fields = {
             "n": n,
             "time": state.clock._cell("now"),
-            "quantity": read_only(book.net),
+            "quantity": read_only(sheet.quantity),
             "price": read_only(state.market.mark),
             "spread": read_only(state.market.spread),
-            "notional": read_only(book.notional),
-            **{name: book._cell(name) for name in ("equity", "switched")},
+            "notional": read_only(sheet.notional),
+            "maker": read_only(sheet.maker),
+            **{name: sheet._cell(name) for name in ("equity", "switched")},
+            "_is_live": sheet._cell("is_live"),
+            "_worth": read_only(state.market.worth),
             **{name: cost._cell(name) for name in ("traded", "flow", "turnover")},
             "_applies": read_only(applies),
-            "_cost": book.cost,
+            "_cost": sheet.cost,
             "_total": cost._cell("charge", writable=True),
             **self.wiring.outputs(plugin, who, self.wiring.place(view, plugin.scope)),
         }

@@ -19,6 +19,12 @@ class Blueprint:
     currency: str = "USD"
     cash: float = 1_000_000.0
     same_close: bool = False
+    sizes_at_decision: bool = False
+    delay: int = 0  # bars by which every decision is held back
+    nearest_first: bool = (
+        False  # inside a bar the price goes to the nearer extreme first, not by the worst path
+    )
+    dead_after: int = 10  # sessions without a price
     start: int = LONG_AGO  # earlier bars warm features and records without trading
     seven_day: bool = False
     calendar: Sequence[int] = ()  # the instruments whose bars make the book's days

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 from fxsim.engine.base.arrays import F64, U32, Flags
 from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.loop import codes
+from fxsim.engine.loop.order_table import BLANK, END, ORDER, Orders
 from fxsim.engine.loop.state import (
-    BRACKET,
-    ORDER,
     AccountGroup,
     AccountState,
     Call,
     Carry,
-    CostState,
     MarketState,
-    Orders,
+    Paths,
     Risk,
     RunningStats,
+    Sheet,
+    SleeveState,
     View,
 )
 from fxsim.engine.plugins.scope import Swap
@@ -30,6 +30,8 @@ from fxsim.engine.setup.currencies import conversion_links
 
 PRICE_FIELDS = ("open", "high", "low", "close", "spread")
 BAR_FIELDS = (*PRICE_FIELDS, "volume")
+SPARE = 2  # added to a length that varies, since an array of one item is compiled as another layout
+MOST_QUEUED = 8  # full tables of orders that a delay may hold back
 
 
 def flags(n: int) -> Flags:
@@ -61,18 +63,28 @@ def new_market(blueprint: Blueprint, traded: Collection[int]) -> MarketState:
     links = conversion_links(instruments, traded, blueprint.currency)
     numbers = {currency: c for c, currency in enumerate([blueprint.currency, *links])}
     currency = np.array([numbers.get(each.currency, 0) for each in instruments], np.uint32)
+    hedged = _column(instruments, "hedged", bool) & (currency != 0)
     rate = np.array([1.0] + [0.0] * len(links))
     multiplier, lot = (_column(instruments, name, float) for name in ("multiplier", "lot"))
-    slots = max(
-        sum(each.size for each in blueprint.series.values()), 2
-    )  # 1 would be another layout to compile
+    slots = sum(each.size for each in blueprint.series.values()) + SPARE
     return MarketState(
         bars=new_view(np.arange(n, dtype=np.uint32)),
-        **zeros(n, "mark", "spread", "unit_value", "taken"),
+        **zeros(
+            n, "mark", "spread", "unit_value", "open_spread", "bid_high", "bid_low", "ask_high", "ask_low"
+        ),
         worth=multiplier * rate[currency],
         opened_at=np.full(n, LONG_AGO),
         closed_at=np.full(n, LONG_AGO),
-        taken_since=np.full(n, LONG_AGO),
+        has_quotes=any(each.has_quotes for each in instruments),
+        watch_above=np.full(n, math.inf),
+        watch_below=np.full(n, -math.inf),
+        dead_after=blueprint.dead_after,
+        silent_sessions=np.zeros(n, np.int64),
+        silent_since=np.full(n, LONG_AGO),
+        bar_length=_column(instruments, "bar", np.int64),
+        seven_day=_column(instruments, "seven_day", bool),
+        hedged=hedged,
+        has_hedged=bool(hedged.any()),
         has_opens=_column(instruments, "has_opens", bool),
         offered=flags(n),
         waiting=flags(n),
@@ -94,47 +106,84 @@ def new_market(blueprint: Blueprint, traded: Collection[int]) -> MarketState:
 def new_account(
     market: MarketState, instrument: U32, sleeve: int, cash: float, weight: F64, order_controlled: Flags
 ) -> AccountState:
-    n, place = len(instrument), np.full(len(market.mark), -1)
+    n = len(instrument)
+    place = np.full(len(market.mark), -1)
     place[instrument] = np.arange(n)
-    balances = np.zeros(len(market.rate))
-    balances[0] = cash
     return AccountState(
+        sleeve=sleeve,
         instrument=instrument,
         place=place,
-        sleeve=sleeve,
-        cash=balances,
+        cash=cash,
         equity=cash,
+        loans=np.zeros(len(market.rate)),
+        entry_price=np.full(n, np.nan),
+        entry_time=np.zeros(n, np.int64),
         weight=weight,
         order_controlled=order_controlled,
         rebalance_pending=flags(n),
         copies_record=flags(n),
         resize=flags(n),
-        **zeros(n, "position", "pending_quantity", "wanted", "trade"),
+        **zeros(n, "position", "pending_quantity", "closed_dead", "wanted", "optional", "trade"),
     )
 
 
-def new_group(accounts: list[AccountState], instrument: U32, equity: float, is_book: bool) -> AccountGroup:
-    n, costs = len(instrument), list[CostState]()
-    nets = len(accounts) > 1 or not np.array_equal(accounts[0].instrument, instrument)
+def new_stats(equity: float) -> RunningStats:
+    return RunningStats(initial=equity, peak=equity, trough=equity, marked=equity)
+
+
+def new_group(market: MarketState, accounts: list[AccountState], equity: float, costs: int) -> AccountGroup:
+    n = len(market.mark)
     return AccountGroup(
         accounts=accounts,
-        instrument=instrument,
-        is_book=is_book,
-        nets=nets,
-        costs=costs,
-        stats=RunningStats(initial=equity, peak=equity, trough=equity, marked=equity),
-        reserve=equity if is_book else 0.0,
+        stats=new_stats(equity),
+        reserve=equity - sum(account.equity for account in accounts),
         equity=equity,
-        net=np.zeros(n) if nets else accounts[0].trade,
-        **zeros(n, "gross", "notional", "cost", "kept", "bought", "sold", "scratch"),
+        taken_since=np.full(n, LONG_AGO),
+        day_turnover=np.zeros(costs + SPARE),
+        **zeros(n, "entry_price", "taken"),
     )
 
 
-def new_orders(n: int, spare: int) -> Orders:
+def new_sheet(n: int, lone_trade: F64 | None) -> Sheet:
+    """`lone_trade` is that of an account which is the whole book, and so needs no netting."""
+    return Sheet(
+        nets=lone_trade is None,
+        quantity=np.zeros(n) if lone_trade is None else lone_trade,
+        **zeros(n, "gross", "notional", "maker", "cost", "bought", "sold", "held"),
+    )
+
+
+def new_orders(n: int, spare: int, delay: int) -> Orders:
+    """The table also has room for protection and amendments, and for cancelled orders that still work."""
+    most = 4 * n + spare
     return Orders(
-        table=np.zeros(4 * n + spare, ORDER),
-        next_brackets=np.zeros(n, BRACKET),
-        brackets=np.zeros(n, BRACKET),
+        table=np.zeros((2 + min(delay, MOST_QUEUED)) * (most + n), ORDER),
+        blank=BLANK.copy(),
+        first=np.full(n, END),
+        last=np.full(n, END),
+        placed=np.zeros(n, np.int64),
+        most=most,
+        delay=delay,
+        expected=np.zeros(n),
+    )
+
+
+def new_paths(n: int, sleeves: Sequence[SleeveState], nearest: bool) -> Paths:
+    """An order triggers at most three times in a bar: its stop, its limit and an exit."""
+    rows = [len(sleeve.orders.table) for sleeve in sleeves]
+    turns: dict[str, Any] = {
+        name: np.empty(3 * max(rows) + 1, np.int64) for name in ("choice", "options", "worst_choice")
+    }
+    fills = 3 * sum(rows)
+    return Paths(
+        nearest=nearest,
+        saved=np.empty(max(rows), ORDER),
+        row=np.empty(fills, np.int64),
+        part=np.empty(fills, np.int64),
+        price=np.empty(fills),
+        at_level=np.empty(fills, bool),
+        turn_price=np.empty(n),
+        **turns,
     )
 
 
@@ -167,7 +216,7 @@ def new_risk(blueprint: Blueprint) -> Risk:
         max_drawdown=blueprint.max_drawdown,
         max_exposure=blueprint.max_exposure,
         refusals=np.zeros(len(codes.REFUSALS), np.int64),
-        **zeros(len(instruments), "far", "end"),
+        **zeros(len(instruments), "start", "floor", "ceiling"),
     )
 
 

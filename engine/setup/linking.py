@@ -6,15 +6,19 @@ from typing import Any
 
 from fxsim.engine.loop.allocation import allocate, observe_sleeves
 from fxsim.engine.loop.carry import accrue
+from fxsim.engine.loop.copying import copy_records
 from fxsim.engine.loop.days import keep_days
+from fxsim.engine.loop.delay import hold_back
+from fxsim.engine.loop.delisting import close_the_dead
 from fxsim.engine.loop.execution import execute
-from fxsim.engine.loop.margin import watch_limits, watch_margin
+from fxsim.engine.loop.limits import watch_limits
+from fxsim.engine.loop.margin import refuse_past_margin, watch_margin
 from fxsim.engine.loop.market_events import apply_market_event
-from fxsim.engine.loop.orders import work_orders
-from fxsim.engine.loop.restrictions import restrict
+from fxsim.engine.loop.orders.work import work_orders
 from fxsim.engine.loop.run import run
 from fxsim.engine.loop.sizing import trade
-from fxsim.engine.loop.state import AccountGroup, ClockState, Rows, State
+from fxsim.engine.loop.state import AccountGroup, ClockState, Rows, SleeveState, State
+from fxsim.engine.loop.volume import cap_volume
 from fxsim.engine.native.arena import either, exact_layout
 from fxsim.engine.native.entry_points import EntryPoint, compile_stage
 from fxsim.engine.native.structs import Struct
@@ -37,23 +41,26 @@ def link(state: State, blueprint: Blueprint) -> EntryPoint:
     stages.trade = compile_stage(trade, exact, ClockState._layout).address
     stages.execute = compile_stage(execute, exact, group).address
     stages.keep_days = _address(keep_days)
+    if len(blueprint.instruments) > 1:
+        stages.close_the_dead = _address(close_the_dead)
     if blueprint.policies:
-        stages.observe_sleeves, stages.allocate = _address(observe_sleeves), _address(allocate)
-    if (
-        blueprint.cash_rate
-        or blueprint.cash_slot >= 0
-        or blueprint.debit_spread
-        or state.carry.borrow_fee.any()
-    ):
+        stages.observe_sleeves = _address(observe_sleeves)
+        stages.allocate = _address(allocate)
+        stages.copy_records = _address(copy_records)
+    has_interest = blueprint.cash_rate or blueprint.cash_slot >= 0 or blueprint.debit_spread
+    if has_interest or state.carry.borrow_fee.any():
         stages.accrue = _address(accrue)
     if blueprint.has_payments:
         stages.market_event = _address(apply_market_event, Rows)
     if state.risk.margin.any():
         stages.margin = _address(watch_margin)
-    if stages.margin or blueprint.volume_share < math.inf:
-        stages.restrict = _address(restrict, AccountGroup)
+        stages.refuse_past_margin = _address(refuse_past_margin)
+    if blueprint.volume_share < math.inf:
+        stages.cap_volume = _address(cap_volume, AccountGroup)
     if min(blueprint.max_drawdown, blueprint.max_exposure) < math.inf:
         stages.limits = _address(watch_limits)
+    if blueprint.delay:
+        stages.hold_back = _address(hold_back, SleeveState)
     return compile_stage(run, exact, Rows._layout)
 
 

@@ -66,8 +66,10 @@ class Wiring:
         self.bindings.append(Binding(plugin, who, len(self.bindings), context, self.plain))
         return self.bindings[-1]
 
-    def outputs(self, plugin: Stage, who: str, place: Place, days: Place | None = None) -> dict[str, F64]:
-        """Build a plugin's features. `days` stands in for "1d" bars, for a policy."""
+    def outputs(
+        self, plugin: Stage, who: str, place: Place, days: Place | None = None, every: str | None = None
+    ) -> dict[str, F64]:
+        """Build a plugin's features. `days` stands in for a policy's "1d" bars, and `every` is a sleeve's."""
         if days:  # policies share none, since a walk-forward hands over some policies and not others
             records = id(place.view), id(days.view)
             self._built = {key: each for key, each in self._built.items() if key[0] not in records}
@@ -84,18 +86,19 @@ class Wiring:
             for name in asked:
                 if name in ("n", "target", "allocation") or name.startswith("_") or not name.isidentifier():
                     raise ConfigError(f"'{name}' cannot be the name of a feature.")
-        return {
-            name: read_only(
-                self._build(feature, f"Feature '{name}' of {who[0].lower()}{who[1:]}", place, None).values
+        outputs = {}
+        for name, feature in asked.items():
+            label = f"Feature '{name}' of {who[0].lower()}{who[1:]}"
+            outputs[name] = read_only(
+                self._build(feature, label, place, _period_of_input(feature) or every).values
             )
-            for name, feature in asked.items()
-        }
+        return outputs
 
     def _build(self, feature: Feature, who: str, home: Place, period: str | None) -> Signal:
         """A feature and its inputs run on the same bars, unless one of them names its own."""
-        period = feature._period or period or _period_of_input(feature)
+        period = feature._period or period
         with blamed(who, "while it was set up"):
-            place = self._place_for(home, period)
+            place = self.place_for(home, period)
             if not isinstance(feature.of, Feature) and feature.of not in BAR_FIELDS:
                 raise ConfigError(
                     f"`of` is a bar field or a feature, not {feature.of!r}. {suggestion(str(feature.of), BAR_FIELDS)}"
@@ -137,7 +140,8 @@ class Wiring:
             self._priced.append((binding, place, stream, source.power))
         return stream
 
-    def _place_for(self, home: Place, period: str | None) -> Place:
+    def place_for(self, home: Place, period: str | None) -> Place:
+        """Where bars of that length are built from those of `home`, which is returned if they are its own."""
         length = parse_duration(period) if period else 0
         if (id(home.view), length) in self._longer:
             return self._longer[id(home.view), length]

@@ -70,11 +70,27 @@ def combine(rows: Rows) -> Rows:
     for name, column in rows.items():
         if name == "volume":  # bincount adds in order, so the sum is the same however rows are batched
             bars[name] = np.bincount(np.cumsum(starts) - 1, weights=column)
-        elif name in ("high", "low"):
-            bars[name] = (np.maximum if name == "high" else np.minimum).reduceat(column, first)
+        elif name.endswith(("high", "low")):
+            bars[name] = (np.maximum if name.endswith("high") else np.minimum).reduceat(column, first)
         else:
             bars[name] = column[last if name.startswith("close") else first]
     return bars
+
+
+def sided_ranges(bars: Rows) -> Rows:
+    """The highs and lows of the bid and the ask, each wide enough for that side's open and close.
+
+    Where the bars do not give them, they are the mid's, half the closing spread to either side.
+    """
+    half = bars["close_spread"] / 2
+    half_at_open = bars.get("open_spread", bars["close_spread"]) / 2
+    found = {}
+    for side, sign in (("bid", -1.0), ("ask", 1.0)):
+        ends = bars.get("open", bars["close"]) + sign * half_at_open, bars["close"] + sign * half
+        for part, widest in (("high", np.fmax), ("low", np.fmin)):
+            own = bars.get(f"{side}_{part}", bars[part] + sign * half)
+            found[f"{side}_{part}"] = widest(widest(*ends), own)
+    return found
 
 
 def previous_of(instrument: NDArray[Any]) -> I64:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from fxsim.engine.base.arrays import U32
 from fxsim.engine.base.durations import LONG_AGO, NEVER
-from fxsim.engine.io.batch import OPENS, Batch, Columns, columns_of, no_rows
-from fxsim.feeds.base.rows import concat, take
+from fxsim.engine.io.batch import OPENS, SIDED_RANGES, Batch, Columns, columns_of, no_rows
+from fxsim.feeds.base.rows import concat, sided_ranges, take
 from fxsim.feeds.batches.market_events import MarketEvents
 
 
@@ -49,6 +49,13 @@ class Merger:
             closes["volume"] = bars["volume"] if "volume" in bars else np.full(len(close), np.nan)
         if "close_spread" in self._fields:
             closes["spread"] = bars["close_spread"] if "close_spread" in bars else np.zeros(len(close))
+        if "ask_high" in self._fields:
+            sided = (
+                bars
+                if "ask_high" in bars
+                else sided_ranges(bars | closes | {"close_spread": closes["spread"]})
+            )
+            closes |= {name: sided[name] for name in SIDED_RANGES}
         self._closes[source].append(closes)
         if "open" in bars:
             opens = {"time": bars["open_time"], "instrument": instrument, "price": bars["open"]}

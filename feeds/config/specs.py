@@ -141,6 +141,9 @@ class DataSpec(FileSpec):
     adjusted: bool | None = None
     currency: str | None = None
     tradable: bool = True
+    _contracts: tuple[
+        str, ...
+    ] = ()  # patterns of the symbols with a multiplier, whose prices may be negative
 
 
 class SeriesSpec(FileSpec):

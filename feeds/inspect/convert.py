@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from fxsim.engine.base.atomic import open_atomically
 from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import DataError
+from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.zones import dates_of
@@ -20,7 +21,7 @@ from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.readers.columnar import SETTINGS_KEY, SETTINGS_VERSION
 from fxsim.feeds.series.series import Series
 
-_VALUES = ("open", "high", "low", "close", "volume", "open_spread", "close_spread")
+_VALUES = ("open", "high", "low", "close", "volume", "open_spread", "close_spread", *SIDED_RANGES)
 
 
 def write_prices(source: PriceSource, path: Path) -> None:

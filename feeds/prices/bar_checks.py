@@ -8,8 +8,9 @@ import numpy as np
 from fxsim.engine.base.arrays import F64, I64, U32, Flags, read_only
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
+from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.engine.native.jit import jit
-from fxsim.feeds.base.rows import Rows, changes, combine, in_order, previous_of, size, take
+from fxsim.feeds.base.rows import Rows, changes, combine, in_order, previous_of, sided_ranges, size, take
 from fxsim.feeds.cells.column_names import PARTS
 
 CROSSED_LIMIT = 0.01  # of the mid
@@ -90,23 +91,25 @@ def _scan(rows: Rows) -> int:
 class Checker:
     """Takes one source's rows in time order, in chunks that `ordering.whole_steps` would give.
 
-    `traded` says which instruments ever have volume. Without it filler bars are kept.
+    `signed` says which instruments may have prices of zero or less. `traded` says which instruments ever have volume.
+    Without it filler bars are kept.
     """
 
     def __init__(
         self,
-        instruments: int,
+        signed: Flags,
         counts: Counter[str],
         *,
         ticks: bool = False,
         stamped_at_close: bool = False,
         traded: Callable[[], Flags] | None = None,
     ) -> None:
+        self._signed = signed
         self._counts = counts
         self._ticks = ticks
         self._stamped_at_close = stamped_at_close
         self._traded = traded
-        self.last_close = np.full(instruments, np.nan)
+        self.last_close = np.full(len(signed), np.nan)
 
     def check(self, rows: Rows) -> Rows:
         rows = dict(rows)
@@ -121,6 +124,8 @@ class Checker:
             rows = self._without(rows, np.isnan(rows["close"]), "missing_close")
             if _scan(rows) & _BAD_VALUE:
                 self._repair_prices(rows)
+        if "close_spread" in rows and "high" in rows:
+            rows |= sided_ranges(rows)
         if faults & _DISORDER:
             rows = self._without_repeats(in_order(rows))
         if faults & _OVERLAP and size(rows):
@@ -137,20 +142,32 @@ class Checker:
     def _without(self, rows: Rows, marked: Flags, blemish: str) -> Rows:
         return take(rows, ~marked) if self._count(blemish, marked) else rows
 
+    def _refuse_impossible(self, rows: Rows, *names: str) -> None:
+        for name in names:
+            what = "adjusted close" if name == "adj_close" else name.removesuffix("_close").replace("_", " ")
+            impossible = np.isinf(rows[name]) | ((rows[name] <= 0) & ~self._signed[rows["instrument"]])
+            rule = (
+                "prices are positive and finite, except that an instrument with a `multiplier` may have any"
+            )
+            _refuse(rows, impossible, f"the {what} is {{}}, but {rule}", rows[name])
+
     def _at_mid(self, rows: Rows) -> Rows:
         crossed = np.zeros(size(rows), bool)
+        sided: Rows = {}
         for part in PARTS:
             if f"bid_{part}" in rows:
-                _refuse_impossible(rows, f"bid_{part}", f"ask_{part}")
+                self._refuse_impossible(rows, f"bid_{part}", f"ask_{part}")
                 bid, ask = rows.pop(f"bid_{part}"), rows.pop(f"ask_{part}")
                 rows[part] = (bid + ask) / 2
                 if part in ("open", "close"):
-                    far = bid - ask > CROSSED_LIMIT * rows[part]
+                    far = bid - ask > CROSSED_LIMIT * np.abs(rows[part])
                     _refuse(rows, far, "the ask of {} is far below the bid of {}", ask, bid)
                     crossed |= ask < bid
                     rows[f"{part}_spread"] = np.maximum(ask - bid, 0)
+                else:
+                    sided |= {f"bid_{part}": bid, f"ask_{part}": ask}
         self._count("crossed", crossed)
-        return rows
+        return rows | sided
 
     def _settle_spreads(self, rows: Rows) -> None:
         spread = rows["close_spread"]
@@ -163,7 +180,7 @@ class Checker:
             rows.pop("open_spread", None)
 
     def _adjusted(self, rows: Rows) -> Rows:
-        _refuse_impossible(rows, *(name for name in (*PARTS, "adj_close") if name in rows))
+        self._refuse_impossible(rows, *(name for name in (*PARTS, "adj_close") if name in rows))
         adjusted = rows.pop("adj_close")
         factor = adjusted / rows["close"]
         self._count("adjusted", np.abs(factor - 1) > 1e-9)
@@ -171,7 +188,7 @@ class Checker:
         for name in rows.keys() & {"open", "high", "low"}:
             # Scaling must not round a price that equals the close to one side of it.
             rows[name] = np.where(rows[name] == close, adjusted, rows[name] * factor)
-        for name in rows.keys() & {"open_spread", "close_spread"}:
+        for name in rows.keys() & {"open_spread", "close_spread", *SIDED_RANGES}:
             rows[name] = rows[name] * factor
         if "volume" in rows:
             rows["volume"] = rows["volume"] / factor  # the value traded stays as it was
@@ -179,7 +196,7 @@ class Checker:
 
     def _repair_prices(self, rows: Rows) -> None:
         parts = [name for name in PARTS if name in rows]
-        _refuse_impossible(rows, *parts)
+        self._refuse_impossible(rows, *parts)
         if (volume := rows.get("volume")) is not None:
             _refuse(rows, (volume < 0) | (volume == np.inf), "a volume of {} is impossible", volume)
         close = rows["close"]
@@ -189,7 +206,7 @@ class Checker:
             high = np.where(np.isnan(rows["high"]), np.maximum(open_, close), rows["high"])
             low = np.where(np.isnan(rows["low"]), np.minimum(open_, close), rows["low"])
             _refuse(rows, rows["high"] < rows["low"], "the high of {} is below the low of {}", high, low)
-            ceiling, floor = high * (1 + OUTSIDE_LIMIT), low * (1 - OUTSIDE_LIMIT)
+            ceiling, floor = high + np.abs(high) * OUTSIDE_LIMIT, low - np.abs(low) * OUTSIDE_LIMIT
             far = (close > ceiling) | (close < floor)
             _refuse(
                 rows, far, "the close of {} is far outside the low of {} and high of {}", close, low, high
@@ -199,7 +216,7 @@ class Checker:
             open_ = np.where(wild, open_.clip(low, high), open_)
             rows["high"] = np.max([high, open_, close], axis=0)
             rows["low"] = np.min([low, open_, close], axis=0)
-            self._count("outside", (rows["high"] > high * (1 + 1e-12)) | (rows["low"] < low * (1 - 1e-12)))
+            self._count("outside", np.maximum(rows["high"] - high, low - rows["low"]) > 1e-12 * np.abs(high))
         if "open" in rows:
             rows["open"] = open_
 
@@ -253,13 +270,6 @@ class Checker:
         tail = slice(-1 if len(self.last_close) == 1 else 0, None)
         self.last_close.put(instrument[tail], close[tail])
         return rows
-
-
-def _refuse_impossible(rows: Rows, *names: str) -> None:
-    for name in names:
-        what = "adjusted close" if name == "adj_close" else name.removesuffix("_close").replace("_", " ")
-        impossible = (rows[name] <= 0) | (rows[name] == np.inf)
-        _refuse(rows, impossible, f"the {what} is {{}}, but prices are positive and finite", rows[name])
 
 
 def _refuse(rows: Rows, marked: Flags, message: str, *columns: F64) -> None:

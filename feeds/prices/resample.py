@@ -7,7 +7,7 @@ import numpy as np
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, MONTH, WEEK, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError
-from fxsim.feeds.base.rows import Rows, combine, concat, in_order, size, take
+from fxsim.feeds.base.rows import Rows, combine, concat, in_order, sided_ranges, size, take
 from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.markets import Market, first_days, months_of, weekdays
 
@@ -74,6 +74,7 @@ class Resampler:
         bars.setdefault("low", np.minimum(open_, close))
         if "close_spread" in rows:
             bars.setdefault("open_spread", rows["close_spread"])
+            bars |= sided_ranges(bars)
         late = rows["time"] > bars["time"]  # a weekend's, after the week has closed
         self._counts["after_hours"] += int(late.sum())
         if (early := rows.get("open_time", rows["time"]) < bars["open_time"]).any() and self._bar != DAY:

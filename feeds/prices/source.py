@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from fxsim.engine.base.arrays import I64, U32, Flags
 from fxsim.engine.base.durations import DAY, WEEK, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.feeds.base.rows import Rows, between, size, take
 from fxsim.feeds.calendar.bar_clock import parse_bar
 from fxsim.feeds.calendar.zones import to_utc
@@ -37,6 +39,7 @@ COLUMNS = (
     "volume",
     "close_spread",
     "open_spread",
+    *SIDED_RANGES,
 )
 _TYPES = {"time": pa.int64(), "open_time": pa.int64(), "instrument": pa.uint32()}
 
@@ -46,6 +49,9 @@ class PriceSource:
         """`whole` says that no rows will come after those that are there now."""
         self.catalog = catalog = SourceIndex(spec)
         self.label, self.files, self.symbols = catalog.origin.label, catalog.origin.files, catalog.symbols
+        self._signed = np.zeros(len(self.symbols), bool)
+        for pattern in spec._contracts:
+            self._signed |= [symbol == pattern or fnmatchcase(symbol, pattern) for symbol in self.symbols]
         self.timing = find_timing(catalog, spec, alone)
         self.clock, self.market = self.timing.clock, self.timing.clock.market
         self.market_inferred = self.timing.stated_market is None
@@ -153,11 +159,13 @@ class PriceSource:
             fields |= {"high", "low"}
         if self._has_open or self._resample:
             fields |= {"open", "open_time", *(["open_spread"] if "close_spread" in fields else [])}
+        if {"close_spread", "high"} <= fields:
+            fields |= set(SIDED_RANGES)
         return frozenset(fields)
 
     def new_checker(self, counts: Counter[str], traded: Callable[[], Flags] | None) -> Checker:
         ticks, at_close = not self.clock.bar, self.clock.stamp == "close"
-        return Checker(len(self.symbols), counts, ticks=ticks, stamped_at_close=at_close, traded=traded)
+        return Checker(self._signed, counts, ticks=ticks, stamped_at_close=at_close, traded=traded)
 
     def new_resampler(self, counts: Counter[str]) -> Resampler | None:
         if not self._resample:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from fxsim.engine.base.errors import ConfigError, DataError, SettingNeeded, suggestion
+from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.feeds.cells.column_names import (
     PARTS,
     ROLES,
@@ -330,7 +331,7 @@ def _price_fields(roles: dict[str, int], layout: ColumnRoles) -> dict[str, int]:
             whole = f"bid_{part}" in found and f"ask_{part}" in found
             for name in [part] if whole else [f"bid_{part}", f"ask_{part}"]:
                 found.pop(name, None)
-    else:
+    elif not found.keys() >= {"close", "close_spread", *SIDED_RANGES}:  # as `fxsim data --out` writes quotes
         for side in ("bid", "ask"):  # one side alone is simply the price
             for part in PARTS:
                 if (at := found.pop(f"{side}_{part}", None)) is not None:

@@ -21,6 +21,7 @@ from fxsim.feeds.config.specs import DataSpec, SeriesSpec
 warnings.filterwarnings("ignore", 'Field name "validate" in "Config"')
 
 LARGEST_CONFIG = 8_000_000  # bytes
+LONGEST_DELAY = 1_000  # bars
 
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -74,6 +75,7 @@ class InstrumentSpec(Settings):
     pip: Positive | None = None
     leverage: Positive | None = None
     funded: bool | None = None
+    hedged: bool = False
     borrow_fee: Annotated[Rate, Field(ge=0)] = 0.0
     swap_long: Rate | None = None
     swap_short: Rate | None = None
@@ -94,6 +96,10 @@ class RunSpec(Settings):
     end: Moment = None
     periods_per_year: Positive | None = None
     volume_share: Fraction | None = None
+    intrabar: Literal["worst", "nearest"] = "worst"
+    sizing: Literal["fill", "decision"] = "fill"
+    delay: Annotated[int, Field(ge=0, le=LONGEST_DELAY)] = 0
+    dead_after: Annotated[int, Field(ge=1, le=10**9)] = 10
 
 
 class Limits(Settings):
@@ -170,6 +176,16 @@ class Config(Settings):
     def tables(self) -> dict[str, Any]:
         """What was set, as plain dicts and lists. Frames and plugins are the same objects."""
         return {name: value for name, value in as_tables(self).items() if name != "folder"}
+
+    def source(self, k: int) -> DataSpec:
+        """An entry of `[[data]]` as its reader needs it."""
+        path = self.data[k].path
+        is_stdin = isinstance(path, str) and path == "-"
+        spec = self.data[k].model_copy(update={"path": path if is_stdin else self.locate(path)})
+        spec._contracts = tuple(
+            key for key, each in self.instruments.items() if "multiplier" in each.model_fields_set
+        )
+        return spec
 
     def locate(self, path: Any) -> Any:
         """A path or glob made absolute. A table in memory is passed through."""

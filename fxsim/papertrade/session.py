@@ -1,6 +1,7 @@
 """One process's part of a paper session: step, commit, and only then tell anybody."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -106,7 +107,7 @@ class Session:
         now = orjson.loads(orjson.dumps(self._view.now()))
         now["time"], then["time"] = iso_time(now["time"]), iso_time(then["time"])
         for key in ("time", "fills", "equity", "positions", "wanted"):
-            if now[key] != then[key]:
+            if not _is_same(now[key], then[key]):
                 raise ConfigError(
                     f"This session cannot be resumed: going through its bars again gives {key} of {now[key]}, "
                     f"where the journal has {then[key]}. A plugin reads something other than its bars, such as "
@@ -263,3 +264,10 @@ class Session:
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
         return SessionOutcome(self._journal.last_id(), self.simulation.last_step, summary, *market, events)
+
+
+def _is_same(now: Any, then: Any) -> bool:
+    """Equal but for rounding, which another release may do in another order."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return now.keys() == then.keys() and all(_is_same(now[key], then[key]) for key in now)
+    return math.isclose(now, then, rel_tol=1e-9) if type(now) is type(then) is float else bool(now == then)

@@ -13,7 +13,7 @@ from fxsim.config.config import Config, as_tables
 from fxsim.config.keys import _parts, position
 from fxsim.config.plugin_loader import BASES, PluginLoader
 from fxsim.engine.loop.events import Day
-from fxsim.engine.plugins.base import Plugin, parameters, table_parameters
+from fxsim.engine.plugins.base import Plugin, parameters, reserved, table_parameters
 from fxsim.engine.running.reuse import Reuse
 from fxsim.engine.running.simulation import History, Simulation
 from fxsim.engine.setup.blueprint import Blueprint
@@ -135,7 +135,7 @@ class _Planned:
         for key, (kind, entry, name) in parameters_among(() if renames else changes).items():
             k = position(tables[kind], entry, key)
             plugin = getattr(plan.blueprint, kind)[k]
-            read = {*plugin._reserved, *plugin._paths, *table_parameters(type(plugin))}
+            read = {*reserved(type(plugin)), *plugin._paths, *table_parameters(type(plugin))}
             is_plain = type(plugin).__init__ is Plugin.__init__ and "options" not in tables[kind][k]
             if is_plain and name in parameters(type(plugin)).keys() - read:
                 self._free.setdefault((kind, k), {})[key] = name

@@ -39,7 +39,7 @@ class Inputs:
     """`sources` stands in for the config's own, as a live feed does."""
 
     def __init__(self, config: Config, sources: list[PriceSource] | None = None) -> None:
-        self.specs = [spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.data]
+        self.specs = [config.source(k) for k in range(len(config.data))]
         self.sources = sources or [open_prices(spec, alone=len(self.specs) == 1) for spec in self.specs]
         if config.series or (len(self.sources) > 1 and not all(map(_is_pandas_mondays, self.sources))):
             for source in self.sources:

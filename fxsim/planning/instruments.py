@@ -63,6 +63,7 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
     swap = _swap(inputs, symbol, spec, pip, (base, quote) if base and is_currency_pair else None)
     on_margin = is_currency_pair or swap is not None or spec.funding is not None or spec.multiplier != 1
     is_spared = spec.borrow_fee and on_margin and not spec.funded and not _fee_is_meant(config, symbol)
+    funded = not on_margin if spec.funded is None else spec.funded
     return Instrument(
         symbol=symbol,
         currency=currency,
@@ -77,7 +78,9 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
         lot=spec.lot,
         pip=pip,
         leverage=spec.leverage or config.account.leverage,
-        funded=not on_margin if spec.funded is None else spec.funded,
+        funded=funded,
+        hedged=spec.hedged or not funded,
+        signed="multiplier" in spec.model_fields_set,
         borrow_fee=0.0 if is_spared else spec.borrow_fee,
         swap=swap,
     )
@@ -102,7 +105,8 @@ def _swap(
 ) -> Swap | None:
     """Values given outright win over rates."""
     next_day = pair is not None and "USD" in pair and not NEXT_DAY_SETTLEMENT.isdisjoint(pair)
-    triple_day = WEEKDAYS.index(spec.triple_day or ("thursday" if next_day else "wednesday"))
+    usual = "friday" if pair is None else "thursday" if next_day else "wednesday"
+    triple_day = WEEKDAYS.index(spec.triple_day or usual)
     for long, short, suffix in (
         (spec.swap_long_pips, spec.swap_short_pips, "_pips"),
         (spec.swap_long, spec.swap_short, ""),

@@ -6,7 +6,7 @@ import numpy as np
 
 from fxsim.config.config import InstrumentSpec
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import DAY, format_instant
+from fxsim.engine.base.durations import DAY, MINUTE, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Columns
@@ -104,7 +104,9 @@ def _market_events(inputs: Inputs, series: Series, key: str, symbols: list[str])
     for k in np.unique(source[source >= 0]).tolist():
         rows = np.flatnonzero((source == k) & does_something)
         time = series.time[rows]
-        if series.day is not None and key != "funding":
+        if key == "funding":
+            time = time // MINUTE * MINUTE  # exchanges stamp it some milliseconds after its hour
+        elif series.day is not None:
             time = _action_times(inputs.sources[k].market, series.day[rows], key)
         elif key in HEADINGS:
             time = _timed_actions(inputs.sources[k], time, key)

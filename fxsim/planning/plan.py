@@ -164,6 +164,10 @@ class Plan:
             "calendar": self.traded,
             "source_count": len(self._traded_sources),
             "same_close": run.fill == "same_close",
+            "sizes_at_decision": run.sizing == "decision",
+            "delay": run.delay,
+            "nearest_first": run.intrabar == "nearest",
+            "dead_after": run.dead_after,
             "start": start,
             "periods_per_year": run.periods_per_year or self._periods_per_year(),
             "counts_periods": run.periods_per_year is None,
@@ -198,7 +202,9 @@ class Plan:
             return min(self.last_instant(self.config.run.end), latest), None
         if all(len(chosen) == count for chosen in self._chosen.values()):
             return NEVER, None
-        ends = {name: self._data_end(chosen) for name, chosen in self._chosen.items()}
+        sleeves = dict(zip(self._chosen, self.blueprint.sleeves, strict=True))
+        funded = [name for name, sleeve in sleeves.items() if sleeve.allocation != 0] or sleeves
+        ends = {name: self._data_end(self._chosen[name]) for name in funded}
         name = min(ends, key=ends.__getitem__)
         return ends[name], name if ends[name] < max(self.inputs.last_times.values()) else None
 

@@ -15,9 +15,13 @@ def positions_of(
     """A row for each instant and symbol at which the quantity held changed."""
     quantity, ratio = pl.col("quantity"), pl.col("ratio")
     changes = [
-        splits.select("time", "symbol", quantity=0.0, ratio=ratio),
+        splits.select(
+            "time", "symbol", quantity=-pl.col("in_lieu").fill_nan(0.0).fill_null(0.0), ratio=ratio
+        ),
         fills.select("time", "symbol", quantity, ratio=1.0),
-        delistings.select("time", "symbol", -quantity, ratio=1.0),
+        delistings.filter(pl.col("reason").ne_missing("revised")).select(
+            "time", "symbol", -quantity, ratio=1.0
+        ),
     ]
     unsplit = quantity / ratio.cum_prod()  # in the shares that there were at the start
     held, residue = unsplit.cum_sum(), RESIDUE * unsplit.abs().cum_max()

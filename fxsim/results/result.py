@@ -31,6 +31,7 @@ TABLES: dict[str, type[events.Event]] = {
     "sleeves": events.SleeveDay,
     "allocations": events.Allocation,
     "flows": events.Flow,
+    "orders": events.Order,
     "triggers": events.Trigger,
     "refusals": events.Refusal,
     "splits": events.Split,

@@ -35,9 +35,9 @@ def test_conversion_can_take_two_pairs():
     assert result.summary["net_pnl"] == near(1_000_000 / 162 * 1.08)
 
 
-def test_foreign_cash_keeps_moving_after_the_position_closes():
+def test_a_profit_is_converted_when_it_is_taken():
     result = fxsim.backtest({"USDJPY": bars(150, 150, 151, 100)}, script(buy(100_000), buy(-100_000)))
-    assert result.equity["equity"][-1] - 1e6 == near(100_000 / 100)
+    assert result.equity["equity"][-1] - 1e6 == near(100_000 / 151)
 
 
 def test_a_foreign_stock_is_sized_in_the_accounts_currency():
@@ -85,6 +85,10 @@ def test_a_free_hedge_and_a_stale_rate_are_stated():
         {"path": bars(*[50] * 6), "symbol": "A", "market": "us_equity"},
         {"path": bars(1.25, 1.25), "symbol": "EURUSD", "market": "fx", "tradable": False},
     ]
-    notes = " ".join(fxsim.backtest(data, script(1.0), currency="EUR").summary["assumptions"])
-    assert "A: bought with borrowed foreign currency" in notes
+    notes = " ".join(
+        fxsim.backtest(data, script(1.0), currency="EUR", instruments={"A": {"hedged": True}}).summary[
+            "assumptions"
+        ]
+    )
+    assert "A: hedged by borrowing" in notes
     assert "EURUSD is stale" in notes

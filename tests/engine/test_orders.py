@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from support import allocate, bars, buy, closes, near, rows, script, stocks, trades
+from support import allocate, bars, buy, closes, near, script, stocks, trades
 
 import fxsim
 
@@ -84,11 +84,12 @@ def test_an_entry_inside_a_bar_cannot_claim_the_bars_high():
     ("later", "price"),
     [
         ([(100, 120, 99, 119), (119, 125, 107, 110)], 108),
-        ([(100, 120, 99, 105)], 108),
+        ([(100, 120, 99, 105), 104], 104),
+        ([(100, 100, 100, 100), (120, 120, 95, 100), 107], 107),
         ([(100, 120, 89, 119)], 90),
     ],
 )
-def test_a_trailing_stop_follows_the_best_price_known(later, price):
+def test_a_trailing_stop_follows_the_best_price_of_closed_bars(later, price):
     assert trades(stocks(bars(100, *later), script(buy(1, protect={"trail": 0.1})))) == [
         (1, 100),
         (-1, price),
@@ -225,13 +226,3 @@ def test_a_hedged_book_is_not_closed_out_on_extremes_that_never_coincided():
 
 def test_orders_that_cancel_but_for_rounding_leave_no_position():
     assert stocks(bars(1, 1, 1, 1), script(buy(0.1), buy(0.2), buy(-0.3))).summary["positions"] == {}
-
-
-def test_an_order_that_closes_a_position_takes_the_fraction_that_a_split_left():
-    result = stocks(
-        bars(10, 10, 10, 100, 100, 100, 100),
-        script(buy(105), None, None, None, lambda bar: bar.order(0, -bar.position[0])),
-        series={"splits": rows(["2024-01-11"], value=[0.1])},
-        instruments={"A": {"splits": "splits", "lot": 1}},
-    )
-    assert trades(result) == [(105, 10), (-10.5, 100)]

@@ -35,23 +35,27 @@ def test_the_busy_book_meets_every_flow_and_order():
         event for seed in range(6) for event in story(Scenario(seed, leverage=0.5, policy=None).config())[0]
     ]
     assert {type(event) for event in heard} >= set(events.LOOP_EVENTS) - {events.Halt, events.Allocation}
-    assert {event.kind for event in heard if isinstance(event, events.Flow)} == set(events.Flow.labels)
-    assert {event.kind for event in heard if isinstance(event, events.Trigger)} == set(events.Trigger.labels)
+    assert {event.kind for event in heard if isinstance(event, events.Flow)} == set(
+        events.Flow.labels["kind"]
+    )
+    assert {event.kind for event in heard if isinstance(event, events.Trigger)} == set(
+        events.Trigger.labels["kind"]
+    ) - {"protection"}
 
 
 class Bookkeeper:
-    """A second ledger, kept from the events alone."""
+    """A second ledger, kept from the events alone. A profit in yen is converted at the fill that takes it."""
 
     def __init__(self):
-        self.dollars, self.yen, self.held = 1e6, 0.0, Counter()
+        self.dollars, self.yen_cost, self.held = 1e6, 0.0, Counter()
 
-    def take(self, event, dollar_yen):
-        if isinstance(event, events.Fill):
+    def take(self, event):
+        if isinstance(event, events.Fill) and event.symbol == "USDJPY":
+            self.trade_yen(event.quantity, event.price)
+            self.dollars -= event.cost
+        elif isinstance(event, events.Fill):
             self.held[event.symbol] += event.quantity
-            self.dollars -= event.cost + (0 if event.symbol == "USDJPY" else event.quantity * event.price)
-            self.yen -= event.quantity * event.price if event.symbol == "USDJPY" else 0
-        elif isinstance(event, events.Flow) and event.kind == "swap":
-            self.yen += event.amount * dollar_yen
+            self.dollars -= event.cost + event.quantity * event.price
         elif isinstance(event, events.Flow):
             self.dollars += event.amount
         elif isinstance(event, events.Split):
@@ -59,8 +63,15 @@ class Bookkeeper:
         elif isinstance(event, events.Delisting):
             self.dollars += self.held.pop(event.symbol, 0) * event.payout
 
+    def trade_yen(self, quantity, price):
+        held = self.held["USDJPY"]
+        closed = min(1.0, -quantity / held) if held * quantity < 0 else 0.0
+        self.dollars += closed * (held * price - self.yen_cost) / price
+        self.yen_cost = self.yen_cost * (1 - closed) + (quantity + closed * held) * price
+        self.held["USDJPY"] += quantity
+
     def equity(self, marks):
-        in_yen = self.yen + self.held["USDJPY"] * marks["USDJPY"]
+        in_yen = self.held["USDJPY"] * marks["USDJPY"] - self.yen_cost
         in_dollars = sum(
             quantity * marks[symbol] for symbol, quantity in self.held.items() if symbol != "USDJPY"
         )
@@ -77,7 +88,7 @@ def test_the_books_balance_at_every_step(scenario):
         while simulation.step():
             marks = dict(zip(plan.blueprint.symbols, simulation.state.market.mark, strict=True))
             for event in heard:
-                keeper.take(event, marks["USDJPY"])
+                keeper.take(event)
                 if isinstance(event, events.Flow | events.Charge):
                     totals[type(event)] += event.amount
             heard.clear()

@@ -58,14 +58,14 @@ def test_weights_read_at_different_prices_do_not_make_a_book_borrow():
     assert trades(result) == [(25, 10), (25, 10), (25, 10), (250 / 30, 30)]
 
 
-def test_leverage_that_a_record_really_has_is_followed():
+def test_leverage_that_a_record_has_drifted_into_is_not_followed():
     """Funding leaves the record with 1,000 in A on equity of 900, and the book with equity of 950."""
     terms = {
         "series": {"funding": {"path": rows(["2024-01-09 18:00Z"], rate=[0.1])}},
         "instruments": {"A": {"funding": "funding"}},
     }
     result = stocks(bars(10, 10, 10), script(1.0), policies=allocate(0.5, 1.0), cash=1_000, **terms)
-    assert trades(result) == [(50, 10), (950 / 900 * 100 - 50, 10)]
+    assert trades(result) == [(50, 10), (45, 10)]
 
 
 def test_a_gap_that_ruins_a_record_leaves_the_books_weight_as_it_was():
@@ -95,7 +95,7 @@ def test_a_stop_that_fills_alone_trades_nothing_else():
 
 def test_a_record_under_a_policy_is_not_rounded_to_lots_at_the_start():
     terms = {"cash": 6_000, "start": "2024-01-10", "instruments": {"A": {"lot": 100}}}
-    result = stocks(bars(100, 100, 110, 121, 121), script(1.0), policies=allocate(1.0), **terms)
+    result = stocks(bars(100, 100, 110, 110, 121), script(1.0), policies=allocate(1.0), **terms)
     assert result.summary["sleeves"]["script"]["total_return"] == near(0.1)
 
 

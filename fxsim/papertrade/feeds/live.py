@@ -103,7 +103,7 @@ class LiveFeed(Feed):
         stdin: IO[bytes] | None,
         saved: dict[str, Any],
     ) -> SourceBuffer:
-        spec, alone = config.data[k], len(config.data) == 1
+        spec, alone = config.source(k), len(config.data) == 1
         self._archives.append(
             archive := SourceArchive(self._journal, k, lambda: self.plan.inputs.book_index[k])
         )
@@ -111,7 +111,6 @@ class LiveFeed(Feed):
             source, self._pipe, settled = open_pipe(spec, alone, stdin, self._journal)
             self._next.state |= settled
             return SourceBuffer(source, self._pipe, self._report, archive, history=False)
-        spec = spec.model_copy(update={"path": config.locate(spec.path)})
         cursors = saved["lanes"][k]["stream"] if saved else None
         source, tail = open_files(spec, alone, copies / str(k + 1), follow, cursors)
         return SourceBuffer(source, tail, self._report, archive, history=True)

@@ -14,7 +14,7 @@ from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
-from fxsim.engine.plugins.base import Plugin, parameters
+from fxsim.engine.plugins.base import Plugin, parameters, reserved
 from fxsim.engine.running.simulation import Simulation
 from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.identity.value_hashes import is_model, set_by_hand
@@ -104,7 +104,9 @@ def _plugin_hashes(plan: Plan, simulation: Simulation) -> dict[str, str]:
     files = list(plan.catalog.files)
     code: list[Any] = [type(each.plugin) for each in simulation.plugins]
     for plugin in (each for kind in BASES for each in getattr(plan.blueprint, kind)):
-        values = [getattr(plugin, name) for name in parameters(type(plugin)) if name not in plugin._reserved]
+        values = [
+            getattr(plugin, name) for name in parameters(type(plugin)) if name not in reserved(type(plugin))
+        ]
         paths = (plan.config.locate(each) for each in values if isinstance(each, str | Path))
         files += filter(os.path.isfile, paths)
         code += (each for each in values if isinstance(each, FunctionType))

@@ -159,8 +159,10 @@ def begin(lane: Lane, found: Survey) -> None:
     else:
         _peek(lane)
     _market_return(lane)
-    lane.equity, lane.cash_index = state.book.equity, state.carry.cash_index
-    lane.turnover, lane.changes = state.book.stats.turnover, lane.moved[0]
+    lane.equity = state.book.equity if clock.trading else state.book.stats.initial
+    lane.turnover = state.book.stats.turnover if clock.trading else 0.0
+    lane.cash_index = state.carry.cash_index
+    lane.changes = lane.moved[0]
     lane.terminated = lane.truncated = False
     if payoff.kind != LOG_RETURN:
         # A ratio of a few returns would swamp the rest, so the market's fill the window at first.

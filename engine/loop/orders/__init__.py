@@ -1,0 +1,1 @@
+"""Working the sleeves' orders against prices and bars. Start at `work.py`."""

@@ -1,0 +1,340 @@
+"""The methods by which a sleeve places, amends and cancels orders. They only write to its table of orders."""
+
+import math
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.loop.codes import AT_THE_CLOSE, LIMIT, MARKET, NOT_OPEN, PROTECTION, STOP, WRONG_SIDE
+from fxsim.engine.loop.order_table import END, Orders, is_open, refuse_entry, trails
+from fxsim.engine.native.structs import Context
+
+
+class OrderEntry(Context):
+    """The part of a `Bar` that deals in orders. Its private fields are out of reach of a feature's name."""
+
+    n: int
+    _now: int
+    _orders: Orders
+    _orders_changed: bool
+    _close: F64
+    _position: F64
+    _pending: F64  # quantities that have met their price, and wait for volume
+    _order_controlled: Flags
+    _signed: Flags  # its prices may be zero or less
+
+    def order(
+        self,
+        i: int,
+        quantity: float,
+        limit: float | None = None,
+        stop: float | None = None,
+        bars: int = 0,
+        until: int = 0,
+        volume_share: float = math.inf,
+        stop_loss: float | None = None,
+        take_profit: float | None = None,
+        trail: float | None = None,
+        trail_distance: float | None = None,
+        oco: int = 0,
+        reduce_only: bool = False,
+        at: str | None = None,
+    ) -> int:
+        """Buy `quantity` units, or sell if it is negative, and return the order's id.
+
+        It fills at the next price, at a `limit`, on a `stop`, or `at="close"` of the session. It lapses after
+        `bars` bars or at the instant `until`, and takes at most `volume_share` of a bar's volume at a time.
+        `stop_loss`, `take_profit`, `trail` (a fraction) and `trail_distance` close what it opens. `oco` is the
+        id of another order: whichever triggers first cancels the other.
+        """
+        _check(self, i, bars, until)
+        if not (math.isfinite(quantity) and volume_share > 0.0):
+            raise ValueError("an order needs a finite quantity and a positive volume_share")
+        if oco and _instrument_of(self, oco) != i:
+            raise ValueError("an order's `oco` must be an order for the same instrument")
+        orders, signed = self._orders, self._signed[i]
+        limit_price = _level(limit, signed)
+        stop_price = _level(stop, signed)
+        kind = MARKET if math.isnan(limit_price) else LIMIT
+        kind = kind if math.isnan(stop_price) else STOP
+        if at is not None:
+            if at != "close" or kind != MARKET:
+                raise ValueError("an order's `at` can only be 'close', with no limit or stop")
+            kind = AT_THE_CLOSE
+        number = _new_id(self, i)
+        k = _new_row(self, i, number, quantity, orders.open_count < orders.most) if quantity else END
+        if k == END:
+            return number
+        order = orders.table[k]
+        orders.open_count += 1
+        order["kind"] = kind
+        order["side"] = 1.0 if quantity > 0.0 else -1.0
+        order["limit"] = limit_price
+        order["stop"] = stop_price
+        order["volume_share"] = volume_share
+        order["reduce_only"] = reduce_only
+        _set_expiry(order, bars, until)
+        if not (stop_loss is None and take_profit is None and trail is None and trail_distance is None):
+            _set_exits(order, signed, stop_loss, take_profit, trail, trail_distance)
+            if _has_wrong_exit(order, order, self._close[i]):
+                _refuse(orders, order, WRONG_SIDE)
+        if oco and order["live"]:
+            _join(orders, order, _find(orders, i, oco))
+        return number
+
+    def protect(
+        self,
+        i: int,
+        stop_loss: float | None = None,
+        take_profit: float | None = None,
+        trail: float | None = None,
+        bars: int = 0,
+        until: int = 0,
+        trail_distance: float | None = None,
+    ) -> None:
+        """Close the whole position, held or about to be, at a price or on a trail from its best.
+
+        This replaces the instrument's earlier protection, and lapses with the position.
+        """
+        _check(self, i, bars, until)
+        orders = self._orders
+        side, best = float(np.sign(self._position[i])), self._close[i]
+        k = orders.first[i]
+        while k != END:
+            earlier = orders.table[k]
+            if earlier["kind"] == PROTECTION and is_open(earlier):
+                best = earlier["best"] if trails(earlier) and earlier["side"] == side else best
+                _cancel(self, earlier)
+            k = earlier["next"]
+        k = _new_row(self, i, _new_id(self, i), 0.0, True)
+        if k != END:
+            order = orders.table[k]
+            order["kind"] = PROTECTION
+            order["side"] = side
+            order["best"] = best
+            _set_expiry(order, bars, until)
+            _set_exits(order, self._signed[i], stop_loss, take_profit, trail, trail_distance)
+
+    def amend(
+        self,
+        id: int,
+        quantity: float | None = None,
+        limit: float | None = None,
+        stop: float | None = None,
+        stop_loss: float | None = None,
+        take_profit: float | None = None,
+        trail: float | None = None,
+        trail_distance: float | None = None,
+    ) -> None:
+        """Change what is given of an open order. `quantity` is what is left to fill."""
+        i, orders = _instrument_of(self, id), self._orders
+        target = _find(orders, i, id)
+        k = _new_row(self, i, id, 0.0, True)
+        if k == END:
+            return
+        change, signed = orders.table[k], self._signed[i]
+        change["is_amendment"] = True
+        change["quantity"] = _level(quantity, True)
+        change["limit"] = _level(limit, signed)
+        change["stop"] = _level(stop, signed)
+        _set_exits(change, signed, stop_loss, take_profit, trail, trail_distance)
+        changes_entry = not (quantity is None and limit is None and stop is None)
+        if target == END or (changes_entry and orders.table[target]["quantity"] == 0.0):
+            _refuse(orders, change, NOT_OPEN)
+            return
+        order = orders.table[target]
+        change["kind"] = order["kind"]
+        if change["quantity"] * order["side"] <= 0.0:
+            raise ValueError(
+                "an amended order keeps its side; cancel it to trade the other way or not at all"
+            )
+        if (limit is not None and math.isnan(order["limit"])) or (
+            stop is not None and math.isnan(order["stop"])
+        ):
+            raise ValueError("an amended order can move its limit or its stop, but cannot gain one")
+        if (
+            order["guarded"] == 0.0
+            and order["kind"] != PROTECTION
+            and _has_wrong_exit(order, change, self._close[i])
+        ):
+            _refuse(orders, change, WRONG_SIDE)
+
+    def cancel(self, i: int, id: int | None = None) -> None:
+        """Withdraw one order with its exits or, without an `id`, all the instrument's orders and protection."""
+        _check(self, i, 0, 0)
+        if id is not None and _instrument_of(self, id) != i:
+            raise ValueError("the order to cancel is for another instrument")
+        orders = self._orders
+        k = orders.first[i]
+        while k != END:
+            order = orders.table[k]
+            if is_open(order) and (id is None or order["id"] == id):
+                _cancel(self, order)
+            k = order["next"]
+
+    def is_open(self, id: int) -> bool:
+        """Whether an order, or any of its exits, is still working."""
+        return id > 0 and _find(self._orders, (id - 1) % self.n, id) != END
+
+    def open_orders(self, i: int) -> I64:
+        """The ids of the instrument's open orders, oldest first. Protection is not among them."""
+        _check(self, i, 0, 0)
+        orders, count = self._orders, 0
+        ids = np.empty(orders.open_count, np.int64)
+        k = orders.first[i]
+        while k != END:
+            order = orders.table[k]
+            if is_open(order) and order["kind"] != PROTECTION:
+                ids[count] = order["id"]
+                count += 1
+            k = order["next"]
+        return ids[:count]
+
+    def on_order(self, i: int) -> float:
+        """The signed quantity that the instrument's orders have yet to trade, not counting exits."""
+        orders = self._orders
+        total = self._pending[i] if self._order_controlled[i] else 0.0
+        k = orders.first[i]
+        while k != END:
+            if is_open(orders.table[k]):
+                total += _quantity_as_amended(orders, k)
+            k = orders.table[k]["next"]
+        return float(total)
+
+
+def _check(bar: OrderEntry, i: int, bars: int, until: int) -> None:
+    if not 0 <= i < bar.n:
+        raise IndexError("an order's instrument is not between 0 and bar.n - 1")
+    if bars < 0 or (until != 0 and until < bar._now):
+        raise ValueError("an order cannot expire in the past; `until` is an instant, such as bar.time + DAY")
+
+
+def _new_id(bar: OrderEntry, i: int) -> int:
+    """An id tells its instrument, so that finding an order does not search every instrument's."""
+    bar._orders.placed[i] += 1
+    return int((bar._orders.placed[i] - 1) * bar.n + i + 1)
+
+
+def _instrument_of(bar: OrderEntry, number: int) -> int:
+    earlier, i = divmod(number - 1, bar.n)
+    if not 0 <= earlier < bar._orders.placed[i]:
+        raise ValueError("no order of this sleeve has that id; `bar.order` returns one")
+    return int(i)
+
+
+def _find(orders: Orders, i: int, number: int) -> int:
+    """The row of an open order, or END."""
+    k = orders.first[i]
+    while k != END and not (orders.table[k]["id"] == number and is_open(orders.table[k])):
+        k = orders.table[k]["next"]
+    return int(k)
+
+
+def _new_row(bar: OrderEntry, i: int, number: int, quantity: float, is_allowed: bool) -> int:
+    """Add a row to the instrument's list. Returns END, and notes a refusal, if there is no room."""
+    orders = bar._orders
+    bar._orders_changed = True
+    k = orders.used if orders.free == END else orders.free
+    if k == len(orders.table) or not is_allowed:
+        orders.overflow += quantity
+        orders.overflow_j = i
+        return END
+    if k == orders.used:
+        orders.used += 1
+    else:
+        orders.free = orders.table[k]["next"]
+    orders.table[k] = orders.blank[0]
+    if orders.first[i] == END:
+        orders.first[i] = k
+    else:
+        orders.table[orders.last[i]]["next"] = k
+    orders.last[i] = k
+    order = orders.table[k]
+    order["id"] = number
+    order["quantity"] = quantity
+    order["due"] = orders.decisions + orders.delay
+    return k
+
+
+def _level(price: float | None, signed: bool) -> float:
+    """NaN stands for no level in the loop, so a NaN from a feature that is not warm must not get there."""
+    if price is None:
+        return math.nan
+    if not (math.isfinite(price) and (signed or price > 0.0)):
+        raise ValueError(
+            "an order's levels must be finite and, unless the instrument has a multiplier, positive"
+        )
+    return float(price)
+
+
+def _set_expiry(order: np.void, bars: int, until: int) -> None:
+    if bars:
+        order["bars"] = bars
+    if until:
+        order["until"] = until
+
+
+def _set_exits(
+    order: np.void,
+    signed: bool,
+    stop_loss: float | None,
+    take_profit: float | None,
+    trail: float | None,
+    trail_distance: float | None,
+) -> None:
+    order["stop_loss"] = _level(stop_loss, signed)
+    order["take_profit"] = _level(take_profit, signed)
+    order["trail"] = _level(trail, False)
+    order["trail_distance"] = _level(trail_distance, False)
+    if order["trail"] >= 1.0:
+        raise ValueError("an order's trail is a fraction between 0 and 1; trail_distance is in price")
+
+
+def _either(first: float, second: float) -> float:
+    return second if math.isnan(first) else first
+
+
+def _has_wrong_exit(order: np.void, change: np.void, close: float) -> bool:
+    """Whether, with `change` applied, an exit is at or past the price at which the order expects to enter."""
+    stop = _either(change["stop"], order["stop"])
+    entry = _either(stop, _either(change["limit"], _either(order["limit"], close)))
+    risk = order["side"] * (entry - _either(change["stop_loss"], order["stop_loss"]))
+    reward = order["side"] * (_either(change["take_profit"], order["take_profit"]) - entry)
+    return bool(risk <= 0.0 or reward <= 0.0)
+
+
+def _refuse(orders: Orders, order: np.void, reason: int) -> None:
+    orders.open_count -= not order["is_amendment"]
+    order["log_placed"] = False
+    order["quantity"] = _either(order["quantity"], 0.0)
+    refuse_entry(order, reason)
+
+
+def _join(orders: Orders, order: np.void, k: int) -> None:
+    """Make an order cancel, and be cancelled by, the one in row `k` and any that that one is joined to."""
+    if k == END or orders.table[k]["quantity"] == 0.0:
+        _refuse(orders, order, NOT_OPEN)
+        return
+    other = orders.table[k]
+    if other["oco"] == 0:
+        other["oco"] = other["id"]
+    order["oco"] = other["oco"]
+
+
+def _cancel(bar: OrderEntry, order: np.void) -> None:
+    orders = bar._orders
+    bar._orders_changed = True
+    orders.open_count -= order["kind"] != PROTECTION
+    order["cancel_due"] = orders.decisions + orders.delay
+    order["log_cancelled"] = True
+
+
+def _quantity_as_amended(orders: Orders, k: int) -> float:
+    order = orders.table[k]
+    quantity, later = order["quantity"], order["next"]
+    while later != END and quantity != 0.0:
+        change = orders.table[later]
+        if change["id"] == order["id"] and change["live"]:
+            quantity = _either(change["quantity"], quantity)
+        later = change["next"]
+    return float(quantity)
