@@ -41,7 +41,7 @@ reader_options = all_of(
         "--hours", type=click.Choice(["regular", "extended"]), help="Whether bars end at the close."
     ),
     click.option("--bar", metavar="LENGTH", help="As in 5min or 1d, or tick."),
-    click.option("--market", metavar="NAME", help="fx, crypto, us_equity or ecb."),
+    click.option("--market", metavar="NAME", help="fx, crypto, us_equity, ecb, or an exchange such as XLON."),
     click.option("--symbol", metavar="NAME", help="The name of the file's one instrument."),
     click.option("--symbols", metavar="A,B", callback=_columns, help="Read only these."),
     click.option("--resample", metavar="LENGTH", help="Build longer bars."),

@@ -27,6 +27,7 @@ from .engine.api import (
     Window as Window,
     atr as atr,
     close_of as close_of,
+    column as column,
     compiled as compiled,
     current_drawdown as current_drawdown,
     ema as ema,
@@ -57,6 +58,7 @@ from .engine.kernels.rolling import (
     rolling_sharpe as rolling_sharpe,
     rolling_volatility as rolling_volatility,
 )
+from .feeds.calendar.features import clock as clock, minutes_to_close as minutes_to_close, weekday as weekday
 from .loading import load as load
 from .lookahead.auditor import audit as audit
 from .lookahead.findings import Audit as Audit

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, compiled, series
 from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.plugins.kinds import Rebalance
 from fxsim.strategies.liveness import Duration, live_until
 
 
@@ -27,7 +28,7 @@ class FxCarry(Sleeve):
     count: Annotated[int, Field(ge=1)] | None = None
     gross: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
     stale: Duration = "5d"
-    rebalance: Literal["change", "bar", "day", "week", "month"] = "month"
+    rebalance: Rebalance = "month"
 
     sides: I64  # each pair's base and quote currency
     routes: F64  # the weights of the pairs that hold each currency against the hub

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, Table, compiled, format_instant
 from fxsim.engine.base.arrays import F64, I64, read_only
+from fxsim.engine.plugins.kinds import Rebalance
 from fxsim.strategies.liveness import LONGEST_HOLE, live_until
 
 
@@ -55,7 +56,7 @@ class BuyHold(Sleeve):
 class EqualHolding(Sleeve):
     """A lone sleeve's baseline: equal weights in the instruments that have prices, set monthly."""
 
-    rebalance: Literal["change", "bar", "day", "week", "month"] = "month"
+    rebalance: Rebalance = "month"
     _bars: int = 0
 
     def features(self) -> dict[str, Feature]:
@@ -80,13 +81,15 @@ class Weights(Sleeve):
     """Follows a `table` of weights (a file or a frame), with a row for each time and a column for each symbol.
 
     A row counts once that time's bars have closed. `blank` says what an empty cell means after a weight that is
-    not 0: "zero" closes the position, and "hold" keeps it.
+    not 0: "zero" closes the position, and "hold" keeps it. In a table with fewer rows than there are bars, `stamp`
+    says whether a row covers the period that begins at its stamp ("open"), or uses no later bar ("close").
 
     >>> sleeve = fxsim.Weights(table="weights.csv", blank="hold")
     """
 
     table: Table
     blank: Literal["zero", "hold"] | None = None
+    stamp: Literal["open", "close"] | None = None
     _row: int = 0
     times: I64
     rows: F64

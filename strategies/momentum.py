@@ -1,7 +1,7 @@
 """Sleeves that hold the strongest instruments, or a basket while it rises."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from pydantic import Field
 from fxsim.engine.api import DAY, Bar, ConfigError, Feature, Sleeve, compiled, lagged, latest, rank, returns
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import parse_duration
+from fxsim.engine.plugins.kinds import Rebalance
 from fxsim.strategies.liveness import LONGEST_HOLE, Duration, live_until, unbroken_days
 
 
@@ -26,7 +27,7 @@ class Eqmom(Sleeve):
     skip: Duration | None = "1mo"
     fraction: Annotated[float, Field(gt=0, le=1)] = 1 / 3
     stale: Duration = "5d"
-    rebalance: Literal["change", "bar", "day", "week", "month"] = "month"
+    rebalance: Rebalance = "month"
     _month: int = -(10**6)
     scores: F64
 

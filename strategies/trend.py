@@ -1,7 +1,7 @@
 """Sleeves that follow each instrument's own trend."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from pydantic import Field
 from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, Window, compiled, returns, sma, volatility
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import DAY, YEAR
+from fxsim.engine.plugins.kinds import Rebalance
 from fxsim.engine.plugins.scope import Instrument
 from fxsim.strategies.liveness import Duration, live_until
 
@@ -45,7 +46,7 @@ class Tsmom(Sleeve):
     volatility_window: Window = "90d"
     gross: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
     stale: Duration = "5d"
-    rebalance: Literal["change", "bar", "day", "week", "month"] = "month"
+    rebalance: Rebalance = "month"
     scales: F64
 
     def features(self) -> dict[str, Feature]:

@@ -50,7 +50,7 @@ class Batch:
 
     `closes` has time, instrument and close, and may have open, high, low, volume and spread. `opens` has
     time, instrument and price, and may have spread. A market event's `slot` is a series slot, an instrument,
-    a roll's weekday or the number of the day that begins.
+    a roll's weekday or the number of the day that begins, with the days until the next session as its `value`.
     """
 
     closes: Columns

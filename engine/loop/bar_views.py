@@ -33,13 +33,14 @@ def advance_resampled(clock: ClockState, resampled: Resampled) -> None:
         complete = period * resampled.length == clock.now
     else:
         period, complete = period_of(clock, resampled.schedule), period_ends_now(clock, resampled.schedule)
-    if period != resampled.period:
+    if period > resampled.period:
         _publish(clock, resampled)
-    resampled.period = period
+        resampled.period = period
     resampled.forming.time = period * resampled.length if resampled.length else clock.now
     _absorb(resampled.source, resampled.forming)
-    if complete:
+    if complete and period == resampled.period:
         _publish(clock, resampled)
+        resampled.period += 1  # a bar on a holiday that ends this period goes into the next
 
 
 def _absorb(source: View, forming: View) -> None:

@@ -1,6 +1,6 @@
 """Numbering the book's days, weeks and months."""
 
-from fxsim.engine.loop.codes import EACH_BAR, EACH_DAY, EACH_WEEK
+from fxsim.engine.loop.codes import EACH_BAR, EACH_DAY, EACH_QUARTER, EACH_WEEK
 from fxsim.engine.loop.state import ClockState, State
 
 
@@ -21,6 +21,8 @@ def period_of(clock: ClockState, schedule: int) -> int:
         return clock.steps
     if schedule == EACH_DAY:
         return clock.day
+    if schedule == EACH_QUARTER:
+        return clock.month // 3
     return clock.week if schedule == EACH_WEEK else clock.month
 
 
@@ -40,5 +42,5 @@ def period_ends_now(clock: ClockState, schedule: int) -> bool:
     if not clock.day_ending or schedule == EACH_DAY:
         return clock.day_ending
     if schedule == EACH_WEEK:
-        return week_of(clock.next_day) != clock.week
-    return month_of(clock.next_day) != clock.month
+        return week_of(clock.next_session) != clock.week
+    return month_of(clock.next_session) != clock.month

@@ -1,8 +1,8 @@
 """The small numbers that stand for names inside the loop."""
 
 # How often a sleeve rebalances or a policy decides.
-SCHEDULES = ("change", "bar", "day", "week", "month")
-ON_CHANGE, EACH_BAR, EACH_DAY, EACH_WEEK, EACH_MONTH = range(5)
+SCHEDULES = ("change", "bar", "day", "week", "month", "quarter", "month_end")
+ON_CHANGE, EACH_BAR, EACH_DAY, EACH_WEEK, EACH_MONTH, EACH_QUARTER, MONTH_END = range(7)
 
 # Which prices are on offer. IN_RANGE is the inside of the bars that have just closed.
 AT_OPEN, AT_CLOSE, AT_SAME_CLOSE, IN_RANGE = range(4)

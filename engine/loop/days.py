@@ -15,12 +15,13 @@ def keep_days(state: State, clock: ClockState) -> None:
         _end_day(state, clock)
 
 
-def end_day_soon(clock: ClockState, next_day: int) -> None:
+def end_day_soon(clock: ClockState, next_day: int, shut_days: int) -> None:
     """Decide whether the day that ends at this instant is marked, and shown to policies.
 
     The marks must be as many a year as the ratios assume, whichever markets happen to have bars.
     """
     clock.day_ending, clock.next_day = True, next_day
+    clock.next_session = next_day + shut_days
     clock.day_stepped |= clock.marks_empty_days and clock.sleeves_ran
     if not period_ends_now(clock, clock.marks_each):
         clock.mark_put_off, clock.day_stepped = clock.day_stepped, False

@@ -169,7 +169,7 @@ def _take_market_events(state: State, clock: ClockState, rows: Rows) -> None:
             market.series_total[slot] += rows.event_value[row]
             market.series_count[slot] += 1.0
         elif rows.event_kind[row] == DAY_END:
-            end_day_soon(clock, slot)
+            end_day_soon(clock, slot, int(rows.event_value[rows.event_row]))
         else:
             run_stage(state.stages.market_event, state, rows)
         rows.event_row = row + 1

@@ -85,6 +85,7 @@ class ClockState(Struct):
     mark_put_off: bool = False
     day_ending: bool = False
     next_day: int = 0
+    next_session: int = 0  # that day or, if it is a holiday, the next on which a market is open
     deciding: bool = False  # paused between an instant's prices and its decisions
     stop: bool = False  # return to Python once this instant is done
     fault: int = 0
@@ -288,11 +289,19 @@ class Offer(Struct):
     only_instrument: int = -1
 
 
+class MonthEnds(Struct):
+    """When the last of a sleeve's markets closes each month, and then NEVER. Empty unless it rebalances then."""
+
+    _saved = False
+    closes: I64
+
+
 class SleeveState(Struct):
     bars: View
     call: Call
     schedule: int
     period: int = LONG_AGO
+    month_ends: MonthEnds
     target: F64
     accepted: F64
     record_account: AccountState

@@ -4,7 +4,7 @@ import math
 
 from fxsim.engine.loop.calendar import period_of
 from fxsim.engine.loop.calls import fail
-from fxsim.engine.loop.codes import BAD_TARGET, DELISTED, ON_CHANGE
+from fxsim.engine.loop.codes import BAD_TARGET, DELISTED, MONTH_END, ON_CHANGE
 from fxsim.engine.loop.logs import claim, refuse
 from fxsim.engine.loop.state import AccountState, ClockState, MarketState, SleeveState, State
 from fxsim.engine.native.intrinsics import rarely
@@ -16,7 +16,18 @@ def wants_rebalance(clock: ClockState, sleeve: SleeveState) -> bool:
         for j in range(len(sleeve.target)):
             changed |= sleeve.target[j] != sleeve.accepted[j]
         return changed
+    if rarely(sleeve.schedule == MONTH_END):
+        return _month_has_ended(clock, sleeve)
     previous, sleeve.period = sleeve.period, period_of(clock, sleeve.schedule)
+    return sleeve.period != previous
+
+
+def _month_has_ended(clock: ClockState, sleeve: SleeveState) -> bool:
+    """Whether this is the first bar, or the first since a month's last close. `period` counts those closes."""
+    previous = sleeve.period
+    sleeve.period = max(previous, 0)
+    while sleeve.month_ends.closes[sleeve.period] <= clock.now:
+        sleeve.period += 1
     return sleeve.period != previous
 
 

@@ -18,6 +18,7 @@ Symbols = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+Rebalance = Literal["change", "bar", "day", "week", "month", "month_end", "quarter"]
 Period = Literal["bar", "day", "week", "month"]
 
 
@@ -102,7 +103,7 @@ class Sleeve(Stage):
 
     allocation: Amount | None = None
     symbols: Symbols | None = None
-    rebalance: Literal["change", "bar", "day", "week", "month"] = "change"
+    rebalance: Rebalance = "change"
 
     def on_bar(self, bar: Bar) -> None:
         """Called when one of the sleeve's instruments closes a bar."""

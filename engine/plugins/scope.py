@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import DAY, LONG_AGO
 from fxsim.engine.base.errors import ConfigError, suggestion
+
+# The loop holds each further column of the prices as a series, keyed by symbol, with this before its name.
+# Rows carry it under the same name: a longer bar takes the last value of whatever begins with "close".
+COLUMN = "close's "
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,15 @@ class Swap:
     base_slot: int = -1  # series of the two interest rates, whose difference is added
     quote_slot: int = -1
     triple_day: int = 2  # Wednesday
+
+
+class Sessions(Protocol):
+    """A market's calendar, as read-only instants in order."""
+
+    def session_closes(self) -> I64: ...
+
+    def month_closes(self) -> I64:
+        """The close of each month's last session."""
 
 
 class Instrument(NamedTuple):
@@ -38,6 +51,8 @@ class Instrument(NamedTuple):
     funded: bool = True
     borrow_fee: float = 0.0
     swap: Swap | None = None
+    market: Sessions | None = None
+    stated_raw: bool = False  # its data says adjusted = false
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.plugins.failures import blamed
 from fxsim.engine.setup.assembly import Assembly
 
-PLAIN_TO_SEE = math.log(1.5) - 1e-9  # a smaller split could hide in a day's move
+PLAIN_TO_SEE = math.log(1.1) - 1e-9  # a smaller split could hide in a day's move
 UNMOVED = 0.25  # of the split's own jump
+ORDINARY_MOVE = 0.05
 
 
 class _Split(NamedTuple):
@@ -32,7 +33,7 @@ class Splits:
         """The loop calls this once it has split the positions."""
         assembly, state = self._assembly, self._assembly.state
         i, ratio = state.carry.split_instrument, state.carry.split_ratio
-        if abs(math.log(ratio)) >= PLAIN_TO_SEE:
+        if abs(math.log(ratio)) >= PLAIN_TO_SEE or not assembly.blueprint.instruments[i].stated_raw:
             self._unchecked.append(_Split(state.clock.now, i, ratio, state.market.mark[i] * ratio))
             self.check(self._rows)
         assembly.wiring.restate([state.market.bars, *state.views], i, 1 / ratio)
@@ -63,10 +64,17 @@ class Splits:
         if not len(later):
             return bool(last < len(rows.time))
         after = rows.close[later[0]]
-        if abs(math.log(after / split.before)) < UNMOVED * abs(math.log(split.ratio)):
+        jump, stated_raw = (
+            abs(math.log(split.ratio)),
+            self._assembly.blueprint.instruments[split.instrument].stated_raw,
+        )
+        unmoved = max(UNMOVED * jump, 0.0 if stated_raw else min(jump / 2, ORDINARY_MOVE))
+        if abs(math.log(after / split.before)) < unmoved:
+            is_doubtful = jump < PLAIN_TO_SEE or abs(math.log(after / split.before)) >= UNMOVED * jump
             raise DataError(
                 f"{self._assembly.blueprint.symbols[split.instrument]} has a split of {split.ratio:g} at "
                 f"{format_instant(split.time)}, but its price goes from {split.before:g} to {after:g}. If the "
-                "prices allow for splits already, as Yahoo's do, leave out `splits`. Otherwise correct the date."
+                "prices allow for splits already, as Yahoo's do, leave out `splits`. Otherwise correct the date"
+                f"{', or set adjusted = false if the move hid the split' if is_doubtful else ''}."
             )
         return True

@@ -57,7 +57,7 @@ def _signs(simulation: Simulation) -> tuple[dict[str, Sign], dict[str, Sign]]:
         needs |= own
         if not names:
             hopes[binding.who] = own[binding.who] = partial(_has_traded, sleeve)
-        if codes.SCHEDULES[sleeve.schedule] in ("week", "month"):
+        if sleeve.schedule >= codes.EACH_WEEK:
             hopes[f"{binding.who} rebalances"] = _Rebalanced(sleeve, list(own.values()))
     return needs, hopes
 

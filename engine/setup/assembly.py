@@ -23,6 +23,7 @@ from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.setup import initial_state
 from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.engine.setup.month_ends import month_ends
 from fxsim.engine.setup.wiring import Wiring, bar_fields
 
 
@@ -179,6 +180,7 @@ class Assembly:
             else initial_state.new_view(instrument, narrow=True),
             call=loop.Call(),
             schedule=codes.SCHEDULES.index(plugin.rebalance),
+            month_ends=month_ends(self.blueprint, plugin, chosen),
             target=np.zeros(n),
             accepted=accepted,
             record_account=record,

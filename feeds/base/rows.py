@@ -79,10 +79,19 @@ def combine(rows: Rows) -> Rows:
 
 def previous_of(instrument: NDArray[Any]) -> I64:
     """The position of the row before each one of the same instrument, or -1."""
-    order = np.argsort(instrument, kind="stable")
+    narrow = instrument.astype(np.min_scalar_type(instrument.max(initial=0)))  # these sort in linear time
+    order = np.argsort(narrow, kind="stable")
     previous = np.empty(len(order), np.int64)
     previous[order] = np.where(changes(instrument[order]), -1, np.roll(order, 1))
     return previous
+
+
+def previous_values(instrument: NDArray[Any], values: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:
+    """The value before each row's, of the same instrument. `last` has each one's latest, and is updated."""
+    previous = previous_of(instrument)
+    before = np.where(previous >= 0, values[previous], last[instrument])
+    last.put(instrument, values)
+    return before
 
 
 def by_stamp(rows: Rows) -> Rows:

@@ -22,7 +22,7 @@ def event_rows(kind: int, time: I64, slot: Any, value: Any = 0.0) -> Columns:
 class MarketEvents:
     def __init__(self, book_day: BookDay, listed: Sequence[Columns] = (), rolls: bool = False) -> None:
         self.book_day, self._rolls = book_day, rolls
-        self._listed = _in_order(listed)
+        self._listed = in_event_order(listed)
 
     def between(self, after: int, until: int, first_price: int) -> Columns:
         """Those in (after, until]. A run's first call has `after` LONG_AGO, and its days start at `first_price`."""
@@ -33,16 +33,19 @@ class MarketEvents:
         days = self.book_day.days(after // DAY - 2, until // DAY + 5)
         ends = self.book_day.ends(days[:-1])
         within = (ends > after) & (ends <= until)
-        parts.append(event_rows(codes.DAY_END, ends[within], days[1:][within]))
+        coming = days[1:][within]
+        parts.append(
+            event_rows(codes.DAY_END, ends[within], coming, self.book_day.next_sessions(coming) - coming)
+        )
         if self._rolls:
             days = days[MARKETS["fx"].is_open(days)]
             rolls = MARKETS["fx"].closes(days)
             within = (rolls > after) & (rolls <= until)
             parts.append(event_rows(codes.ROLL, rolls[within], weekdays(days[within])))
-        return _in_order(parts)
+        return in_event_order(parts)
 
 
-def _in_order(parts: Sequence[Columns]) -> Columns:
+def in_event_order(parts: Sequence[Columns]) -> Columns:
     parts = [part for part in parts if len(part["time"])]
     if not parts:
         return no_rows(MARKET_EVENTS)

@@ -1,27 +1,34 @@
 """Merges several sources' bars, and the market events between them, into the engine's batches."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from fxsim.engine.base.arrays import U32
+from fxsim.engine.base.arrays import I64, U32
 from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.io.batch import OPENS, Batch, Columns, columns_of, no_rows
+from fxsim.engine.loop import codes
 from fxsim.feeds.base.rows import concat, take
-from fxsim.feeds.batches.market_events import MarketEvents
+from fxsim.feeds.batches.market_events import MarketEvents, event_rows, in_event_order
 
 
 class Merger:
     """Holds bars until every source has given all that comes before them.
 
     `book_index` has, for each source, the book's index of each of its instruments. `fields` are the optional
-    columns that any source has.
+    columns that any source has. `slots` has, for each source, the series slots of its further columns.
     """
 
     def __init__(
-        self, book_index: Sequence[U32], fields: Collection[str], market_events: MarketEvents
+        self,
+        book_index: Sequence[U32],
+        fields: Collection[str],
+        market_events: MarketEvents,
+        slots: Sequence[Mapping[str, I64]] = (),
     ) -> None:
+        self._slots = slots
+        self._cells: list[list[Columns]] = [[] for _ in slots]
         self._book_index = [
             None if np.array_equal(each, np.arange(len(each))) else each for each in book_index
         ]
@@ -50,6 +57,12 @@ class Merger:
         if "close_spread" in self._fields:
             closes["spread"] = bars["close_spread"] if "close_spread" in bars else np.zeros(len(close))
         self._closes[source].append(closes)
+        if self._slots and (slots := self._slots[source]):
+            places = np.column_stack([each[bars["instrument"]] for each in slots.values()]).ravel()
+            values = np.column_stack([bars[name] for name in slots]).ravel()
+            self._cells[source].append(
+                event_rows(codes.SERIES, bars["time"].repeat(len(slots)), places, values)
+            )
         if "open" in bars:
             opens = {"time": bars["open_time"], "instrument": instrument, "price": bars["open"]}
             if "spread" in closes:
@@ -65,6 +78,9 @@ class Merger:
         opens = _interleaved([_split_off(each, until - 1) for each in self._opens]) or no_rows(OPENS)
         first_price = int(min([closes["time"][0], *opens["time"][:1]]))
         market_events = self._market_events.between(self.released, until, first_price)
+        if any(self._cells):
+            cells = [part for each in self._cells for part in _split_off(each, until)]
+            market_events = in_event_order([market_events, *cells])
         self.released = until
         return Batch(closes, opens, market_events)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -63,7 +64,7 @@ class BarClock:
         if self.stamp == "close" or not self.bar:
             return stamps
         if self.regular_hours:
-            return np.minimum(stamps + self.bar, self.market.closes(self.market.days_after(stamps)))
+            return self.market.cut_short(stamps, self.bar)
         return stamps + self.bar
 
     def opens(self, stamps: I64) -> I64:
@@ -150,8 +151,9 @@ def find_clock(
         if bar is None and len(head) < 2:
             raise DataError(f"{label} has only one stamp, so the length of its bars is unknown: set `bar`.")
         bar = commonest(np.diff(head)) if bar is None else bar
-        found = _session_dating(head, market, stamp) if bar >= DAY - HOUR else None
+        found = _session_dating(head, market.usual, stamp, label) if bar >= DAY - HOUR else None
         if found is None:
+            stamp = stamp or ("close" if bar == DAY and _fits(head, market.usual, -1) else None)
             regular = stamp != "close" and 0 < bar < DAY and _ends_with_session(head, market, bar)
             return BarClock(market, bar, stamp or "open", regular_hours=regular)
         dating, bar = found, bar if bar % DAY == 0 and bar <= WEEK else None
@@ -163,7 +165,8 @@ def find_clock(
     if bar == DAY and market.name == "fx" and _is_sunday_to_thursday(days):
         return BarClock(market, bar, dating=lambda stamps: dating(stamps) + 1)
     if stamp is None and bar > DAY:
-        early = np.median(days - first_days(months_of(days))) < 7 if bar % MONTH == 0 else weekday != FRIDAY
+        on_fridays = bar % WEEK == 0 and weekday == FRIDAY
+        early = np.median(days - first_days(months_of(days))) < 7 if bar % MONTH == 0 else not on_fridays
         stamp = "open" if early else "close"
     return BarClock(market, bar, stamp or "open", dating, weekday)
 
@@ -178,19 +181,24 @@ def format_bar(bar: int) -> str:
 
 
 def _evident_bar(days: I64, label: str) -> int:
-    """Dates twice a month, say, would be annualised as if there were one for every day."""
+    """The length of dated bars. Dates twice a month, say, would be annualised as if there were one a day."""
     bar, gaps = dated_bar(days), np.diff(distinct(days))
-    if bar == DAY and len(gaps) >= _TELLING_GAPS and (usual := commonest(gaps)) > 1:
+    if bar > DAY or len(gaps) < 3 or (usual := commonest(gaps)) == 1:
+        return bar
+    if usual < 26 and (gaps == usual).mean() > 0.8:
+        return usual * DAY
+    if len(gaps) >= _TELLING_GAPS:
         raise DataError(
             f"{label} has dates that are most often {usual} days apart, so the length of its bars is unclear. "
-            "Set `bar` to '1d' (--bar 1d) to have each row known at the close of its date, and "
-            "`periods_per_year` under [run] to the number of rows in a year."
+            f"If each row is a bar that begins on its date, set `bar` to its length (--bar {usual}d). If it is "
+            "that date's own price, set `bar` to '1d' (--bar 1d), and `periods_per_year` under [run] to the "
+            "number of rows in a year."
         )
     return bar
 
 
-def _session_dating(head: I64, market: Market, stamp: str | None) -> Callable[[I64], I64] | None:
-    """For daily bars that are stamped with the market's own midnight, open or close."""
+def _session_dating(head: I64, market: Market, stamp: str | None, label: str) -> Callable[[I64], I64] | None:
+    """What gives trading dates to daily bars that are stamped with a time of day, if anything does."""
 
     def opening(stamps: I64) -> I64:
         return market.days_after(stamps + HOUR)  # vendors are an hour out in the weeks when clocks change
@@ -198,21 +206,49 @@ def _session_dating(head: I64, market: Market, stamp: str | None) -> Callable[[I
     def closing(stamps: I64) -> I64:
         return market.days_after(stamps - HOUR - 1)
 
+    if stamp == "close" and market.always_open and commonest(np.diff(head, append=head[-1] + DAY)) <= DAY:
+        return None  # snapshots, which are known at their stamps
     if is_midnight(to_wall(head, market.zone)):
         return dates_of
     for name, dating, instants in (("open", opening, market.opens), ("close", closing, market.closes)):
         if stamp in (None, name) and (instants(dating(head)) == head).mean() > 0.8:
+            if stamp is None and market.always_open and not changes(dating(head)).all():
+                raise DataError(
+                    f"{label} has a row a day, but some at other times. If its prices are snapshots, taken at "
+                    "their stamps, set stamp = 'close' (--stamp close). If they are bars, remove the odd rows."
+                )
             return dating
-    return None
+    if stamp == "close" or market.seven_day:
+        return None
+    # Another place's midnight, or any fixed hour, stands for the session that its weekdays show.
+    shifts = [shift for shift in (0, 1) if _fits(head, market, shift)]
+    if not shifts or (market.round_the_clock and len(shifts) > 1):
+        return None
+    return partial(_counted_days, head[:1], market, shifts[0])
+
+
+def _counted_days(first: I64, market: Market, shift: int, stamps: I64) -> I64:
+    """Dates counted from the first stamp's, which is `shift` days after that of the next close."""
+    days: I64 = market.days_after(first) + shift + (stamps - first + DAY // 2) // DAY
+    return days
+
+
+def _fits(head: I64, market: Market, shift: int) -> bool:
+    """Whether stamps at one time of day fall on the market's days, when they are dated with this shift."""
+    drift = (head - head[0] + DAY // 2) % DAY - DAY // 2
+    if market.seven_day or (market.round_the_clock and shift < 0) or np.abs(drift).max() > 2 * HOUR:
+        return False
+    return bool(market.is_open(_counted_days(head[:1], market, shift, head)).mean() > 0.95)
 
 
 def _ends_with_session(head: I64, market: Market, bar: int) -> bool:
-    """Whether the data keeps to the market's hours and has a last bar that would run past the close."""
+    """Whether the data keeps to the market's usual hours, and has a bar that would run past a close."""
     if market.round_the_clock:
         return False
-    days = market.days_after(head)
-    inside = (head + bar > market.opens(days)).all() and days[-1] > days[0]
-    return bool(inside and (head + bar > market.closes(days)).any())
+    usual = market.usual
+    days = usual.days_after(head)
+    inside = (head + bar > usual.opens(days)).all() and days[-1] > days[0]
+    return bool(inside and (market.cut_short(head, bar) < head + bar).any())
 
 
 def _is_sunday_to_thursday(days: I64) -> bool:

@@ -13,7 +13,7 @@ class BookDay:
     """It ends at 00:00 UTC if any market trades all week, and otherwise at each weekday's latest close.
 
     An instant belongs to the first day that ends at it or later, so a five-day book's Monday takes in the
-    weekend.
+    weekend. A holiday is still one of its days, so that a bar on it is marked; without bars it is passed over.
     """
 
     def __init__(self, markets: Iterable[Market]) -> None:
@@ -22,7 +22,12 @@ class BookDay:
 
     def days(self, first: int, last: int) -> I64:
         days = np.arange(first, last + 1)
-        return days[np.any([market.is_open(days) for market in self._markets], axis=0)]
+        return days[np.any([market.usual.is_open(days) for market in self._markets], axis=0)]
+
+    def next_sessions(self, days: I64) -> I64:
+        """Each date or, if all the markets are shut then, the next on which one is open."""
+        first: I64 = np.min([market.roll_forward(days) for market in self._markets], axis=0)
+        return first
 
     def ends(self, days: I64) -> I64:
         if self.seven_day:

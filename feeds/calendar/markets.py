@@ -1,19 +1,26 @@
 """Markets, which say when they are open and give trading dates their instants. Days count from 1970-01-01."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
-from fxsim.engine.base.arrays import I64, Flags
+from fxsim.engine.base.arrays import I64, Flags, read_only
 from fxsim.engine.base.durations import DAY, HOUR, MINUTE
+from fxsim.feeds.calendar import exchanges
 from fxsim.feeds.calendar.zones import NEW_YORK, to_utc
 
 MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 
+ALL_DAYS = -98_616, 102_700  # from 1700 to 2251, which covers every stamp that can be read
+
 
 @dataclass(frozen=True)
 class Market:
-    """`open`, `close` and `priced` are wall-clock nanoseconds from the trading date's midnight."""
+    """A market's sessions. `open`, `close` and `priced` are wall-clock nanoseconds from a date's midnight.
+
+    With an `exchange`, each date has that calendar's hours instead.
+    """
 
     name: str
     zone: str
@@ -21,6 +28,8 @@ class Market:
     close: int
     seven_day: bool = False
     priced: int | None = None  # a fixing is priced at this time and published at the close
+    exchange: str | None = None
+    holidays: bool = False  # the exchange's holidays and early closes apply
 
     @property
     def round_the_clock(self) -> bool:
@@ -30,23 +39,37 @@ class Market:
     def always_open(self) -> bool:
         return self.seven_day and self.round_the_clock
 
+    @cached_property
+    def usual(self) -> "Market":
+        """The same market as if it had no holidays or early closes."""
+        return replace(self, holidays=False)
+
     def is_open(self, days: I64) -> Flags:
         """Whether the market has a session on each date."""
+        if self.exchange:
+            least = exchanges.SESSION if self.holidays else exchanges.HOLIDAY
+            return _exchange(self.exchange).on(days, exchanges.KIND) >= least
         return weekdays(days) <= (SUNDAY if self.seven_day else FRIDAY)
 
     def opens(self, days: I64) -> I64:
-        return self._instants(days, self.open if self.priced is None else self.priced)
+        """When each date's session opens. A shut date has the usual hours."""
+        return self._instants(days, exchanges.OPEN, self.open if self.priced is None else self.priced)
 
     def closes(self, days: I64) -> I64:
-        return self._instants(days, self.close)
+        return self._instants(days, exchanges.CLOSE if self.holidays else exchanges.USUAL_CLOSE, self.close)
+
+    def breaks(self, days: I64) -> tuple[I64, I64]:
+        """When each date's break starts and ends. Without one, both are its close."""
+        starts = self._instants(days, exchanges.BREAK_START, self.close)
+        return starts, self._instants(days, exchanges.BREAK_END, self.close)
 
     def days_after(self, instants: I64) -> I64:
-        """For each instant, the first date, weekends included, that closes later than it."""
+        """For each instant, the first date, shut or not, that closes later than it."""
         if not len(instants):
             return instants
-        first = int(instants.min()) // DAY - 2
-        closes = self.closes(np.arange(first, int(instants.max()) // DAY + 3))
-        return first + np.searchsorted(closes, instants, side="right")
+        days = days_around(instants)
+        found: I64 = days[0] + self.closes(days).searchsorted(instants, "right")
+        return found
 
     def sessions_after(self, instants: I64) -> I64:
         """For each instant, the date of the session that is under way or, if none is, of the next."""
@@ -60,29 +83,75 @@ class Market:
         """Each date or, if the market is shut then, the last on which it was open."""
         return self._rolled(days, -1)
 
+    def cut_short(self, starts: I64, length: int) -> I64:
+        """When bars that begin at `starts` end, if none goes on past a close or into a break."""
+        if not len(starts):
+            return starts
+        days, ends = days_around(starts), starts + length
+        for closes in (self.closes(days), self.usual.closes(days)):
+            ends = np.minimum(ends, closes[closes.searchsorted(starts, "right")])
+        pauses, resumptions = self.breaks(days)
+        at = pauses.searchsorted(starts, "right")
+        return np.where(ends <= resumptions[at], np.minimum(ends, pauses[at]), ends)
+
     def open_time(self, since: I64, until: I64) -> I64:
         """For how long the market is open between each pair of instants."""
         if not len(since):
             return since
-        days = np.arange(since.min() // DAY - 2, until.max() // DAY + 3)
-        opens = self.opens(days)
-        lengths = (self.close - self.open) * self.is_open(days)
+        days = days_around(np.append(since, until))
+        starts = np.column_stack([self.opens(days), self.breaks(days)[1]]).ravel()
+        stops = np.column_stack([self.breaks(days)[0], self.closes(days)]).ravel()
+        lengths = (stops - starts) * self.is_open(days).repeat(2)
         totals = lengths.cumsum() - lengths
 
         def so_far(instants: I64) -> I64:
-            at = self.days_after(instants) - days[0]
-            total: I64 = totals[at] + (instants - opens[at]).clip(0, lengths[at])
+            at = stops.searchsorted(instants, "right")
+            total: I64 = totals[at] + (instants - starts[at]).clip(0, lengths[at])
             return total
 
         return so_far(until) - so_far(since)
+
+    def on_shut_days(self, closes: I64, dated: bool) -> Flags | None:
+        """Which of the bars that close at these instants, in order, are of a shut day. None if none is.
+
+        An evening's bars belong to their own date, unless the market's day begins in the evening.
+        """
+        days = days_around(closes[[0, -1]])
+        by_close = dated or self.open < 0 or self.round_the_clock
+        ends = self.closes(days) if by_close else to_utc((days + 1) * DAY, self.zone)
+        counts, shut = np.diff(closes.searchsorted(ends, "right"), prepend=0), ~self.is_open(days)
+        return shut.repeat(counts) if counts[shut].any() else None
+
+    def session_closes(self) -> I64:
+        """The close of every session, in order."""
+        return _all_closes(self)[0]
+
+    def month_closes(self) -> I64:
+        """The close of each month's last session, in order."""
+        return _all_closes(self)[1]
 
     def _rolled(self, days: I64, step: int) -> I64:
         while (shut := ~self.is_open(days)).any():
             days = days + step * shut
         return days
 
-    def _instants(self, days: I64, time_of_day: int) -> I64:
-        return to_utc(np.asarray(days, np.int64) * DAY + time_of_day, self.zone)
+    def _instants(self, days: I64, row: int, time_of_day: int) -> I64:
+        days = np.asarray(days, np.int64)
+        times = _exchange(self.exchange).on(days, row) * MINUTE if self.exchange else time_of_day
+        return to_utc(days * DAY + times, self.zone)
+
+
+@cache
+def _all_closes(market: Market) -> tuple[I64, I64]:
+    days = np.arange(*ALL_DAYS)
+    months = np.arange(months_of(days[:1])[0], months_of(days[-1:])[0])
+    month_ends = market.roll_back(first_days(months + 1) - 1)
+    return read_only(market.closes(days[market.is_open(days)])), read_only(market.closes(month_ends))
+
+
+def days_around(instants: I64) -> I64:
+    """Every date whose session could hold one of these instants, with a margin."""
+    return np.arange(int(instants.min()) // DAY - 2, int(instants.max()) // DAY + 3)
 
 
 def weekdays(days: I64) -> I64:
@@ -101,6 +170,7 @@ def first_days(months: I64) -> I64:
 
 _ECB_FIXING = 14 * HOUR + 15 * MINUTE
 
+# These have no holidays, as befits a market that was only inferred.
 MARKETS = {
     market.name: market
     for market in (
@@ -110,3 +180,20 @@ MARKETS = {
         Market("ecb", "Europe/Berlin", _ECB_FIXING, 16 * HOUR, priced=_ECB_FIXING),
     )
 }
+
+
+def stated_market(name: str) -> Market:
+    """The market that a config names: one of `MARKETS`, or an exchange. `us_equity` has XNYS's calendar."""
+    if name == "us_equity":
+        return replace(MARKETS[name], exchange="XNYS", holidays=True)
+    if name in MARKETS:
+        return MARKETS[name]
+    exchange = _exchange(name)
+    week = exchange.table[:, -7:].astype(np.int64)
+    open_, close = (int(week[row, 0]) * MINUTE for row in (exchanges.OPEN, exchanges.CLOSE))
+    seven_day = bool(week[exchanges.KIND].all())
+    return Market(exchange.name, exchange.zone, open_, close, seven_day, exchange=name, holidays=True)
+
+
+def _exchange(name: str) -> exchanges.Exchange:
+    return exchanges.find_exchange(name, tuple(MARKETS))

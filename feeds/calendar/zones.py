@@ -37,6 +37,12 @@ def split_zone(zone: str) -> tuple[str, int]:
     return name, shift
 
 
+def checked_zone(zone: str) -> str:
+    """The same text, if it names a zone."""
+    split_zone(zone)
+    return zone
+
+
 def distinct_zones(zones: Iterable[str]) -> tuple[str, ...]:
     """One spelling of each."""
     return tuple({split_zone(zone): zone for zone in sorted(set(zones))}.values())

@@ -8,16 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from fxsim.engine.base.durations import DAY, HOUR, MINUTE, MONTH, parse_duration
-from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.settings import Settings
-from fxsim.feeds.calendar.markets import MARKETS, Market
-from fxsim.feeds.calendar.zones import split_zone
+from fxsim.feeds.calendar.markets import Market, stated_market
+from fxsim.feeds.calendar.zones import checked_zone
 from fxsim.feeds.config.vendors import find_format
-
-
-def _zone(zone: str) -> str:
-    split_zone(zone)
-    return zone
 
 
 def _duration(text: str) -> str:
@@ -79,7 +74,7 @@ def _since_midnight(text: str) -> int:
     return int(hours) * HOUR + int(minutes) * MINUTE
 
 
-Zone = Annotated[str, AfterValidator(_zone)]
+Zone = Annotated[str, AfterValidator(checked_zone)]
 Length = Annotated[str, BeforeValidator(_written)]
 TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
 
@@ -109,8 +104,8 @@ def _market(value: Any) -> Any:
     """Checked here so that a mistake gets one message, not one for each side of the union."""
     if isinstance(value, dict):
         return MarketSpec(**value)
-    if isinstance(value, str) and value not in MARKETS:
-        raise ConfigError(f"'{value}' is not a market. {suggestion(value, MARKETS)}")
+    if isinstance(value, str):
+        stated_market(value)
     return value
 
 
@@ -147,6 +142,7 @@ class SeriesSpec(FileSpec):
     name: str
     column: str | None = None
     by: str | None = None
+    stamp: Literal["open", "close"] | None = None
     period: Annotated[Length, AfterValidator(_period)] | None = None
     lag: Annotated[Length, AfterValidator(_duration)] | None = None
     unit: Literal["percent", "fraction"] | None = None

@@ -160,6 +160,7 @@ FORMATS = (
         utc_days=True,
         where={"action": "T"},  # in a list of orders, the trades
     ),
+    Format("coingecko", headers=("snappedat price",), timezone="UTC", market="crypto", stamp="close"),
     Format("tradingview"),
     Format("yahoo", aliases="yfinance", headers=("close dividends stocksplits",), adjusted=True),
     Format(

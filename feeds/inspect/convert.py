@@ -36,12 +36,14 @@ def write_prices(source: PriceSource, path: Path) -> None:
 
 def write_series(series: Series, path: Path) -> None:
     """Stamped with when each row became known, beside its own date."""
-    columns = [pl.Series("time", series.time).cast(pl.Datetime("ns", "UTC"))]
+    is_naive = series.naive and series.day is None
+    columns = [pl.Series("time", series.time).cast(pl.Datetime("ns", None if is_naive else "UTC"))]
     if series.day is not None:
         columns.append(pl.Series("date", series.day).cast(pl.Date))
     if series.keys:
         columns.append(pl.Series("symbol", series.keys).gather(series.key))
     facts = {"column": series.column, "dated": series.day is not None, "unit": series.unit and "fraction"}
+    facts["stamp"] = series.stamp_marks
     if series.returns:
         facts["returns"] = True
     _write([pl.DataFrame([*columns, pl.Series("value", series.value)])], path, {}, facts)

@@ -9,8 +9,9 @@ from fxsim.engine.base.durations import DAY, to_datetime
 from fxsim.feeds.base.rows import Rows, size
 from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.zones import dates_of
-from fxsim.feeds.inspect.gaps_and_jumps import Oddities
+from fxsim.feeds.inspect.gaps import SHOWN, Gaps
 from fxsim.feeds.prices.source import PriceSource
+from fxsim.feeds.prices.suspicions import Jump
 from fxsim.feeds.series.series import Series
 
 
@@ -54,10 +55,19 @@ def describe_prices(source: PriceSource) -> dict[str, Any]:
     for bars in source.bars(Counter(), stamps=True, as_written=True):
         ends.add(bars)
     source.counts = Counter()
-    oddities, count = Oddities(source.symbols, source.market, source.bar), 0
-    for bars in source.bars(source.counts):
-        oddities.add(bars)
+    everything = np.ones(len(source.symbols), bool)
+    splits, weekends = source.finders(everything, everything)
+    jumps: list[Jump] = []
+
+    def watch(bars: Rows) -> None:
+        jumps.extend(splits.jumps(bars))
+        weekends.add(bars)
+
+    gaps, count = Gaps(source.symbols, source.market, source.bar), 0
+    for bars in source.bars(source.counts, watch=watch):
+        gaps.add(bars)
         count += size(bars)
+    doubts = filter(None, [weekends.problem()])
     layout = source.catalog.layout
     columns = {"time": layout.time, "time_of_day": layout.clock, "symbol": layout.key} | layout.values
     return {
@@ -71,15 +81,15 @@ def describe_prices(source: PriceSource) -> dict[str, Any]:
         "rows": sum(piece.count for piece in source.catalog.pieces),
         "bars": count,
         "symbols": ends.by_symbol(),
-        "notes": [note.removeprefix(f"{source.label}: ") for note in source.notes()],
+        "notes": [note.removeprefix(f"{source.label}: ") for note in (*doubts, *source.notes())],
         "blemishes": dict(+source.counts),
         "gaps": {
-            "count": oddities.gap_count,
-            "longest": [gap | {"from": _iso(gap["from"]), "to": _iso(gap["to"])} for gap in oddities.gaps],
+            "count": gaps.count,
+            "longest": [gap | {"from": _iso(gap["from"]), "to": _iso(gap["to"])} for gap in gaps.longest],
         },
         "possible_splits": {
-            "count": oddities.split_count,
-            "first": [split | {"time": _iso(split["time"])} for split in oddities.splits],
+            "count": len(jumps),
+            "first": [jump._asdict() | {"time": _iso(jump.time)} for jump in jumps[:SHOWN]],
         },
     }
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fxsim.feeds.base.symbols import is_fiat
-from fxsim.feeds.config.specs import DataSpec, FileSpec, SeriesSpec
+from fxsim.feeds.config.specs import DataSpec, SeriesSpec
 from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.source import PriceSource, open_prices
 from fxsim.feeds.readers.roles import NotPricesError
@@ -30,7 +30,7 @@ def open_either(
             if series is False or error.has_bars:
                 raise
     shared = {
-        key: value for key, value in settings.items() if key in of_series or key in FileSpec.model_fields
+        key: value for key, value in settings.items() if key in of_series or key in SeriesSpec.model_fields
     }
     spec = SeriesSpec(name="series", **shared)
     try:

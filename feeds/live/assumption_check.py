@@ -9,10 +9,12 @@ import numpy as np
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import format_instant
 from fxsim.engine.base.errors import FxsimError
+from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.calendar.bar_clock import BarClock
 from fxsim.feeds.cells.column_names import VALUES, role_of
 from fxsim.feeds.live.source import LiveSource
 from fxsim.feeds.prices.store import SAMPLE
+from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder, refuse_suspicions
 from fxsim.feeds.readers.json_rows import Records
 from fxsim.feeds.readers.tables import Block
 
@@ -24,6 +26,7 @@ class _Found:
     unread: list[str] = field(default_factory=list)  # keys of prices that the first rows lacked
     runs_late: bool = False  # a bar has closed after its market
     overlap: int | None = None  # the close of the first bar whose next came apart from it, and began sooner
+    jumps: list[str] = field(default_factory=list)  # that look like splits
 
 
 class Review:
@@ -34,6 +37,14 @@ class Review:
         self._found = _Found(catalog.store.head.tolist(), int(max(piece.last for piece in catalog.pieces)))
         self.stamps: list[I64] = []
         self.block: Block | None = None
+        self.finders: tuple[SplitFinder, WeekendFinder] | None = None
+
+    def look_at(self, bars: Rows, is_history: bool) -> None:
+        """A jump in the history stops the session, as it would a backtest. One that comes live may be real."""
+        if self.finders and is_history:
+            refuse_suspicions(self._source.label, *self.finders, bars)
+        elif self.finders and self._source.clock.bar:
+            self._found.jumps += map(str, self.finders[0].jumps(bars))
 
     def save(self) -> dict[str, Any]:
         self._catch_up()
@@ -71,6 +82,8 @@ class Review:
     def departures(self) -> Iterator[str]:
         self._catch_up()
         found, source = self._found, self._source
+        for jump in found.jumps:
+            yield f"{jump}. It was booked as a real move. If it is a split, start again with `splits`."
         if found.unread:
             yield (
                 f"later rows have {', '.join(found.unread)}, which the first lacked, so that is not read. "

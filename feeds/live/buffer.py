@@ -105,7 +105,7 @@ class SourceBuffer:
             self._in_history = False
         elif size(rows := take(rows, rows["time"] > self.latest)):
             self._accept(rows)
-            self.source.checker.last_close[rows["instrument"]] = rows["close"]
+            self.source.filler.last_close[rows["instrument"]] = rows["close"]
             goes_on = self._history_ends >= self.latest
             self.after[goes_on] = np.maximum(self.after[goes_on], self._openings(rows)[-1])
 
@@ -124,6 +124,7 @@ class SourceBuffer:
             return
         time, instrument = rows["time"], rows["instrument"].astype(np.intp)
         self.schedule.observe(rows)
+        self.review.look_at(rows, self._in_history)
         self.last.put(instrument, np.maximum(self.last.take(instrument), time))  # the last of each stays
         self.misses.put(instrument, 0)
         self.heard.put(instrument, wall.monotonic())
@@ -179,4 +180,4 @@ class SourceBuffer:
 
     def _arrays(self) -> Rows:
         own = {"last": self.last, "after": self.after, "misses": self.misses}
-        return own | {"traded": self.source.traded, "close": self.source.checker.last_close}
+        return own | {"traded": self.source.traded, "close": self.source.filler.last_close}

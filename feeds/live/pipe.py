@@ -9,6 +9,7 @@ import select
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from typing import IO, Any, TypeAlias
 
@@ -145,8 +146,12 @@ class Pipe:
         raise DataError(reason)
 
     def read_as(self, sample: pa.Table, spec: DataSpec, index: Mapping[str, int]) -> None:
-        self._reader = LiveReader(labelled(sample), spec, index)
+        self._new_reader = partial(LiveReader, labelled(sample), spec, index)
+        self._reader = self._new_reader()
         self._names, self._name = sample.column_names, next(iter(index))
+
+    def read_further_columns(self) -> None:
+        self._reader = self._new_reader(further=True)
 
     def arrivals(self, complain: Complain) -> Iterator[Arrival]:
         while self._may_have_more() and self.wait(0):

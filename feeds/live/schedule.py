@@ -14,13 +14,14 @@ class Schedule:
     def __init__(self, source: PriceSource, resampler: Resampler | None) -> None:
         self._resampler = resampler
         self._source, self._clock, self._market = source, source.clock, source.market
-        self._session = NEVER, NEVER, NEVER  # the latest instant asked about, and the open and close after it
+        # The latest instant asked about, and the open, close and break of the session after it.
+        self._session: tuple[int, ...] = (NEVER,) * 5
         self.keeps_hours = True
 
     def observe(self, rows: Rows) -> None:
         if self.keeps_hours and not (self._market.always_open or self._clock.dating):
             starts = rows["time"] - self._clock.bar if "open_time" not in rows else rows["open_time"]
-            _, open_, close = self._session
+            open_, close = self._session[1:3]
             if not open_ <= starts[0] <= starts[-1] < close:
                 days = self._market.sessions_after(rows["time"] - bool(self._clock.bar))
                 early = (rows["time"] if self._clock.regular_hours else starts) < self._market.opens(days)
@@ -38,7 +39,12 @@ class Schedule:
             shuts = self.keeps_hours and not self._market.always_open
             open_, close = self._hours_after(after) if shuts else (after, NEVER)
             open_ = max(open_, after)
-            due = min(open_ + bar, close) if self._clock.regular_hours else open_ + bar
+            pause, resume = self._session[3:] if shuts else (NEVER, NEVER)
+            if pause <= open_ < resume:
+                open_ = resume
+            due = open_ + bar
+            if self._clock.regular_hours:
+                due = pause if open_ < pause < due <= resume else min(due, close)
             frontier = open_ if has_open and bar else due - 1
         if self._resampler is None:
             return frontier, due
@@ -47,8 +53,9 @@ class Schedule:
 
     def _hours_after(self, instant: int) -> tuple[int, int]:
         """The open and close of the first trading day that ends after `instant`."""
-        asked, _, close = self._session
+        asked, _, close = self._session[:3]
         if not asked <= instant < close:
             day = self._market.sessions_after(np.array([instant]))
-            self._session = instant, int(self._market.opens(day)[0]), int(self._market.closes(day)[0])
-        return self._session[1:]
+            hours = self._market.opens(day), self._market.closes(day), *self._market.breaks(day)
+            self._session = instant, *(int(each[0]) for each in hours)
+        return self._session[1], self._session[2]

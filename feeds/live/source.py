@@ -16,7 +16,7 @@ from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import Rows, by_stamp, size, take
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.live.reader import LiveReader
-from fxsim.feeds.prices.bar_checks import BadBarError
+from fxsim.feeds.prices.bar_checks import BadBarError, Checker
 from fxsim.feeds.prices.hours import Hours
 from fxsim.feeds.prices.source import PriceSource, one_row_a_bar
 from fxsim.feeds.prices.store import SAMPLE
@@ -32,12 +32,14 @@ class LiveSource(PriceSource):
 
     def __init__(self, spec: DataSpec, *, alone: bool, label: str | None = None) -> None:
         super().__init__(spec, alone=alone)
-        self.spec, self.label, self.rows = spec, label or self.label, None
+        self.label = label or self.label
+        self.rows = None
         self.resampler = self.new_resampler(self.counts)
         self._alone, self.traded = alone, np.zeros(len(self.symbols), bool)
         self.flat_untraded: list[int] = []  # symbols that had had no volume when a flat bar without any came
-        self.checker = self.new_checker(self.counts, self._traded_at_flat_bar)
-        self._closes_before, self._checking = self.checker.last_close, np.empty(0, np.uint32)
+        self.filler = self.new_filler(self.counts, self._traded_at_flat_bar)
+        self.checker = Checker(self.counts, self.clock, self.filler)
+        self._closes_before, self._checking = self.filler.last_close, np.empty(0, np.uint32)
 
     def _traded_at_flat_bar(self) -> Flags:
         if len(untraded := self._checking[~self.traded[self._checking]]):
@@ -75,6 +77,11 @@ class LiveSource(PriceSource):
         regular = self.timing_with(np.union1d(head, [final, final + next_close - close])).clock.regular_hours
         return replace(timing, clock=replace(timing.clock, regular_hours=regular))
 
+    def read_further_columns(self) -> None:
+        head = self.catalog.store.head
+        super().read_further_columns()
+        self.catalog.store.head = head  # `settle` may have added to it
+
     def names(self, which: Flags) -> str:
         return listed([self.symbols[i] for i in np.flatnonzero(which)])
 
@@ -111,7 +118,7 @@ class LiveSource(PriceSource):
 
         `latest` is the time of the source's latest row.
         """
-        counted, self._closes_before = dict(self.counts), self.checker.last_close.copy()
+        counted, self._closes_before = dict(self.counts), self.filler.last_close.copy()
         self._checking = rows["instrument"]
         try:
             self._refuse_future(rows, latest)
@@ -130,8 +137,8 @@ class LiveSource(PriceSource):
 
     def remember_only(self, bars: Rows) -> None:
         """Of those just checked. Filler is known by the close before it, which a late row must not supply."""
-        self.checker.last_close[:] = self._closes_before
-        self.checker.last_close[bars["instrument"]] = bars["close"]
+        self.filler.last_close[:] = self._closes_before
+        self.filler.last_close[bars["instrument"]] = bars["close"]
 
     def _refuse_future(self, rows: Rows, latest: int) -> None:
         """One mistyped year would make every later row late."""

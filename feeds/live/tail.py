@@ -26,6 +26,7 @@ from fxsim.feeds.live.file_cursors import (
 )
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.live.source import LiveSource
+from fxsim.feeds.prices.index import bar_columns
 from fxsim.feeds.readers.files import File, LockedFileError, reading
 from fxsim.feeds.readers.json_rows import Complain, Records, parse_records
 from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
@@ -222,9 +223,9 @@ class Tail:
 
     def _reader(self, table: RawTable) -> tuple[LiveReader, str]:
         source, catalog = self._source, self._source.catalog
-        reader = LiveReader(table, source.spec, catalog.index)
+        reader = LiveReader(table, source.spec, catalog.index, catalog.further)
         layout, symbol = reader.layout, source.spec.symbol or catalog.name_of(table)
-        if odd := ({*layout.values, *layout.matrices} ^ catalog.columns) - {"volume", "adj_close"}:
+        if odd := (bar_columns(layout) ^ catalog.columns) - {"volume", "adj_close"}:
             raise DataError(
                 f"{table.label} and the session's other files differ in having {', '.join(sorted(odd))}."
             )

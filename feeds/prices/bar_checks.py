@@ -1,7 +1,6 @@
 """Checks bars as they stream: one fused pass, and repairs only when that finds something."""
 
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
 from fxsim.engine.native.jit import jit
 from fxsim.feeds.base.rows import Rows, changes, combine, in_order, previous_of, size, take
+from fxsim.feeds.calendar.bar_clock import BarClock
 from fxsim.feeds.cells.column_names import PARTS
+from fxsim.feeds.prices.filler import Filler
 
 CROSSED_LIMIT = 0.01  # of the mid
 OUTSIDE_LIMIT = 0.10  # of the high or the low
@@ -26,6 +27,8 @@ BLEMISHES = {
     "same_period": "in the same period as the row before: merged into its bar",
     "short": "overlapping the next or last bar: shortened to fit",
     "filler": "of filler (flat at the last close, no volume): left out",
+    "shut_flat": "of filler (flat at the last close, on a day when the market is shut): left out",
+    "shut_moving": "on a day when the market is shut, with a price that moves: kept (check `market`)",
     "weekend": "dated Saturday or Sunday, when the market is shut: left out",
     "after_hours": "outside the market's hours: left out of the resampled bars",
     "adjusted": "whose Adj Close differs from Close: prices follow the adjusted series, with open, high and "
@@ -90,23 +93,14 @@ def _scan(rows: Rows) -> int:
 class Checker:
     """Takes one source's rows in time order, in chunks that `ordering.whole_steps` would give.
 
-    `traded` says which instruments ever have volume. Without it filler bars are kept.
+    Without a `filler`, such bars are kept.
     """
 
-    def __init__(
-        self,
-        instruments: int,
-        counts: Counter[str],
-        *,
-        ticks: bool = False,
-        stamped_at_close: bool = False,
-        traded: Callable[[], Flags] | None = None,
-    ) -> None:
+    def __init__(self, counts: Counter[str], clock: BarClock, filler: Filler | None) -> None:
         self._counts = counts
-        self._ticks = ticks
-        self._stamped_at_close = stamped_at_close
-        self._traded = traded
-        self.last_close = np.full(instruments, np.nan)
+        self._ticks = not clock.bar
+        self._stamped_at_close = clock.stamp == "close"
+        self._filler = filler
 
     def check(self, rows: Rows) -> Rows:
         rows = dict(rows)
@@ -125,8 +119,8 @@ class Checker:
             rows = self._without_repeats(in_order(rows))
         if faults & _OVERLAP and size(rows):
             rows = self._shortened(rows)
-        if self._traded and "high" in rows and "volume" in rows and size(rows):
-            rows = self._without_filler(rows, self._traded, bool(faults & _NO_VOLUME))
+        if self._filler and size(rows):
+            rows = self._filler.leave_out(rows, bool(faults & _NO_VOLUME))
         return rows
 
     def _count(self, blemish: str, marked: Flags) -> bool:
@@ -242,16 +236,6 @@ class Checker:
         tangled = (previous >= 0) & (rows["open_time"] < rows["time"][previous])
         _refuse(rows, rows["open_time"] >= rows["time"], "the next bar opens at the same time; check `bar`")
         _refuse(rows, tangled, "its bars are shorter than the other symbols'; give it a source of its own")
-        return rows
-
-    def _without_filler(self, rows: Rows, traded: Callable[[], Flags], idle: bool) -> Rows:
-        instrument, close = rows["instrument"], rows["close"]
-        if idle and (flat := (rows["volume"] == 0) & (rows["high"] == rows["low"])).any():
-            previous = previous_of(instrument)
-            before = np.where(previous >= 0, close[previous], self.last_close[instrument])
-            rows = self._without(rows, flat & ~(np.abs(close - before) > 0) & traded()[instrument], "filler")
-        tail = slice(-1 if len(self.last_close) == 1 else 0, None)
-        self.last_close.put(instrument[tail], close[tail])
         return rows
 
 

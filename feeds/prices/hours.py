@@ -1,6 +1,6 @@
 """Whether a source's bars go on after its market's close, and so when it has seen the whole of a date."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,6 @@ from fxsim.feeds.calendar.zones import split_zone, to_utc
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.timing import Timing, stored_hours
-from fxsim.feeds.readers.tables import BLOCK_ROWS
 
 
 class Hours:
@@ -46,14 +45,27 @@ class Hours:
         if self._zone_may_change and self._market.round_the_clock and not zones:
             raise self._no_zone("dates")
         self.used = True
-        return np.maximum(closes, self._midnights(days, zones)) if self.runs_late else closes
+        if self.runs_late:
+            return np.maximum(closes, self._midnights(days, zones))
+        usual = self._market.usual.closes(self._market.days_after(closes - 1))
+        if (early := np.flatnonzero(closes < usual)).size:
+            closes = closes.copy()
+            closes[early] = self._last_closes(closes[early], usual[early])
+        return closes
+
+    def _last_closes(self, closes: I64, usual: I64) -> I64:
+        """Early `closes`, or those of the last bars after them. A file may keep the usual hours on a half day."""
+        for stamps in self._catalog.stamps():
+            last = self._timing.clock.closes(stamps[np.maximum(stamps.searchsorted(usual, "right") - 1, 0)])
+            closes = np.where(last <= usual, np.maximum(closes, last), closes)
+        return closes
 
     @cached_property
     def runs_late(self) -> bool:
         if self._market.round_the_clock or self._stated == "extended":
             return True
         if (late := self._stored.get("late")) is None:
-            late = any(self.any_late(stamps, self._timing.clock.closes) for stamps in self._stamps())
+            late = any(self.any_late(stamps, self._timing.clock.closes) for stamps in self._catalog.stamps())
         if late and self._stated:
             raise ConfigError(
                 f"{self._catalog.origin.label} has bars after the close of the market {self._market.name}, "
@@ -68,10 +80,10 @@ class Hours:
         return True
 
     def any_late(self, stamps: I64, closes: Callable[[I64], I64] = lambda times: times) -> bool:
-        """Whether the last bar of any date closes after the market. The stamps are in order."""
+        """Whether the last bar of any date closes after the market usually does. The stamps are in order."""
         days = np.arange(stamps[0] // DAY - 1, stamps[-1] // DAY + 2)
         counts = np.searchsorted(stamps, self._midnights(days, ()))
-        return bool((closes(stamps[counts - 1]) > self._market.closes(days))[counts > 0].any())
+        return bool((closes(stamps[counts - 1]) > self._market.usual.closes(days))[counts > 0].any())
 
     def _midnights(self, days: I64, others: Collection[str]) -> I64:
         zones = [*(self._timing.zones or ["UTC"]), *others]
@@ -79,13 +91,6 @@ class Hours:
             zones.append(self._market.zone)
         latest: I64 = np.max([to_utc((days + 1) * DAY, zone) for zone in zones], axis=0)
         return latest
-
-    def _stamps(self) -> Iterator[I64]:
-        for piece in self._catalog.pieces:
-            if piece.part is None:
-                yield from (rows["stamp"] for rows in piece.read(BLOCK_ROWS))
-            else:
-                yield from (parsed.rows["stamp"] for parsed in piece.reader.parse(piece.part, values=False))
 
     def _spans_a_close(self) -> bool:
         pieces = self._catalog.pieces

@@ -8,6 +8,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64, Flags
 from fxsim.engine.base.errors import DataError, suggestion
+from fxsim.engine.plugins.scope import COLUMN
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.base.symbols import refuse_two_spellings
 from fxsim.feeds.cells.column_names import role_of
@@ -31,7 +32,9 @@ _PART = re.compile(
 
 
 class SourceIndex:
-    def __init__(self, spec: DataSpec) -> None:
+    def __init__(self, spec: DataSpec, further: bool = False) -> None:
+        """`further` also reads the columns of numbers that are no part of a bar."""
+        self.further = further
         self.origin, self.store = Origin(spec), Store()
         self.readers: list[tuple[RowReader, str]] = []
         self._passed_over: set[str] = set()
@@ -69,9 +72,17 @@ class SourceIndex:
                 break
         return found[:-1]
 
+    def stamps(self) -> Iterator[I64]:
+        """All the stamps, in blocks that are each in order."""
+        for piece in self.pieces:
+            if piece.part is None:
+                yield from (rows["stamp"] for rows in piece.read(BLOCK_ROWS))
+            else:
+                yield from (parsed.rows["stamp"] for parsed in piece.reader.parse(piece.part, values=False))
+
     def _all_rows(self, height: int) -> Iterator[tuple[Piece, Rows]]:
         for piece in self.pieces:
-            if "volume" in _columns(piece.reader.layout):
+            if "volume" in bar_columns(piece.reader.layout):
                 yield from ((piece, rows) for rows in piece.read(max(1, height // piece.width)))
 
     def _may_hold(self, member: File, spec: DataSpec) -> bool:
@@ -90,6 +101,8 @@ class SourceIndex:
                 return
             _keep_symbols(layout, wanted)
         drop_unwanted_adjustment(layout, spec)
+        if self.further:
+            layout.values |= further_columns(table, layout)
         reader = RowReader(table, layout, spec, wanted)
         self.readers.append((reader, name))
         self.store.add(reader, name, in_place)
@@ -167,14 +180,14 @@ class SourceIndex:
     def _shared_columns(self, spec: DataSpec) -> set[str]:
         """Files may differ in having volume; prices must be of one kind in all."""
         first = self.readers[0][0]
-        columns = _columns(first.layout) - {"volume", "adj_close"}
+        columns = bar_columns(first.layout) - {"volume", "adj_close"}
         for reader, _ in self.readers:
-            if odd := (_columns(reader.layout) - {"volume", "adj_close"}) ^ columns:
+            if odd := (bar_columns(reader.layout) - {"volume", "adj_close"}) ^ columns:
                 raise DataError(
                     f"{first.table.label} and {reader.table.label} differ in having "
                     f"{', '.join(sorted(odd))}. Give them separate [[data]] tables."
                 )
-        if any("adj_close" in _columns(reader.layout) for reader, _ in self.readers):
+        if any("adj_close" in bar_columns(reader.layout) for reader, _ in self.readers):
             columns.add("adj_close")
         if any((rows["volume"] > 0).any() for _, rows in self._all_rows(4096)):
             columns.add("volume")
@@ -187,8 +200,18 @@ def drop_unwanted_adjustment(layout: ColumnRoles, spec: DataSpec) -> None:
         layout.matrices.pop("adj_close", None)
 
 
-def _columns(layout: ColumnRoles) -> set[str]:
-    return {*layout.values, *layout.matrices}
+def further_columns(table: RawTable, layout: ColumnRoles) -> dict[str, int]:
+    """The columns of numbers or flags beside a bar's own, under the names that rows carry them by."""
+    if layout.matrices:
+        return {}
+    flags = [at for at, kind in enumerate(table.kinds) if kind == "flag" and at not in layout.where]
+    own = {at for name, at in layout.values.items() if not name.startswith(COLUMN)}
+    others = [at for at in (*layout.numeric(table), *flags) if at not in own]
+    return {COLUMN + layout.names[at]: at for at in others if layout.names[at] not in ("", "-")}
+
+
+def bar_columns(layout: ColumnRoles) -> set[str]:
+    return {name for name in (*layout.values, *layout.matrices) if not name.startswith(COLUMN)}
 
 
 def _keep_symbols(layout: ColumnRoles, wanted: set[str]) -> None:

@@ -74,15 +74,17 @@ class Resampler:
         bars.setdefault("low", np.minimum(open_, close))
         if "close_spread" in rows:
             bars.setdefault("open_spread", rows["close_spread"])
-        late = rows["time"] > bars["time"]  # a weekend's, after the week has closed
-        self._counts["after_hours"] += int(late.sum())
-        if (early := rows.get("open_time", rows["time"]) < bars["open_time"]).any() and self._bar != DAY:
+        # These are of shut days, before the period's first session or after its last.
+        outside = (rows["time"] > bars["time"]) | (self._inside(rows["time"]) < bars["open_time"])
+        self._counts["after_hours"] += int(outside.sum())
+        early = ~outside & (rows.get("open_time", rows["time"]) < bars["open_time"])
+        if early.any() and self._bar != DAY:
             raise DataError(
                 f"{self._label} has a bar that closes at {format_instant(rows['time'][early.argmax()])} and "
                 f"lies across the start of one of {format_bar(self._length)}. Resample shorter bars, or "
                 "check `timezone`."
             )
-        return take(bars, ~late) if late.any() else bars
+        return take(bars, ~outside) if outside.any() else bars
 
     def _inside(self, times: I64) -> I64:
         """A bar that closes on the hour is that hour's last, but a tick on the hour is the next one's first."""
@@ -91,7 +93,7 @@ class Resampler:
     def _in_hours(self, rows: Rows) -> Rows:
         market, inside = self._market, self._inside(rows["time"])
         days = market.days_after(inside)
-        shut = ~market.is_open(days)
+        shut = ~market.usual.is_open(days)  # a holiday's bars have moved, or they would be filler
         if not market.round_the_clock:
             shut |= rows.get("open_time", inside) < market.opens(days)
         self._counts["after_hours"] += int(shut.sum())

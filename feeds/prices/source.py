@@ -2,29 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 
 from fxsim.engine.base.arrays import I64, U32, Flags
-from fxsim.engine.base.durations import DAY, WEEK, format_instant
+from fxsim.engine.base.durations import DAY, HOUR, WEEK, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError
-from fxsim.feeds.base.rows import Rows, between, size, take
+from fxsim.engine.plugins.scope import COLUMN
+from fxsim.feeds.base.rows import Rows, between, distinct, size, take
 from fxsim.feeds.calendar.bar_clock import parse_bar
-from fxsim.feeds.calendar.zones import to_utc
+from fxsim.feeds.calendar.zones import dates_of, to_utc
 from fxsim.feeds.cells.stamps import EARLIEST, LATEST
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.prices.adjustment import adjusted_and_raw, is_adjusted
 from fxsim.feeds.prices.bar_checks import BadBarError, Checker, blemish_notes
+from fxsim.feeds.prices.filler import Filler
 from fxsim.feeds.prices.hours import Hours
-from fxsim.feeds.prices.index import SourceIndex
+from fxsim.feeds.prices.index import SourceIndex, further_columns
 from fxsim.feeds.prices.ordering import merged, whole_steps
 from fxsim.feeds.prices.resample import Resampler
 from fxsim.feeds.prices.store import Piece, depth
+from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder
 from fxsim.feeds.prices.timing import find_timing
 from fxsim.feeds.readers.tables import BLOCK_ROWS
-from fxsim.feeds.series.weights import WeightRows
+from fxsim.feeds.series.values import Stamps
 
 COLUMNS = (
     "time",
@@ -38,12 +41,15 @@ COLUMNS = (
     "close_spread",
     "open_spread",
 )
+Watch = Callable[[Rows], None]
 _TYPES = {"time": pa.int64(), "open_time": pa.int64(), "instrument": pa.uint32()}
 
 
 class PriceSource:
     def __init__(self, spec: DataSpec, *, alone: bool = True, whole: bool = False) -> None:
         """`whole` says that no rows will come after those that are there now."""
+        self.spec = spec
+        self.whole = whole
         self.catalog = catalog = SourceIndex(spec)
         self.label, self.files, self.symbols = catalog.origin.label, catalog.origin.files, catalog.symbols
         self.timing = find_timing(catalog, spec, alone)
@@ -63,11 +69,15 @@ class PriceSource:
         self.rows: int | None = None if self._resample else count
 
     def batches(
-        self, rows: int = BLOCK_ROWS, start: int | None = None, end: int | None = None
+        self,
+        rows: int = BLOCK_ROWS,
+        start: int | None = None,
+        end: int | None = None,
+        watch: Watch | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Bars known in [start, end], by time and then instrument, in batches of about `rows`."""
         self.counts = Counter()
-        return map(to_batch, self.bars(self.counts, rows, start, end))
+        return map(to_batch, self.bars(self.counts, rows, start, end, watch=watch))
 
     def bars(
         self,
@@ -78,12 +88,18 @@ class PriceSource:
         *,
         stamps: bool = False,
         as_written: bool = False,
+        watch: Watch | None = None,
     ) -> Iterator[Rows]:
-        """`stamps` adds each bar's own; `as_written` keeps filler and weekend bars and does not resample."""
+        """`stamps` adds each bar's own; `as_written` keeps filler and weekend bars and does not resample.
+
+        `watch` is shown the bars before they are resampled.
+        """
         start, end = (None if time is None else min(max(time, EARLIEST), LATEST) for time in (start, end))
         resampler = None if as_written else self.new_resampler(counts)
         empty = start is None and end is None
         for chunk in self._checked(counts, max(1, rows), start, end, stamps, as_written):
+            if watch:
+                watch(chunk)
             bars = between(resampler.push(chunk) if resampler else chunk, start, end)
             if size(bars):
                 empty = False
@@ -103,29 +119,79 @@ class PriceSource:
     def last_times(self) -> dict[str, int]:
         return dict(self._last_times)
 
-    def known_at(self, weights: WeightRows) -> I64:
+    def known_at(self, rows: Stamps) -> I64:
         """When this source's bars with each row's stamp close, or the last of its date or period."""
-        stamps, market = weights.stamps, self.market
-        if weights.last_days is not None:
-            closes = market.closes(market.roll_back(weights.last_days))
-            return (
-                self.hours.date_ends(closes, weights.last_days, weights.zones) if self.bar < DAY else closes
-            )
-        if weights.naive and not weights.dated:
-            stamps = to_utc(stamps, self.hours.zone)
+        stamps, market = rows.stamps, self.market
         resampler = self.new_resampler(Counter())
-        if weights.dated and self.timing.dated and self.clock.resampled:  # as in the file's original
+        if rows.last_days is not None:
+            closes = market.closes(self.last_sessions(rows.last_days))
+            if self.bar < DAY:
+                return self.hours.date_ends(closes, rows.last_days, rows.zones)
+            return np.maximum(resampler.spans(closes)[1], closes) if resampler else closes
+        if rows.naive and not rows.dated:
+            stamps = to_utc(stamps, self.hours.zone)
+        if rows.dated and self.timing.dated and self.clock.resampled:  # as in the file's original
             times = market.closes(stamps // DAY)
             resampler = Resampler(self.bar, DAY, market, Counter(), self.label)
-        elif weights.dated == self.timing.dated:
+        elif rows.dated == self.timing.dated:
             times = self.clock.closes(stamps)
-        elif not weights.dated:
+        elif not rows.dated:
             return stamps
+        elif self.catalog.store.midnights and self.clock.bar == DAY and rows.zones:  # on snapshots' own index
+            times = np.max([to_utc(stamps, zone) for zone in rows.zones], axis=0)
         else:
             times = market.closes(stamps // DAY)
             if self.bar < DAY:
-                return self.hours.date_ends(times, stamps // DAY, weights.zones)
+                return self.hours.date_ends(times, stamps // DAY, rows.zones)
         return np.maximum(resampler.spans(times)[1], times) if resampler else times
+
+    def last_sessions(self, days: I64) -> I64:
+        """Each date or the last session before it. A shut day counts as one if it has a bar."""
+        sessions = self.market.roll_back(days)
+        if self.clock.bar > DAY or (sessions == days).all() or not len(extra := self._shut_days_with_bars):
+            return sessions
+        at = extra.searchsorted(days, "right") - 1
+        return np.where(at >= 0, np.maximum(sessions, extra[at]), sessions)
+
+    @cached_property
+    def _shut_days_with_bars(self) -> I64:
+        market, dated, found = self.market, self.clock.dating is not None, [np.empty(0, np.int64)]
+        for bars in filter(size, self._checked(Counter(), BLOCK_ROWS, None, None, False, False)):
+            if (shut := market.on_shut_days(bars["time"], dated)) is not None:
+                found.append(distinct(market.days_after(bars["time"][shut] - 1)))
+        days = distinct(np.concatenate(found))
+        return days[~market.is_open(days)]
+
+    def has_stamps_like(self, stamps: I64) -> Flags:
+        """Whether a bar could have each stamp. Only the minutes count, as clocks change by the hour."""
+        step = int(np.gcd(self.clock.bar, HOUR))
+        return np.isin(stamps % step, self.catalog.store.head % step)
+
+    @property
+    def last_stamp(self) -> int:
+        return max(piece.last for piece in self.catalog.pieces)
+
+    @cached_property
+    def dates(self) -> I64:
+        """Those of all the rows, filler included, if they are stamped at midnight."""
+        return distinct(np.concatenate([distinct(dates_of(stamps)) for stamps in self.catalog.stamps()]))
+
+    @cached_property
+    def further_columns(self) -> list[str]:
+        """The names under which rows carry the columns that are no part of a bar, once those are read."""
+        return sorted(
+            {name for each, _ in self.catalog.readers for name in further_columns(each.table, each.layout)}
+        )
+
+    def read_further_columns(self) -> None:
+        if self.further_columns and not self.catalog.further:
+            self.catalog = SourceIndex(self.spec, further=True)
+
+    def finders(self, watched: Flags, unsplit: Flags) -> tuple[SplitFinder, WeekendFinder]:
+        """What looks for trouble in the `watched` symbols. Splits are sought in the `unsplit` and raw ones."""
+        unsplit = watched & unsplit & np.isin(self.symbols, list(self.adjusted_and_raw[1]))
+        facts = self.symbols, self.market, self.clock.bar
+        return SplitFinder(*facts, unsplit), WeekendFinder(*facts, watched)
 
     @cached_property
     def adjusted_and_raw(self) -> tuple[set[str], set[str]]:
@@ -135,7 +201,7 @@ class PriceSource:
     def _last_times(self) -> dict[str, int]:
         """Reads back from the end, further each time, until every symbol has been met."""
         pieces, last = self.catalog.pieces, np.full(len(self.symbols), EARLIEST - 1)
-        first, end = pieces[0].first, max(piece.last for piece in pieces)
+        first, end = pieces[0].first, self.last_stamp
         span = 16 * max(self.bar, 10**9)
         while True:
             start = end - span if end - span > first else None
@@ -155,9 +221,16 @@ class PriceSource:
             fields |= {"open", "open_time", *(["open_spread"] if "close_spread" in fields else [])}
         return frozenset(fields)
 
-    def new_checker(self, counts: Counter[str], traded: Callable[[], Flags] | None) -> Checker:
-        ticks, at_close = not self.clock.bar, self.clock.stamp == "close"
-        return Checker(len(self.symbols), counts, ticks=ticks, stamped_at_close=at_close, traded=traded)
+    def new_filler(self, counts: Counter[str], traded: Callable[[], Flags]) -> Filler:
+        on_shut_days = partial(self.market.on_shut_days, dated=self.clock.dating is not None)
+        return Filler(len(self.symbols), counts, traded, on_shut_days if self.knows_shut_days else None)
+
+    @property
+    def knows_shut_days(self) -> bool:
+        """Whether a flat bar is filler on a day when the market is shut. An inferred market proves nothing."""
+        if self.market_inferred or self.market.seven_day or self.timing.weekdays_only:
+            return False
+        return 0 < self.clock.bar <= DAY
 
     def new_resampler(self, counts: Counter[str]) -> Resampler | None:
         if not self._resample:
@@ -174,7 +247,9 @@ class PriceSource:
         as_written: bool,
     ) -> Iterator[Rows]:
         clock, catalog = self.clock, self.catalog
-        checker = self.new_checker(counts, None if as_written else lambda: catalog.traded)
+        checker = Checker(
+            counts, clock, None if as_written else self.new_filler(counts, lambda: catalog.traded)
+        )
         # Enough beyond the range to finish a resampled bar, and to see that a bar was cut short.
         if start is not None and self._resample:
             start -= self._resample + (WEEK if self._resample > DAY else DAY if self._resample == DAY else 0)
@@ -224,7 +299,11 @@ class PriceSource:
     def _timed(self, raw: Rows, stamps: bool) -> Rows:
         """The source's columns, with when each row opens and becomes known."""
         clock, stamp = self.clock, raw["stamp"]
-        rows = {name: column for name, column in raw.items() if name in self._raw_columns}
+        rows = {
+            name: column
+            for name, column in raw.items()
+            if name in self._raw_columns or name.startswith(COLUMN)
+        }
         rows["time"] = clock.each(clock.closes, stamp)
         if self._has_open:
             rows["open_time"] = clock.each(clock.opens, stamp)
@@ -245,6 +324,8 @@ class PriceSource:
             rows["volume"] = np.full(size(rows), np.nan)
         if close is not None and "adj_close" in self.catalog.columns:
             rows.setdefault("adj_close", close)
+        if self.catalog.further:
+            rows |= {name: np.full(size(rows), np.nan) for name in self.further_columns if name not in rows}
         if self._is_fixing and "bid_open" not in rows:
             rows.setdefault(
                 "open", rows["close"] if "close" in rows else (rows["bid_close"] + rows["ask_close"]) / 2
@@ -281,7 +362,7 @@ def open_prices(spec: DataSpec, *, alone: bool = True) -> PriceSource:
 
 def to_batch(bars: Rows) -> pa.RecordBatch:
     """Without copying, and without `pa.array`, which would import pandas."""
-    names = [name for name in COLUMNS if name in bars]
+    names = [name for name in COLUMNS if name in bars] + [name for name in bars if name.startswith(COLUMN)]
     buffers = ([None, pa.py_buffer(np.ascontiguousarray(bars[name]))] for name in names)
     arrays = [
         pa.Array.from_buffers(_TYPES.get(name, pa.float64()), size(bars), buffer)

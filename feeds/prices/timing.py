@@ -14,17 +14,18 @@ from fxsim.feeds.base.symbols import is_fx
 from fxsim.feeds.calendar.bar_clock import (
     BarClock,
     commonest,
+    dated_bar,
     find_clock,
     format_bar,
     infer_market,
     parse_bar,
 )
-from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, Market
+from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, Market, stated_market
 from fxsim.feeds.calendar.zones import dates_of, distinct_zones
 from fxsim.feeds.cells.column_names import key_of
 from fxsim.feeds.config.specs import DataSpec, MarketSpec
 from fxsim.feeds.prices.index import SourceIndex
-from fxsim.feeds.prices.trading_days import own_days, shuts_at_weekends
+from fxsim.feeds.prices.trading_days import has_weekend_stubs, own_days
 from fxsim.feeds.readers.row_reader import NO_ZONE
 
 _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
@@ -57,7 +58,7 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
         named = _UTC_DAYS
         notes.append("its daily bars cover the UTC day, outside regular hours too, and are known at its end.")
     if named:
-        market = named.build() if isinstance(named, MarketSpec) else MARKETS[named]
+        market = named.build() if isinstance(named, MarketSpec) else stated_market(named)
     elif alone:
         market = MARKETS.get(_stored_fact(catalog, "market")) or infer_market(
             catalog.symbols, store.calendar, dated
@@ -67,10 +68,14 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
         )
     else:
         raise ConfigError(
-            f"{label} needs a `market` ({', '.join(MARKETS)}, or a table of zone, open and close), because "
-            "the book has several sources and their times must line up."
+            f"{label} needs a `market` ({', '.join(MARKETS)}, an exchange such as XLON, or a table of zone, open "
+            "and close), because the book has several sources and their times must line up."
         )
     inferred, doubt = not named, None
+    named_close = key_of(catalog.layout.names[catalog.layout.time]) == "closetime"
+    marked = spec.stamp or ("close" if named_close else vendor.stamp)
+    if dated and marked == "close" and _are_snapshots(catalog, market, bar):
+        dated = False
     if dated and not isinstance(named, MarketSpec):
         zones = distinct_zones(zone for reader, _ in catalog.readers for zone in reader.written_zones)
         own, doubt = own_days(zones, spec.timezone, market, notes)
@@ -82,8 +87,7 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
                 "the book has several sources whose times must line up."
             )
         notes.append(NO_ZONE)
-    named_close = key_of(catalog.layout.names[catalog.layout.time]) == "closetime"
-    stamp = spec.stamp or (None if dated else "close" if named_close else vendor.stamp)
+    stamp = spec.stamp if dated else marked
     stamp = "close" if reader.period_ends else stamp
     clock = find_clock(store.head, market, dated=dated, bar=bar, stamp=stamp, label=label)
     if not stamp and clock.bar == vendor.closed_bar:
@@ -116,9 +120,16 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
             "has weekly bars whose dates could mark either end of the week. Set stamp = 'close' if they are the "
             "last day, as from pandas' resample, or 'open' if they are the first."
         )
-    weekdays_only = shuts_at_weekends(clock, store.head, inferred, notes)
+    weekdays_only = has_weekend_stubs(clock, store.head)
     zones = distinct_zones(zone for reader, _ in catalog.readers for zone in reader.zones)
     return Timing(clock, dated, zones, zone_assumed, named, stamp, spec.adjusted, notes, weekdays_only, doubt)
+
+
+def _are_snapshots(catalog: SourceIndex, market: Market, bar: int | None) -> bool:
+    """Whether daily closes that are stamped at midnight mean that instant, as they do if it has a zone."""
+    reader = catalog.readers[0][0]
+    is_daily = (bar or dated_bar(dates_of(catalog.store.head))) == DAY
+    return market.always_open and is_daily and not (reader.zone_assumed or reader.period_ends)
 
 
 def stored_hours(catalog: SourceIndex, spec: DataSpec, market: Market) -> dict[str, Any]:

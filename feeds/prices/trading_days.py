@@ -6,8 +6,8 @@ from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, HOUR
 from fxsim.engine.base.words import listed
 from fxsim.feeds.calendar.bar_clock import BarClock, commonest
-from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, SUNDAY, Market, weekdays
-from fxsim.feeds.calendar.zones import to_utc
+from fxsim.feeds.calendar.markets import Market
+from fxsim.feeds.calendar.zones import NEW_YORK, to_utc
 from fxsim.feeds.config.specs import MarketSpec
 
 _SEASONS = np.array([19_737, 19_919])  # a day in January and one in July
@@ -26,11 +26,17 @@ def own_days(
         return None, None
     zone = zones[0] if len(zones) == 1 else timezone
     if not market.seven_day:
+        advice = f"If they end at that midnight, set {_setting(zone or zones[0], market)}."
         notes.append(
-            f"its bars are stamped at midnight in {zone or zones[0]}, but are taken to end at 17:00 in New York. "
-            f"If they end at that midnight, set {_setting(zone or zones[0], market)}."
+            f"its bars are stamped at midnight in {zone or zones[0]}, but are taken to end at the close of the "
+            f"market {market.name}. {advice}"
         )
-        return None, None
+        if (ends <= market.closes(_SEASONS)).all():  # they are known late, at worst
+            return None, None
+        return None, (
+            f"has bars stamped at midnight in {zone or zones[0]}, hours after the market's close. {advice} If they "
+            f'end at 17:00 in New York, set market = {{zone = "{NEW_YORK}", open = "17:00", close = "17:00"}}.'
+        )
     if zone is None:
         return None, (
             f"has bars stamped at midnight in a zone that is not named ({listed(zones)}). Set "
@@ -43,24 +49,11 @@ def own_days(
     return MarketSpec(zone=zone, open="00:00", close="24:00", seven_day=True), None
 
 
-def shuts_at_weekends(clock: BarClock, head: I64, inferred: bool, notes: list[str]) -> bool:
-    """Whether bars dated Saturday or Sunday are left out."""
-    market = clock.market
-    if clock.dating is None or clock.bar != DAY or market.seven_day:
+def has_weekend_stubs(clock: BarClock, head: I64) -> bool:
+    """Whether these are currencies' daily bars, of which those dated Saturday or Sunday are left out."""
+    if clock.dating is None or clock.bar != DAY or clock.market.name != "fx":
         return False
-    if len(head) > 1 and commonest(np.diff(head)) > _LONG_WEEKEND:  # such as months' ends
-        return False
-    if market.round_the_clock:
-        return market.name == "fx"
-    shares = np.bincount(weekdays(clock.dating(head)), minlength=7) / len(head)
-    if shares.min() > 0.1:
-        notes.append(
-            "it has rows for every day of the week. If holidays were filled in too, they are traded at stale "
-            "prices: remove those rows."
-        )
-        return True
-    # Some markets trade from Sunday to Thursday.
-    return market.name in MARKETS and not inferred and bool(shares[FRIDAY] or not shares[SUNDAY])
+    return len(head) < 2 or commonest(np.diff(head)) <= _LONG_WEEKEND  # or else such as months' ends
 
 
 def _setting(zone: str, market: Market) -> str:

@@ -14,7 +14,7 @@ from fxsim.feeds.base import limits
 from fxsim.feeds.base.rows import Rows, take
 from fxsim.feeds.calendar.dst import WallClock
 from fxsim.feeds.calendar.zones import NO_TIME, is_midnight
-from fxsim.feeds.cells.column_names import zone_in
+from fxsim.feeds.cells.column_names import VALUES, zone_in
 from fxsim.feeds.cells.numbers import MISSING, to_numbers, to_ratios
 from fxsim.feeds.cells.stamps import StampReader, Stamps, UnclearStampsError, time_of_day
 from fxsim.feeds.config.specs import FileSpec, SeriesSpec
@@ -127,7 +127,7 @@ class RowReader:
         return parsed
 
     def _rescale(self, rows: Rows) -> None:
-        vendor, prices = self.layout.format, rows.keys() - {"stamp", "instrument", "volume", "value"}
+        vendor, prices = self.layout.format, rows.keys() & {*VALUES, "close_spread"} - {"volume"}
         self._scaled = self._scaled or any((rows[name] >= vendor.scaled_from).any() for name in prices)
         if self._scaled:
             rows |= {name: rows[name] / vendor.scale for name in prices}

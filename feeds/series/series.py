@@ -17,7 +17,7 @@ from fxsim.feeds.calendar.zones import NEW_YORK, dates_of, to_utc
 from fxsim.feeds.config.specs import SeriesSpec
 from fxsim.feeds.readers.open_table import Origin
 from fxsim.feeds.readers.row_reader import NO_ZONE
-from fxsim.feeds.series.values import Values, WhichColumnError, days_after
+from fxsim.feeds.series.values import Values, WhichColumnError, days_after, is_funding
 
 _BEFORE_THE_OPEN = r"(?i)^\s*(pre|bmo|before|time-pre)"
 
@@ -39,6 +39,10 @@ class Series:
     columns: dict[str, str]  # the headings of the time and the key
     numeric: list[str]  # the headings of all that could be the values
     rows_read: int
+    stamp_marks: str | None  # "close" if the rows keep their own times, even on the bars' stamps
+    lag: int
+    naive: bool  # the stamps give no zone
+    zones: tuple[str, ...]
     _origin: Origin = field(repr=False)
     _notes: list[str] = field(repr=False)
 
@@ -94,7 +98,8 @@ def read_series(spec: SeriesSpec) -> Series:
             notes.append(NO_ZONE)
     if not is_sorted(rows["time"]):
         rows = take(rows, np.lexsort((rows["key"], rows["time"])))
-    time = rows["time"] + (parse_duration(spec.lag) if spec.lag else 0)
+    lag = parse_duration(spec.lag) if spec.lag else 0
+    time = rows["time"] + lag
     if spec.unit == "percent" and found.facts.get("unit"):
         raise DataError(f"{label} was converted to fractions, so it is not in percent. Leave out `unit`.")
     headings = {"time": layout.time, "time_of_day": layout.clock, "key": layout.key}
@@ -113,9 +118,24 @@ def read_series(spec: SeriesSpec) -> Series:
         {role: layout.names[at] for role, at in headings.items() if at is not None},
         [layout.names[at] for at in layout.numeric(found.reader.table)],
         read,
+        _stamp_marks(found, spec, column),
+        lag,
+        found.reader.zone_assumed,
+        found.zones,
         found.origin,
         notes,
     )
+
+
+def _stamp_marks(found: Values, spec: SeriesSpec, column: str) -> str | None:
+    """Funding, quotes and releases were not worked out from bars, so they keep their own times."""
+    layout = found.reader.layout
+    is_timed = spec.lag or spec.period or spec.release or found.reader.months or layout.format.series
+    is_funding_rate = is_funding(column) or "funding" in spec.name.lower()
+    own = "close" if is_timed or is_funding_rate or "ask" in layout.roles else None
+    # A converted file's dates may have had a lag added, unless it says otherwise.
+    stored = found.facts.get("stamp", "close" if found.facts.get("dated") else None)
+    return spec.stamp or own or stored
 
 
 def _dated_times(found: Values, rows: Rows, spec: SeriesSpec, notes: list[str]) -> I64:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.base.rows import Rows, by_stamp, changes, concat, take
 from fxsim.feeds.base.symbols import refuse_two_spellings
 from fxsim.feeds.calendar.markets import first_days, months_of
+from fxsim.feeds.calendar.zones import distinct_zones
 from fxsim.feeds.cells.column_names import EX_DATES, is_index, key_of
 from fxsim.feeds.cells.numbers import to_numbers
 from fxsim.feeds.config.specs import SeriesSpec
@@ -36,6 +38,17 @@ class WhichColumnError(DataError):
     def __init__(self, message: str, choices: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.choices = choices
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Distinct stamps, in order. `dated` ones are midnights in UTC; `naive` ones gave no zone."""
+
+    stamps: I64
+    dated: bool
+    naive: bool
+    last_days: I64 | None  # of the weeks, months, quarters or years that the stamps name, if they do
+    zones: tuple[str, ...]  # the zones or offsets that the stamps give
 
 
 class Values:
@@ -62,6 +75,10 @@ class Values:
         self.facts = self.reader.table.facts
         self.dated = "column" not in self.facts and all(parsed.midnights for _, parsed in self.blocks)
         self._index = {key: code for code, key in enumerate(self.keys)}
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        return distinct_zones(zone for reader, _ in self.blocks for zone in reader.zones)
 
     def long(self) -> Rows:
         """`stamp`, `key` and `value`, with the `block` and `row` that each came from, by stamp and key."""

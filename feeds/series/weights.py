@@ -6,24 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import DataError, SettingNeeded
-from fxsim.feeds.calendar.zones import dates_of, distinct_zones
+from fxsim.feeds.calendar.zones import dates_of
 from fxsim.feeds.config.specs import SeriesSpec
 from fxsim.feeds.readers.open_table import Origin
-from fxsim.feeds.series.values import Values, days_after
+from fxsim.feeds.series.values import Stamps, Values, days_after
 
 
 @dataclass(frozen=True)
-class WeightRows:
-    """A row a stamp, in order. `dated` stamps are midnights in UTC; `naive` ones gave no zone."""
+class WeightRows(Stamps):
+    """A row of `values` for each stamp."""
 
-    stamps: I64
-    dated: bool
-    naive: bool
-    last_days: I64 | None  # of the weeks, months, quarters or years that the stamps name, if they do
-    zones: tuple[str, ...]  # the zones or offsets that the stamps give
     symbols: list[str]
     values: F64
     _origin: Origin = field(repr=False)
@@ -52,13 +47,19 @@ def read_weights(table: Any) -> WeightRows:
         stamps = np.unique(np.concatenate([parsed.rows["stamp"] for _, parsed in found.blocks]))
         values = np.full((len(stamps), len(found.keys)), np.nan)
         values[np.searchsorted(stamps, rows["stamp"]), rows["key"]] = rows["value"]
-    zones = distinct_zones(zone for reader, _ in found.blocks for zone in reader.zones)
     stamps = dates_of(stamps) * DAY if found.dated else stamps
     last_days = stamps // DAY if found.reader.period_ends else None
     if months := found.reader.months:
         last_days = days_after(stamps // DAY, months) - 1
     return WeightRows(
-        stamps, found.dated, found.reader.zone_assumed, last_days, zones, found.keys, values, found.origin
+        stamps,
+        found.dated,
+        found.reader.zone_assumed,
+        last_days,
+        found.zones,
+        found.keys,
+        values,
+        found.origin,
     )
 
 

@@ -64,7 +64,9 @@ class DataCache:
     def history(self, plan: Plan) -> History:
         # Sleeves reach the batches only by their symbols, which set the book's day and the run's end.
         symbols = frozenset(tuple(sleeve.symbols or ()) for sleeve in plan.blueprint.sleeves)
-        key = plan.inputs, frozen(as_tables(plan.config.instruments)), symbols, plan.config.run.end
+        own_times = frozenset(name for name, each in plan.series.items() if each is plan.inputs.series[name])
+        instruments = frozen(as_tables(plan.config.instruments))
+        key = plan.inputs, instruments, symbols, plan.config.run.end, own_times, bool(plan.columns)
         return self._kept(self._histories, key, partial(_history, plan))
 
     def _kept(self, cache: dict[object, Kept], key: object, make: Callable[[], Kept]) -> Kept:
@@ -135,7 +137,7 @@ class _Planned:
         for key, (kind, entry, name) in parameters_among(() if renames else changes).items():
             k = position(tables[kind], entry, key)
             plugin = getattr(plan.blueprint, kind)[k]
-            read = {*plugin._reserved, *plugin._paths, *table_parameters(type(plugin))}
+            read = {"stamp", *plugin._reserved, *plugin._paths, *table_parameters(type(plugin))}
             is_plain = type(plugin).__init__ is Plugin.__init__ and "options" not in tables[kind][k]
             if is_plain and name in parameters(type(plugin)).keys() - read:
                 self._free.setdefault((kind, k), {})[key] = name

@@ -14,8 +14,9 @@ from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import SeriesSlots, Table
 from fxsim.feeds.calendar.markets import MONDAY
 from fxsim.feeds.prices.index import UNNAMED
+from fxsim.feeds.prices.series_times import with_bars_times
 from fxsim.feeds.prices.source import PriceSource, open_prices
-from fxsim.feeds.prices.weight_labels import left_label_note, name_own_bars
+from fxsim.feeds.prices.weight_labels import Stamp, name_own_bars, weights_known_at
 from fxsim.feeds.series.series import Series, read_series
 from fxsim.feeds.series.weights import read_weights
 from fxsim.identity.plugin_hashes import by_label
@@ -67,6 +68,7 @@ class Inputs:
         }
         self.series = {name: read_series(spec) for name, spec in self.series_specs.items()}
         self._other_columns: dict[tuple[str, str], Series] = {}
+        self._on_bars: dict[str, tuple[Series, Series]] = {}
         self.slots: dict[str, SeriesSlots] = {}
         for name, series in self.series.items():
             self.slots[name] = SeriesSlots(sum(each.size for each in self.slots.values()), tuple(series.keys))
@@ -86,6 +88,13 @@ class Inputs:
                 f"{key}: there is no [[series]] named '{name}'. {suggestion(name, self.series)}"
             )
         return self.series[name]
+
+    def on_bars(self, series: Series) -> Series:
+        """The series, known at the bars' closes if it has their stamps."""
+        kept = self._on_bars.get(series.name)
+        if kept is None or kept[0] is not series:
+            kept = self._on_bars[series.name] = series, with_bars_times(series, self.sources)
+        return kept[1]
 
     def column_of(self, name: str, column: str) -> Series:
         """The series with its values taken from that column."""
@@ -113,11 +122,11 @@ class Inputs:
             )
         return self.slots[name]
 
-    def table(self, given: Any) -> Table:
+    def table(self, given: Any, stamp: Stamp | None = None, same_close: bool = False) -> Table:
         """A row is known at the latest close among its instruments' bars of that stamp."""
         if isinstance(given, Table):
             return given
-        key = given if isinstance(given, Path) else id(given)
+        key = given if isinstance(given, Path) else id(given), stamp, same_close
         if key not in self._tables:
             weights = read_weights(given)
             symbols = self._owners(weights.symbols)
@@ -125,18 +134,9 @@ class Inputs:
             for source in sources:
                 if source.timing.doubt and not name_own_bars(weights, source):
                     _refuse_doubt(source)
-            times = [source.known_at(weights) for source in sources]
+            times = [weights_known_at(weights, source, stamp, same_close) for source in sources]
             self._tables[key] = given, weights, Table(np.max(times, axis=0), symbols, weights.values)
         return self._tables[key][2]
-
-    def table_notes(self, tables: Iterable[Table]) -> list[str]:
-        """What was assumed about the stamps of these tables."""
-        return [
-            note
-            for weights, table in self._read_as(tables)
-            for source in self._sources_of(table.symbols)
-            if (note := left_label_note(weights, source))
-        ]
 
     def _read_as(self, tables: Iterable[Table]) -> list[tuple[Any, Table]]:
         """Those of the tables that were read here, each after the weights that it was made from."""

@@ -55,7 +55,7 @@ def describe(config: Config, inputs: Inputs, settings: dict[str, InstrumentSpec]
 
 def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpec) -> Instrument:
     source, data = inputs.sources[inputs.source_of[symbol]], inputs.specs[inputs.source_of[symbol]]
-    is_us_stock = source.market.name == "us_equity" and not source.market_inferred
+    is_us_stock = source.market.holidays and source.market.name in ("us_equity", "XNYS")
     base, quote = split_pair(symbol) or (None, "USD" if is_us_stock else UNKNOWN)
     currency = spec.currency or (data.currency or "").upper() or quote
     is_currency_pair = is_fx(symbol)
@@ -80,6 +80,8 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
         funded=not on_margin if spec.funded is None else spec.funded,
         borrow_fee=0.0 if is_spared else spec.borrow_fee,
         swap=swap,
+        market=source.market,
+        stated_raw=source.timing.adjusted is False,
     )
 
 

@@ -1,6 +1,7 @@
 """Turning series into market events: their own rows, and the funding and corporate actions that they list."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -29,12 +30,12 @@ HEADINGS = {"splits": SPLITS, "dividends": DIVIDENDS}
 HIGHEST_FUNDING = 0.1  # of notional, at one event
 
 
-def series_events(inputs: Inputs) -> list[Columns]:
+def series_events(inputs: Inputs, timed: Mapping[str, Series]) -> list[Columns]:
     return [
         event_rows(
             codes.SERIES, series.time, inputs.slots[name].first + series.key.astype(np.int64), series.value
         )
-        for name, series in inputs.series.items()
+        for name, series in timed.items()
     ]
 
 

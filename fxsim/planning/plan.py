@@ -4,9 +4,12 @@ import datetime
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fxsim.config.config import Config, PluginSpec
 from fxsim.config.keys import default_name
@@ -22,10 +25,14 @@ from fxsim.engine.plugins.scope import Table
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import choose_instruments, sleeve_names
 from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.feeds.base.rows import between
 from fxsim.feeds.base.symbols import is_fx
 from fxsim.feeds.batches.market_events import MarketEvents
 from fxsim.feeds.batches.merge import Merger, merge
 from fxsim.feeds.calendar.book_day import BookDay
+from fxsim.feeds.prices.source import PriceSource, Watch
+from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder, refuse_suspicions
+from fxsim.planning.columns import column_slots, slots_by_source
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.instruments import describe, settings_by_symbol, settle_currencies
 from fxsim.planning.payments import KINDS, payment_events, series_events
@@ -92,8 +99,14 @@ class Plan:
         self.book_day = BookDay(source.market for source in self._traded_sources)
         payments, notes = payment_events(inputs, self._settings)
         rolls = any(each.swap for each in instruments)
-        self.market_events = MarketEvents(self.book_day, [*series_events(inputs), *payments], rolls)
-        self._notes += notes + inputs.table_notes(list(plugin_tables(draft).values()))
+        self.series = {
+            name: each if name in self._uses else inputs.on_bars(each) for name, each in inputs.series.items()
+        }
+        self.market_events = MarketEvents(
+            self.book_day, [*series_events(inputs, self.series), *payments], rolls
+        )
+        self._notes += notes
+        self.columns = column_slots(inputs, replace(draft, instruments=instruments))
         self._weights_begin = min(
             min(
                 (int(table.times[0]) for table in tables_of(sleeve).values() if len(table.times)),
@@ -105,6 +118,7 @@ class Plan:
         self.blueprint = replace(
             draft,
             instruments=instruments,
+            series=inputs.slots | self.columns,
             currency=currency,
             has_payments=rolls or bool(payments),
             has_splits=any(codes.SPLIT in each["kind"] for each in payments),
@@ -131,7 +145,22 @@ class Plan:
 
     def _with_tables(self, plugin: Any) -> Any:
         given = tables_of(plugin).items()
-        return plugin._with({name: self.inputs.table(self.config.locate(each)) for name, each in given})
+        return plugin._with({name: self._table(plugin, self.config.locate(each)) for name, each in given})
+
+    def _table(self, plugin: Any, given: Any) -> Table:
+        """A file or frame as this plugin's table. Its `stamp`, if it has one, says what the stamps mark."""
+        stamp = getattr(plugin, "stamp", None)
+        return self.inputs.table(
+            given, stamp if stamp in ("open", "close") else None, self.config.run.fill == "same_close"
+        )
+
+    @cached_property
+    def _uses(self) -> dict[Any, str]:
+        """The key that names each series which the engine itself pays or charges by."""
+        named = {
+            getattr(spec, key): key for spec in self._settings.values() for key in (*KINDS, "swap_rates")
+        }
+        return named | {self.config.account.cash_rate: "cash_rate"}
 
     def _with_paths(self, plugin: Any) -> Any:
         located = {name: self.config.locate(getattr(plugin, name)) for name in plugin._paths}
@@ -214,8 +243,18 @@ class Plan:
         tables = [table for each in (self.blueprint, *others) for table in plugin_tables(each).values()]
         return self.inputs.fingerprints(tables)
 
-    def merger(self) -> Merger:
-        return Merger(self.inputs.book_index, self.inputs.fields, self.market_events)
+    def merger(self, market_events: MarketEvents | None = None) -> Merger:
+        slots = slots_by_source(self.inputs, self.columns) if self.columns else ()
+        return Merger(self.inputs.book_index, self.inputs.fields, market_events or self.market_events, slots)
+
+    def finders(self, source: PriceSource) -> tuple[SplitFinder, WeekendFinder]:
+        """What looks for undeclared splits and filled weekends in those of a source's symbols that are traded."""
+        traded = np.isin(self.inputs.book_index[self.inputs.sources.index(source)], self.traded)
+        return source.finders(traded, np.array([not self._settings[each].splits for each in source.symbols]))
+
+    def _watch(self, source: PriceSource, end: int) -> Watch:
+        finders = self.finders(source)
+        return lambda bars: refuse_suspicions(source.label, *finders, between(bars, None, end))
 
     def batches(self, rows: int = BATCH_ROWS, since: int | None = None) -> Iterator[Batch]:
         """`since` leaves out earlier bars, for a simulation that has been through them."""
@@ -223,7 +262,9 @@ class Plan:
         rows = max(rows // len(sources), min(rows, 4096))
         # A bar that closes after the end may still open before it.
         readers = [
-            each.batches(rows, since, None if end == NEVER else end + 2 * max(each.bar, DAY))
+            each.batches(
+                rows, since, None if end == NEVER else end + 2 * max(each.bar, DAY), self._watch(each, end)
+            )
             for each in sources
         ]
         return merge(self.merger(), readers, rows, end)
@@ -286,10 +327,7 @@ class Plan:
 
     def _ended_series(self, end: int) -> Iterator[str]:
         """Splits, dividends and delistings are left out: they may well have stopped long ago."""
-        use = {
-            getattr(spec, key): key for spec in self._settings.values() for key in (*KINDS, "swap_rates")
-        } | {self.config.account.cash_rate: "cash_rate"}
         for name, series in sorted(self.inputs.series.items()):
-            patience, after = _AFTER_A_SERIES.get(use.get(name, "plugin"), (NEVER, ""))
+            patience, after = _AFTER_A_SERIES.get(self._uses.get(name, "plugin"), (NEVER, ""))
             if end - int(series.time[-1]) > patience:
                 yield f"The series '{name}' ends at {format_instant(int(series.time[-1]))}, after which {after}."

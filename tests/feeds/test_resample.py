@@ -49,7 +49,7 @@ def test_fx_days_are_cut_at_five_in_new_york(load):
     loaded = load(hours, rows=5, market="fx", resample="1d")
     assert loaded["time"] == ["2024-03-08 22:00", "2024-03-11 21:00"]
     assert loaded.frame.select(FIELDS).rows() == [(9.5, 34, 9, 33, 24), (80.5, 105, 80, 104, 24)]
-    assert loaded.counts == {"after_hours": 47}
+    assert loaded.counts == {"after_hours": 47, "shut_moving": 47}
 
 
 def test_a_stocks_day_leaves_out_extended_hours(load):

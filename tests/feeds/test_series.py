@@ -125,9 +125,9 @@ def test_a_weight_in_percent_is_a_fraction(write):
 @pytest.mark.parametrize(
     ("labels", "weekdays", "all_week"),
     [
-        (["2024-03", "2024-04"], "2024-03-29 20:00", "2024-04-01 00:00"),
-        (["2024-Q1", "2024-Q2"], "2024-03-29 20:00", "2024-04-01 00:00"),
-        (pd.period_range("2024-03", periods=2, freq="M"), "2024-03-29 20:00", "2024-04-01 00:00"),
+        (["2024-03", "2024-04"], "2024-03-28 20:00", "2024-04-01 00:00"),
+        (["2024-Q1", "2024-Q2"], "2024-03-28 20:00", "2024-04-01 00:00"),
+        (pd.period_range("2024-03", periods=2, freq="M"), "2024-03-28 20:00", "2024-04-01 00:00"),
         (pd.period_range("2024-01", periods=2, freq="Q-FEB"), "2024-02-29 21:00", "2024-03-01 00:00"),
         (pd.period_range("2024-03-04", periods=2, freq="W"), "2024-03-08 21:00", "2024-03-11 00:00"),
         (pd.period_range("2024-03-04", periods=2, freq="D"), "2024-03-04 21:00", "2024-03-05 00:00"),
@@ -146,7 +146,7 @@ def test_prices_and_series_by_pandas_period_are_known_at_its_end(load):
     assert load(weekly, market="us_equity")["time"][0] == "2024-03-08 21:00"
     assert written(series(weekly).time)[0] == "2024-03-11 04:00"
     monthly = pd.Series(1.0, pd.period_range("2024-03", periods=3, freq="M"), name="close")
-    assert load(monthly, market="us_equity")["time"][:2] == ["2024-03-29 20:00", "2024-04-30 20:00"]
+    assert load(monthly, market="us_equity")["time"][:2] == ["2024-03-28 20:00", "2024-04-30 20:00"]
     assert written(series(monthly[:1]).time) == ["2024-04-01 04:00"]
     hourly = pd.DataFrame({"time": pd.date_range("2024-03-04 09:00", periods=3, freq="h"), "close": 1.0})
     assert load(hourly.assign(quarter=hourly["time"].dt.to_period("Q")))["time"][0] == "2024-03-04 10:00"

@@ -218,10 +218,10 @@ def test_fortnightly_dates_are_bars_of_two_weeks(load):
     assert (loaded.source.bar, loaded["time"][0]) == (2 * WEEK, "2024-01-12 21:00")
 
 
-@pytest.mark.parametrize(("frequency", "days"), [("SME", 15), ("2B", 2), ("3D", 3)])
+@pytest.mark.parametrize(("frequency", "days"), [("SME", 15), ("2B", 2)])
 def test_dates_at_other_intervals_are_not_taken_for_daily_bars(load, frequency, days):
     closes = pd.Series(1.0, pd.date_range("2023-01-09", periods=30, freq=frequency))
-    with pytest.raises(DataError, match=f"most often {days} days apart.*Set `bar`"):
+    with pytest.raises(DataError, match=f"most often {days} days apart.*--bar {days}d.*--bar 1d"):
         load(closes)
     assert load(closes, bar="1d").frame.height == 30
 

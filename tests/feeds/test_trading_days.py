@@ -41,11 +41,10 @@ def test_currencies_keep_their_markets_day(load, zone, noted):
 
 @pytest.mark.parametrize("market", ["us_equity", TOKYO])
 def test_filled_weekends_are_left_out(load, market):
-    loaded = load(closes(days()), market=market)
-    assert [time[:10] for time in loaded["time"]] == list(
-        pd.bdate_range("2024-03-04", periods=20).astype(str)
-    )
-    assert (loaded.counts, "holidays" in loaded.notes) == ({"weekend": 8}, True)
+    sessions = closes(pd.bdate_range("2024-03-04", periods=15))
+    loaded = load(sessions.reindex(days(count=21)).ffill(), market=market)
+    assert [time[:10] for time in loaded["time"]] == list(sessions.index.astype(str))
+    assert loaded.counts == {"shut_flat": 6}
 
 
 @pytest.mark.parametrize("market", ["us_equity", TOKYO, None])

@@ -1,5 +1,7 @@
 """Weights, actions and rates against the prices that they are used with."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -51,9 +53,9 @@ def test_mondays_with_no_pandas_frequency_begin_their_weeks():
         (DAILY, DAILY, {}, None),
     ],
 )
-def test_weights_at_the_starts_of_longer_periods_are_pointed_out(prices, weights, settings, span):
-    notes = assumed(held(prices, weights, **settings))
-    assert f"start of each {span}," in notes if span else "start of each" not in notes
+def test_weights_at_the_starts_of_longer_periods_need_their_stamp(prices, weights, settings, span):
+    with pytest.raises(fxsim.ConfigError, match="stamp = 'open'") if span else nullcontext():
+        assert held(prices, weights, **settings).fills.height
 
 
 def test_weights_that_begin_late_are_pointed_out():

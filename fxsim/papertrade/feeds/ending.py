@@ -25,7 +25,7 @@ def settled_until(plan: Plan) -> int:
 
 
 def _last_close(source: PriceSource) -> int:
-    return int(source.clock.closes(np.array([max(piece.last for piece in source.catalog.pieces)]))[0])
+    return int(source.clock.closes(np.array([source.last_stamp]))[0])
 
 
 def _next_bars(source: PriceSource) -> Iterator[tuple[int, int]]:

@@ -79,6 +79,11 @@ class LiveFeed(Feed):
         for buffer, noted in zip(buffers, journal.get_json("reviews") or (), strict=False):
             buffer.review.load(noted)
         self._open_plan(OpenPlan(config, Inputs(config, [buffer.source for buffer in buffers])))
+        for buffer in buffers:
+            buffer.review.finders = self.plan.finders(buffer.source)
+            buffer.review.finders[0].go_on_from(buffer.last, buffer.source.filler.last_close)
+        if self._pipe and self.plan.columns:
+            self._pipe.read_further_columns()
         self._market_events, self._side_files = LiveMarketEvents(saved.get("notices")), SideFiles(self.plan)
         self._late_events, self._series_changed = self._market_events.read(
             self.plan.market_events, self._gate.released
@@ -189,7 +194,7 @@ class LiveFeed(Feed):
                 return
 
     def _merger(self) -> Merger:
-        return Merger(self.plan.inputs.book_index, self.plan.inputs.fields, self._market_events)
+        return self.plan.merger(self._market_events)
 
     def _read_side_files(self) -> None:
         for name in self._side_files.stuck():

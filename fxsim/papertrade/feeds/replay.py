@@ -90,7 +90,10 @@ class ReplayFeed(Feed):
         # Whether a bar is filler depends on the one before it, so each instrument's latest is read again.
         closed_at, fields = simulation.close_times(), self.plan.inputs.fields
         latest = closed_at[closed_at > LONG_AGO]
-        since = int(latest.min() if {"volume", "high"} <= fields else latest.max())
+        has_filler = {"volume", "high"} <= fields or any(
+            each.knows_shut_days for each in self.plan.inputs.sources
+        )
+        since = int(latest.min() if has_filler else latest.max())
         return self.plan.batches(since=since - 2 * max(source.bar for source in self.plan.inputs.sources))
 
     def history(self) -> Iterator[Batch]:

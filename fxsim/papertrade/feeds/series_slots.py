@@ -119,7 +119,7 @@ class Slots:
 
 def _first_layout(plan: Plan) -> dict[str, Any]:
     watched = {name: _AskedSlots(slots.first, slots.keys) for name, slots in plan.inputs.slots.items()}
-    look_ups = _LookUps(watched)
+    look_ups = _LookUps(plan.columns | watched)
     if any(slots.keys for slots in watched.values()):
         try_out(replace(plan.blueprint, series=look_ups))
     return {

@@ -1,0 +1,180 @@
+"""Prices that are sound one by one, but that a run would turn into a wrong number.
+
+`fxsim data` lists what is found here, and a run stops at it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.base.durations import DAY, HOUR, WEEK, format_instant
+from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.words import listed
+from fxsim.feeds.base.rows import Rows, previous_of, previous_values, size, take
+from fxsim.feeds.calendar.markets import SATURDAY, Market, weekdays
+
+# The common splits, as new shares for an old one. Smaller ones cannot be told from a bad day.
+_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+_LEAST_JUMP = 1.45
+_NEAR = 0.07  # how far from its ratio a split's jump may be, as a logarithm
+# Real falls of a third or a half are common, so these must fit more closely: without volume, and with it.
+_NEARER = {1.5: (0.01, 0.03), 2.0: (0.03, _NEAR)}
+_SURGE = 3  # news multiplies the value traded by at least this, and a split does not
+_NIGHT = 4 * HOUR  # the shortest pause in which a split could take effect
+_FLAT_SATURDAYS = 4
+
+
+class Jump(NamedTuple):
+    """A price that moved overnight by about the `ratio` of a split."""
+
+    symbol: str
+    time: int
+    before: float
+    after: float
+    ratio: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.symbol} goes from {self.before:.6g} to {self.after:.6g} on "
+            f"{format_instant(self.time)[:10]}, which looks like a split of {self.ratio}"
+        )
+
+
+class SplitFinder:
+    """Finds jumps that look like splits, in the bars of a stock market as they stream."""
+
+    def __init__(self, symbols: list[str], market: Market, bar: int, watched: Flags) -> None:
+        self._symbols = symbols
+        self._bar = bar
+        self._watched = watched
+        has_stocks = not (market.round_the_clock or market.seven_day or market.priced is not None)
+        self._is_idle = not (has_stocks and watched.any())
+        self._last = {name: np.full(len(symbols), np.nan) for name in ("time", "close", "volume")}
+
+    def go_on_from(self, times: I64, closes: F64) -> None:
+        """Take each instrument's latest bar from before a session was resumed."""
+        self._last["time"][:] = times
+        self._last["close"][:] = closes
+
+    def jumps(self, bars: Rows) -> list[Jump]:
+        if self._is_idle or not size(bars):
+            return []
+        count = len(self._symbols)
+        if not _is_calm(bars, count):
+            return self._among(bars)
+        found = self._among(take(bars, slice(count)))
+        self._remember(take(bars, slice(-count, None)))
+        return found
+
+    def _among(self, bars: Rows) -> list[Jump]:
+        instrument, close = bars["instrument"], bars["close"]
+        previous = previous_of(instrument)
+        moves = close / np.where(previous >= 0, close[previous], self._last["close"][instrument])
+        found = []
+        for row in np.flatnonzero(_are_large(moves) & self._watched[instrument]):
+            before = {name: last[instrument[row]] for name, last in self._last.items()}
+            if previous[row] >= 0:
+                before |= {name: bars[name][previous[row]] for name in before.keys() & bars.keys()}
+            found.append(self._judged({name: column[row].item() for name, column in bars.items()}, before))
+        self._remember(bars)
+        return [jump for jump in found if jump]
+
+    def _remember(self, bars: Rows) -> None:
+        for name in self._last.keys() & bars.keys():
+            self._last[name].put(bars["instrument"], bars[name])
+
+    def _judged(self, bar: dict[str, Any], last: dict[str, Any]) -> Jump | None:
+        time, close = bar["time"], bar["close"]
+        before, pause = float(last["close"]), time - last["time"]
+        if self._bar < DAY and pause < self._bar + _NIGHT:
+            return None
+        after = bar.get("open", close) if self._bar <= DAY else close
+        jump = max(before / after, after / before)
+        ratio = float(_RATIOS[np.abs(np.log(jump / _RATIOS)).argmin()])
+        has_volume = self._bar == DAY and last["volume"] > 0 and bar["volume"] > 0
+        # Over weeks many stocks halve, and a takeover doubles a price more often than a reverse split does.
+        least = 1.5 if after < before else 2 if has_volume and bar["volume"] < last["volume"] else 3
+        least = 3 if pause > WEEK - HOUR else least
+        is_bad_open = abs(np.log(close / after)) > np.log(jump) / 2
+        if jump < _LEAST_JUMP or ratio < least or is_bad_open:
+            return None
+        if has_volume and ratio <= 4 and bar["volume"] * close >= _SURGE * last["volume"] * before:
+            return None
+        if abs(np.log(jump / ratio)) > _NEARER.get(ratio, (_NEAR, _NEAR))[bool(has_volume)]:
+            return None
+        sides = ("3", "2") if ratio == 1.5 else (f"{ratio:g}", "1")
+        words = " for ".join(sides if after < before else sides[::-1])
+        return Jump(self._symbols[bar["instrument"]], time, before, after, words)
+
+
+def _are_large(moves: F64) -> Flags:
+    """Which closes, as multiples of the one before, could hold a split beside the day's own move."""
+    return (moves > 1.3) | (moves < 1 / 1.3)
+
+
+def _is_calm(bars: Rows, count: int) -> bool:
+    """A quick test that needs no sorting: every step has all `count` instruments, and no close is far off."""
+    instrument, close = bars["instrument"], bars["close"]
+    if (
+        not np.array_equal(instrument[:count], np.arange(count))
+        or (instrument[count:] != instrument[:-count]).any()
+    ):
+        return False
+    return not _are_large(close[count:] / close[:-count]).any()
+
+
+class WeekendFinder:
+    """Finds instruments of a seven-day market that move on weekdays only, as when a table was filled forward."""
+
+    def __init__(self, symbols: list[str], market: Market, bar: int, watched: Flags) -> None:
+        self._symbols = symbols
+        self._market = market
+        self._bar = bar
+        self._open = watched & (market.seven_day and 0 < bar <= DAY)  # not yet seen to move on a Saturday
+        self._last_close = np.full(len(symbols), np.nan)
+        self._counts = np.zeros((len(symbols), 2, 2), np.int64)  # by whether on a Saturday, and whether moved
+
+    def add(self, bars: Rows) -> None:
+        first = 0
+        # A short stretch usually clears every instrument, and the rest need not be looked at.
+        while first < size(bars) and self._open.any():
+            last = 4 * first + 8 * len(self._symbols) + 1024
+            self._count(take(bars, slice(first, last)))
+            first = last
+
+    def _count(self, bars: Rows) -> None:
+        instrument, close = bars["instrument"].astype(np.int64), bars["close"]
+        before = previous_values(instrument, close, self._last_close)
+        # Friday's trading in America goes on into UTC's Saturday.
+        days = self._market.days_after(bars["time"] - (6 * HOUR if self._bar < DAY else 1))
+        cells = 4 * instrument + 2 * (weekdays(days) == SATURDAY) + (close != before)
+        self._counts += np.bincount(cells[~np.isnan(before)], minlength=self._counts.size).reshape(-1, 2, 2)
+        self._open &= self._counts[:, 1, 1] == 0
+
+    def problem(self) -> str | None:
+        if not self._open.any():
+            return None
+        other_days, flat_saturdays = self._counts[:, 0], self._counts[:, 1, 0] * self._bar / DAY
+        # Bars of under a day that were filled forward are flat at night too.
+        moves = other_days[:, 1] > other_days.sum(axis=1) * (0.5 if self._bar == DAY else 0.1)
+        if not (filled := np.flatnonzero(self._open & moves & (flat_saturdays >= _FLAT_SATURDAYS))).size:
+            return None
+        return (
+            f"the weekend rows of {listed([self._symbols[i] for i in filled])} only repeat Friday's price, but "
+            f"the market {self._market.name} would trade them. Set `market` (--market) to their own, such as "
+            '"us_equity" or "fx". If other symbols do trade all week, list the file in one [[data]] table for '
+            "each market, with its `symbols`."
+        )
+
+
+def refuse_suspicions(label: str, splits: SplitFinder, weekends: WeekendFinder, bars: Rows) -> None:
+    """Raise for the first thing that these bars show."""
+    if jump := next(iter(splits.jumps(bars)), None):
+        raise DataError(
+            f"{label}: {jump}. If it is one, list it in a [[series]] and name that as the instrument's `splits`, "
+            "or use adjusted prices. If the move was real, set adjusted = true (--adjusted)."
+        )
+    weekends.add(bars)
+    if problem := weekends.problem():
+        raise DataError(f"{label}: {problem}")

@@ -1,0 +1,75 @@
+"""Further columns of the prices, which are read only for a run whose plugins ask for one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.features.columns import column
+from fxsim.engine.plugins.kinds import Cost, Feature, Sleeve
+from fxsim.engine.plugins.scope import Scope, SeriesSlots
+from fxsim.engine.setup.assembly import choose_instruments, name_of
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.planning.inputs import Inputs
+
+
+def column_slots(inputs: Inputs, blueprint: Blueprint) -> dict[str, SeriesSlots]:
+    """Where the loop keeps each further column, after the series. Empty if no plugin reads one.
+
+    One reader brings in all the columns, so that a sweep may vary which it reads.
+    """
+    if not (any(source.further_columns for source in inputs.sources) and _asks_for_one(blueprint)):
+        return {}
+    symbols: dict[str, list[str]] = {}
+    for source in inputs.sources:
+        source.read_further_columns()
+        for name in source.further_columns:
+            symbols.setdefault(name, []).extend(source.symbols)
+    slots, first = {}, sum(each.size for each in inputs.slots.values())
+    for name, keys in sorted(symbols.items()):
+        slots[name] = SeriesSlots(first, tuple(keys))
+        first += len(keys)
+    return slots
+
+
+def slots_by_source(inputs: Inputs, slots: Mapping[str, SeriesSlots]) -> list[dict[str, I64]]:
+    """For each source and each of its columns, the slot of each of its instruments."""
+    return [
+        {
+            name: slots[name].slot(source.symbols[0]) + np.arange(len(source.symbols))
+            for name in source.further_columns
+            if name in slots
+        }
+        for source in inputs.sources
+    ]
+
+
+def _asks_for_one(blueprint: Blueprint) -> bool:
+    whole = Scope(series=blueprint.series, symbols=tuple(blueprint.symbols))
+    plugins: list[Sleeve | Cost] = [*blueprint.sleeves, *blueprint.costs]
+    for plugin in plugins:
+        instruments = tuple(
+            blueprint.instruments[i] for i in choose_instruments(blueprint, plugin, name_of(plugin))
+        )
+        names, bar = tuple(each.symbol for each in instruments), min(each.bar for each in instruments)
+        try:
+            twin = plugin._for_run(replace(whole, names=names, instruments=instruments, bar=bar))
+            twin.symbols = list(names)
+            asked = twin.features()
+        except Exception:  # the run itself reports this, with the plugin's name and line
+            return True
+        if any(isinstance(feature, column) for feature in _features_in(asked)):
+            return True
+    return False
+
+
+def _features_in(value: Any) -> Iterator[Feature]:
+    """Those in a feature or a collection, with their inputs."""
+    if isinstance(value, Feature):
+        yield value
+        value = vars(value)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _features_in(item)

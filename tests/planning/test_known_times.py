@@ -1,0 +1,206 @@
+"""Whatever is worked out from bars is known when they close: neither sooner nor later."""
+
+import exchange_calendars
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings, strategies as st
+from support import rows, watch
+
+import fxsim
+
+ZONES = ["UTC", "America/New_York", "Europe/London", "Asia/Tokyo", "Asia/Kolkata"]
+SPANS = [
+    ("2024-03-04", "2024-04-05"),
+    ("2024-10-21", "2024-12-03"),
+]  # with holidays and changes of the clocks
+
+
+def stamps_of(market, bar, span):
+    """The opens of bars, or the dates of those a day or longer."""
+    name = {"crypto": "24/7", "fx": "24/5", "us_equity": "XNYS"}.get(market, market)
+    schedule = exchange_calendars.get_calendar(name).schedule.loc[span[0] : span[1]]
+    if bar == "1d":
+        return schedule.index
+    if bar == "1w":
+        return pd.date_range(*span, freq="W-FRI")
+    sessions = schedule[["open", "close"]].itertuples(index=False)
+    each = [pd.date_range(open_, close, freq=bar, inclusive="left") for open_, close in sessions]
+    return each[0].append(each[1:])
+
+
+class Compare(fxsim.Sleeve):
+    """Fails unless the series, the column and the table all show the close that has just been made."""
+
+    table: fxsim.Table
+    bars: int = 0
+
+    def features(self):
+        return {"series": fxsim.series("copy"), "column": fxsim.column("copy")}
+
+    def arrays(self, n):
+        return {"times": self.table.times, "values": self.table.values[:, 0]}
+
+    def on_bar(self, bar):
+        self.bars += 1
+        row = np.searchsorted(self.times, bar.time, "right") - 1
+        if not (row >= 0 and bar.series[0] == bar.column[0] == self.values[row] == bar.close[0]):
+            raise ValueError("another bar's close is shown")
+
+    def notes(self):
+        return [f"{self.bars} bars"]
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(
+    market=st.sampled_from(["crypto", "fx", "us_equity", "XLON", "XTKS"]),
+    bar=st.sampled_from(["30min", "1h", "4h", "1d", "1w"]),
+    zone=st.sampled_from(ZONES),
+    span=st.sampled_from(SPANS),
+    naive=st.booleans(),
+    at_close=st.booleans(),
+    compiled=st.booleans(),
+)
+def test_a_close_passed_back_in_is_seen_at_that_close(market, bar, zone, span, naive, at_close, compiled):
+    index, data = stamps_of(market, bar, span), {"market": market, "symbol": "A", "bar": bar}
+    if index.tz is not None:
+        index = (index + pd.Timedelta(bar if at_close else 0)).tz_convert(zone)
+        data["stamp"] = "close" if at_close else "open"
+        if naive and not index.tz_localize(None).has_duplicates:
+            index, data["timezone"] = index.tz_localize(None), zone
+    close = pd.Series(10 + np.arange(len(index)) / 1000, index.rename("time"))
+    sleeve = (fxsim.compiled(Compare) if compiled else Compare)(close.to_frame("A"))
+    result = fxsim.backtest(
+        pd.DataFrame({"close": close, "copy": close}), sleeve, series={"copy": close.rename("value")}, **data
+    )
+    assert f"{len(index)} bars" in result.summary["assumptions"]
+
+
+HOURLY = pd.DataFrame(
+    {"close": 10.0 + np.arange(48) / 10}, pd.date_range("2024-01-08", periods=48, freq="h", tz="UTC")
+)
+DAILY = pd.DataFrame({"close": 10.0 + np.arange(120) / 10}, pd.bdate_range("2024-07-08", periods=120))
+
+
+def seen(prices, series, name="x", market="crypto", **keys):
+    found = watch(prices, {"x": fxsim.series(name)}, series={name: {"path": series, **keys}}, market=market)
+    return found["x"][:, 0]
+
+
+@pytest.mark.parametrize(
+    ("column", "keys", "bars_early"),
+    [
+        ("value", {}, 0),
+        ("value", {"lag": "1h"}, 0),
+        ("value", {"stamp": "close"}, 1),
+        ("funding_rate", {}, 1),
+    ],
+)
+def test_a_stamp_a_lag_and_funding_keep_their_own_times(column, keys, bars_early):
+    assert seen(HOURLY, HOURLY["close"].rename(column), **keys)[5] == HOURLY["close"].iloc[5 + bars_early]
+
+
+def test_a_series_stamped_at_its_periods_open_is_known_at_their_last_bar():
+    values = seen(HOURLY, HOURLY.resample("4h").last(), stamp="open")
+    assert np.isnan(values[:3]).all()
+    assert np.array_equal(values[3::4], HOURLY["close"].iloc[3::4])
+
+
+def test_announcements_and_another_markets_closes_wait_for_the_end_of_their_date():
+    for series in (DAILY.iloc[[3, 60, 100]], DAILY.drop(DAILY.index[50])):
+        assert seen(DAILY, series, market="XLON")[60] < DAILY["close"].iloc[60]
+
+
+def test_a_series_without_a_zone_beside_prices_with_one_is_asked_for_it():
+    prices = HOURLY.tz_convert("America/New_York")
+    with pytest.raises(fxsim.ConfigError, match="Set the series' `timezone`"):
+        seen(prices, prices.tz_localize(None))
+    assert np.array_equal(
+        seen(prices, prices.tz_localize(None), timezone="America/New_York"), prices["close"]
+    )
+
+
+def targets(prices, table, market="us_equity", fill="next_open", **keys):
+    """Each weight, with the close of the bar at which it was first seen."""
+    found = []
+    sleeve = fxsim.Weights(table.rename(columns={"close": "A"}) / 100, **keys)
+    subscribe = {fxsim.events.Target: found.append}
+    fxsim.backtest({"A": prices}, sleeve, market=market, fill=fill, subscribe=subscribe)
+    closes = watch(prices, {"x": fxsim.latest()}, market=market)
+    at = closes["time"].searchsorted([pd.Timestamp(each.time).value for each in found])
+    return np.array([each.weight * 100 for each in found]), closes["x"][at, 0]
+
+
+@pytest.mark.parametrize("market", ["us_equity", "crypto"])
+@pytest.mark.parametrize(
+    ("rule", "keys"),
+    [
+        ("5D", {}),
+        ("10D", {}),
+        ("SMS", {}),
+        ("MS", {}),
+        ("BMS", {}),
+        ("W", {"label": "left", "closed": "left"}),
+    ],
+)
+def test_periods_labelled_by_their_start_are_refused_until_stamp_is_given(market, rule, keys):
+    prices = DAILY.asfreq("D").interpolate() if market == "crypto" else DAILY
+    table = prices.resample(rule, **keys).last()
+    with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
+        targets(prices, table, market)
+    weights, closes = targets(prices, table, market, stamp="open")
+    assert len(weights) >= len(table) - 1
+    assert weights == pytest.approx(closes)
+    assert (
+        len(targets(prices, prices.reindex(table.index, method="ffill").dropna(), market, stamp="close")[0])
+        > 2
+    )
+
+
+@pytest.mark.parametrize("rule", ["W", "W-FRI", "ME", "BME", "SME"])
+def test_periods_labelled_by_their_end_are_known_at_their_last_close(rule):
+    weights, closes = targets(DAILY, DAILY.resample(rule, closed="right", label="right").last())
+    assert len(weights) >= 5
+    assert weights == pytest.approx(closes)
+
+
+def test_hours_labelled_by_their_start_end_with_the_session():
+    index = stamps_of("us_equity", "1h", SPANS[1]).tz_convert("America/New_York")[-70:]
+    prices = pd.DataFrame({"close": 10 + np.arange(70) / 10}, index)
+    table = prices.resample("6h").last().dropna()
+    weights, closes = targets(prices, table, stamp="open")
+    assert len(weights) == len(table)
+    assert weights == pytest.approx(closes)
+
+
+def test_weights_dated_saturday_fill_at_mondays_open():
+    prices = rows(
+        ["2024-11-27", "2024-11-29", "2024-12-02", "2024-12-03"],
+        open=[100, 100, 100, 110],
+        close=[100, 100, 110, 110],
+    )
+    sleeve = fxsim.Weights(rows(["2024-11-30"], A=[1.0]))
+    result = fxsim.backtest({"A": prices}, sleeve, market="us_equity", cash=10_000)
+    assert result.equity["equity"][-1] == 11_000
+
+
+def test_a_row_dated_sunday_does_not_fill_at_fridays_close():
+    weights, closes = targets(DAILY, DAILY.resample("W").last(), fill="same_close")
+    assert closes == pytest.approx(weights + 0.1)
+
+
+def test_a_row_dated_sunday_waits_for_a_bar_that_began_that_evening():
+    prices = DAILY.set_axis(DAILY.index - pd.Timedelta("1D"))
+    weights, closes = targets(prices, prices.resample("W", label="right").last().iloc[1:], market="fx")
+    assert weights == pytest.approx(closes)
+
+
+def test_a_date_waits_for_bars_that_go_on_after_an_early_close():
+    days = [pd.date_range(f"{day} 09:30", periods=13, freq="30min") for day in ("2024-11-27", "2024-11-29")]
+    prices = pd.DataFrame(
+        {"close": 10 + np.arange(26) / 10}, days[0].append(days[1]).tz_localize("America/New_York")
+    )
+    for kept in (prices, prices.iloc[:20]):
+        weights, closes = targets(kept, kept.resample("D").last().dropna())
+        assert len(weights) == 2
+        assert weights == pytest.approx(closes)

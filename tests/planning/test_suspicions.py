@@ -1,0 +1,130 @@
+"""Data that a run would turn into a wrong number stops it, and the error's advice works."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import closes, random_bars, rows, stocks
+
+import fxsim
+from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.inspect.describe import describe_prices
+from fxsim.feeds.prices.source import open_prices
+
+RESEARCH = Path(__file__).parents[3] / "shared" / "data" / "research"
+real = pytest.mark.skipif(not RESEARCH.is_dir(), reason="the real data is not here")
+TRUE = random_bars(1, 40, start="2024-07-08", step=0.004)
+EX_DATE = TRUE.index[20]
+
+
+def unadjusted(ratio, columns=TRUE.columns):
+    raw = TRUE.copy()
+    raw.loc[EX_DATE:, ["open", "high", "low", "close"]] /= ratio
+    raw["volume"] = np.where(raw.index >= EX_DATE, 5000 * ratio, 5000)
+    return raw[columns]
+
+
+def gain(prices, ratio=None, **settings):
+    if ratio:
+        settings |= {"series": {"s": rows([EX_DATE], split=[ratio])}, "instruments": {"A": {"splits": "s"}}}
+    return stocks(prices, fxsim.BuyHold(), **settings).summary["total_return"]
+
+
+@pytest.mark.parametrize("columns", [TRUE.columns, ["close"]])
+@pytest.mark.parametrize(
+    ("ratio", "words"), [(1.5, "3 for 2"), (2, "2 for 1"), (4, "4 for 1"), (0.1, "1 for 10")]
+)
+def test_a_raw_split_is_refused_until_it_is_listed_or_denied(columns, ratio, words):
+    raw = unadjusted(ratio, columns)
+    for settings in ({}, {"market": None}, {"resample": "1w"}, {"adjusted": False}):
+        with pytest.raises(
+            fxsim.DataError, match=f"on 2024-08-05, .* split of {words}.*`splits`.*adjusted = true"
+        ):
+            gain(raw, **settings)
+    assert describe_prices(open_prices(DataSpec(path=raw)))["possible_splits"]["count"] == 1
+    assert gain(raw, ratio) == pytest.approx(gain(TRUE[columns]))
+    assert 1 + gain(raw, adjusted=True) == pytest.approx((1 + gain(TRUE[columns])) / ratio)
+
+
+def test_a_split_that_the_run_never_meets_does_not_stop_it():
+    assert gain(unadjusted(4), end="2024-08-02") == gain(TRUE, end="2024-08-02")
+    both = pd.DataFrame({"A": TRUE["close"], "B": unadjusted(4)["close"]})
+    assert stocks(both, fxsim.BuyHold(symbols=["A"])).summary["total_return"] == gain(TRUE[["close"]])
+
+
+def test_a_doubling_is_a_split_only_if_volume_falls():
+    with pytest.raises(fxsim.DataError, match="1 for 2"):
+        gain(unadjusted(0.5))
+    assert gain(unadjusted(0.5, ["close"])) > 0.9
+
+
+def test_a_crash_on_heavy_trading_is_no_split():
+    crash = unadjusted(2)
+    crash.loc[EX_DATE, "volume"] *= 5
+    assert 1 + gain(crash) == pytest.approx((1 + gain(TRUE)) / 2)
+
+
+@pytest.mark.parametrize("ratio", [1.03, 1.05, 1.1, 1.25, 4 / 3, 0.8])
+def test_a_small_split_that_the_prices_do_not_show_is_refused(ratio):
+    with pytest.raises(fxsim.DataError, match="leave out `splits`"):
+        gain(TRUE, ratio)
+    assert gain(unadjusted(ratio), ratio) == pytest.approx(gain(TRUE))
+
+
+def test_a_small_split_that_a_rise_hid_is_applied_to_prices_stated_to_be_raw():
+    flat = closes(start="2024-07-08", close=[20.0] * 30)
+    with pytest.raises(fxsim.DataError, match="adjusted = false"):
+        gain(flat, 1.05)
+    assert gain(flat, 1.05, adjusted=False) == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("market", [None, "crypto"])
+def test_a_stock_filled_forward_beside_a_coin_needs_its_own_market(market):
+    coin = random_bars(2, 56, start="2024-07-08", freq="D")["close"]
+    table = pd.DataFrame({"BTC-USD": coin, "MSTR": TRUE["close"]}).ffill()
+    sleeve = fxsim.BuyHold(rebalance="day")
+    with pytest.raises(fxsim.DataError, match=r"weekend rows of MSTR .* each market, with its `symbols`"):
+        fxsim.backtest(table, sleeve, market=market)
+    markets = {"BTC-USD": "crypto", "MSTR": "us_equity"}
+    fills = fxsim.backtest(
+        [{"path": table, "symbols": [s], "market": m} for s, m in markets.items()], sleeve
+    ).fills
+    assert set(fills.filter(symbol="MSTR")["time"].dt.weekday()) == {1, 2, 3, 4, 5}
+
+
+def test_currencies_stamped_hours_after_their_close_must_say_where_their_days_end():
+    prices = {"EURUSD": TRUE.tz_localize("America/New_York")}
+    settings = {"series": {"x": rows(["2024-07-08"], value=[1.0])}}
+    with pytest.raises(fxsim.ConfigError, match="hours after the market's close"):
+        fxsim.backtest(prices, fxsim.BuyHold(), market="fx", **settings)
+    for open_, close, first in (("00:00", "24:00", "09 04"), ("17:00", "17:00", "08 21")):
+        market = {"zone": "America/New_York", "open": open_, "close": close}
+        result = fxsim.backtest(prices, fxsim.BuyHold(), market=market, **settings)
+        assert f"{result.equity['time'][0]:%d %H}" == first
+
+
+def test_apples_halving_in_2000_is_no_split():
+    path = Path(__file__).parents[2] / "data_samples" / "us_stocks.parquet"
+    assert stocks(path, fxsim.BuyHold(symbols=["AAPL"])).fills.height == 1
+
+
+@real
+@pytest.mark.parametrize("name", ["us_stocks_adj_close_1d", "us_etfs_adj_close_1d", "us_ohlcv_adj_1d"])
+def test_real_crashes_and_earnings_gaps_run(name):
+    assert stocks(RESEARCH / f"{name}.parquet", fxsim.BuyHold()).summary["total_return"] > 0
+
+
+@real
+@pytest.mark.parametrize("name", ["us_etfs_adj_close_1d", "us_ohlcv_adj_1d"])
+def test_spy_has_the_sessions_of_xnys_and_runs_the_same_when_filled_forward(name):
+    table = pd.read_parquet(RESEARCH / f"{name}.parquet").astype({"Date": "M8[ns]"}).set_index("Date")
+    spy = table[["SPY"]] if "SPY" in table else table[table["Symbol"] == "SPY"]
+    found = describe_prices(open_prices(DataSpec(path=spy, market="XNYS")))
+    assert (found["gaps"]["count"], found["blemishes"], found["bars"]) == (0, {}, len(spy))
+    plain, filled = (
+        fxsim.backtest(each, fxsim.SmaCross(rebalance="month_end"), market="XNYS")
+        for each in (spy, spy.asfreq("D").ffill())
+    )
+    assert plain.fills.height > 20
+    assert all(getattr(plain, name).equals(getattr(filled, name)) for name in ("fills", "equity", "days"))
