@@ -68,8 +68,8 @@ def test_a_stop_that_is_restated_during_a_bar_still_guards_it():
 
 def test_a_closed_market_keeps_its_mark_and_fills_nothing():
     stock, coin = (
-        bars(100, 100, 100, start="2024-01-11"),
-        bars(50, 50, (50, 45), 45, 45, start="2024-01-11", freq="D"),
+        bars(100, 100, 100, start="2024-01-18"),
+        bars(50, 50, (50, 45), 45, 45, start="2024-01-18", freq="D"),
     )
     result = book(stock, coin, fxsim.BuyHold(rebalance="bar"), cash=100_000)
     saturday = result.equity.filter(result.equity["time"].dt.weekday() == 7)
@@ -78,7 +78,7 @@ def test_a_closed_market_keeps_its_mark_and_fills_nothing():
 
 
 def test_a_buy_waits_for_the_sale_that_pays_for_it():
-    stock, coin = bars(100, 100, 100, start="2024-01-11"), bars(*[50] * 6, start="2024-01-11", freq="D")
+    stock, coin = bars(100, 100, 100, start="2024-01-18"), bars(*[50] * 6, start="2024-01-18", freq="D")
     sleeve = script([1, 0], None, [0, 1], symbols=["SPY", "BTC"])
     result = book(stock, coin, sleeve, cash=1_000)
     assert trades(result) == [(10, 100), (-10, 100), (20, 50)]
@@ -86,8 +86,8 @@ def test_a_buy_waits_for_the_sale_that_pays_for_it():
 
 
 def test_new_targets_and_a_new_allocation_trade_once():
-    stock = bars(100, 100, 100, 100, start="2024-03-28")  # Thursday; the month turns on Monday
-    coin = bars(*[50] * 6, start="2024-03-28", freq="D")
+    stock = bars(100, 100, 100, 100, start="2024-06-27")  # Thursday; the month turns on Monday
+    coin = bars(*[50] * 6, start="2024-06-27", freq="D")
     sleeves = [script(0.5, None, 1.0, symbols=["SPY"], rebalance="month"), script(symbols=["BTC"])]
     policy = allocate(*[[0.5, 0.5]] * 5, [0.8, 0.2])
     result = book(stock, coin, sleeves, policies=policy, cash=1_000)
@@ -165,7 +165,11 @@ def test_a_weekly_bar_is_known_at_fridays_close():
 def test_a_dated_series_is_known_at_the_end_of_its_day_plus_its_lag():
     vix = closes(vix=[10, 20, 30, 40])
     features = {"now": fxsim.series("vix"), "late": fxsim.series("late"), "age": fxsim.series_age("vix")}
-    seen = watch(bars(1, 1, 1, 1), features, series={"vix": vix, "late": {"path": vix, "lag": "1d"}})
+    seen = watch(
+        bars(1, 1, 1, 1),
+        features,
+        series={"vix": {"path": vix, "stamp": "close"}, "late": {"path": vix, "lag": "1d"}},
+    )
     assert seen["now"][:, 0] == pytest.approx([np.nan, 10, 20, 30], nan_ok=True)
     assert seen["late"][:, 0] == pytest.approx([np.nan, np.nan, 10, 20], nan_ok=True)
     assert seen["age"][1, 0] == near(16 / 24)
@@ -235,7 +239,7 @@ def test_a_policys_pending_move_does_not_delay_an_order_inside_a_bar():
 
 
 def test_a_buy_past_the_margin_waits_for_the_sale_that_frees_it():
-    stock, coin = bars(100, 100, 100, start="2024-01-11"), bars(*[50] * 6, start="2024-01-11", freq="D")
+    stock, coin = bars(100, 100, 100, start="2024-01-18"), bars(*[50] * 6, start="2024-01-18", freq="D")
     result = book(stock, coin, script([1, 0], None, [0, 1], symbols=["SPY", "BTC"]), cash=1_000, leverage=1)
     assert result.summary["positions"] == {"BTC": 20}
 

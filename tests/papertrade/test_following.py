@@ -148,7 +148,11 @@ def test_a_series_grows_too_and_a_late_row_applies_from_then_on(tmp_path):
     prices, path, signal = bars(30), tmp_path / "prices.csv", tmp_path / "signal.csv"
     prices.head(20).write_csv(path)
     signal.write_text("time,value\n2024-03-04T00:02:00Z,0.1\n")
-    setup = config(path, sleeves=[{"use": FollowsSeries()}], series=[{"name": "signal", "path": signal}])
+    setup = config(
+        path,
+        sleeves=[{"use": FollowsSeries()}],
+        series=[{"name": "signal", "path": signal, "stamp": "close"}],
+    )
     with Running(setup, tmp_path / "out", follow=True) as session:
         session.reach(10)
         append(signal, b"2024-03-04T00:15:00Z,0.5\n")
