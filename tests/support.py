@@ -83,7 +83,9 @@ def allocate(*steps, **settings):
 def stocks(data, sleeves, **settings):
     """A backtest on the US stock calendar. A lone frame is the symbol A."""
     data = {"A": data} if isinstance(data, pd.DataFrame) and "close" in data else data
-    return fxsim.backtest(data, sleeves, **{"market": "us_equity", **settings})
+    # Prices that are worked by hand halve and treble, and those are no splits.
+    adjusted = {} if "series" in settings else {"adjusted": True}
+    return fxsim.backtest(data, sleeves, **{"market": "us_equity", **adjusted, **settings})
 
 
 def watch(data, features, **settings):

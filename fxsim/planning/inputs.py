@@ -169,4 +169,7 @@ class Inputs:
         return by_label(item for each in read for item in each.fingerprint().items())
 
     def notes(self) -> list[str]:
-        return [note for each in self._read for note in each.notes()]
+        of_prices = sorted(source.notes() for source in self.sources)  # whatever the order of [[data]]
+        return [
+            note for notes in (*of_prices, *(each.notes() for each in self.series.values())) for note in notes
+        ]

@@ -71,7 +71,10 @@ def test_a_long_median_follows_ties_trends_and_gaps(window):
 
 @pytest.mark.parametrize("spike", [1e5, 1e7, 1e9])
 def test_a_spike_leaves_no_trace_and_a_constant_window_is_exact(spike):
-    seen = watch(bars(spike, 0.1, 0.2, 0.3, 0.4, 0.4, 0.4), {"std": fxsim.std(3), "mean": fxsim.sma(3)})
+    seen = watch(
+        bars(spike, 0.1, 0.2, 0.3, 0.4, 0.4, 0.4, start="2024-01-22"),
+        {"std": fxsim.std(3), "mean": fxsim.sma(3)},
+    )
     assert seen["std"][4, 0] == pytest.approx(0.1, rel=1e-12)
     assert (seen["std"][6, 0], seen["mean"][6, 0]) == (0, 0.4)
 

@@ -46,7 +46,9 @@ def test_a_scheduled_rebalance_enters_again_after_a_stop():
         bar.target[0] = 0.5
         bar.protect(0, stop_loss=90)
 
-    result = stocks(bars(100, 100, 80, 80, 80, 80, 90), script(enter, rebalance="week"), cash=1_000)
+    result = stocks(
+        bars(100, 100, 80, 80, 80, 80, 90, start="2024-01-22"), script(enter, rebalance="week"), cash=1_000
+    )
     assert trades(result) == [(5, 100), (-5, 80), (5, 90)]
     assert stamps(result.fills)[-1] == "Tue 14:30"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import closes, random_bars, rows, stocks
+from support import closes, random_bars, rows
 
 import fxsim
 from fxsim.feeds.config.specs import DataSpec
@@ -16,6 +16,11 @@ RESEARCH = Path(__file__).parents[3] / "shared" / "data" / "research"
 real = pytest.mark.skipif(not RESEARCH.is_dir(), reason="the real data is not here")
 TRUE = random_bars(1, 40, start="2024-07-08", step=0.004)
 EX_DATE = TRUE.index[20]
+
+
+def stocks(prices, sleeve, **settings):
+    prices = {"A": prices} if isinstance(prices, pd.DataFrame) and "close" in prices else prices
+    return fxsim.backtest(prices, sleeve, **{"market": "us_equity", **settings})
 
 
 def unadjusted(ratio, columns=TRUE.columns):
