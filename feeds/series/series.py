@@ -132,7 +132,8 @@ def _stamp_marks(found: Values, spec: SeriesSpec, column: str) -> str | None:
     layout = found.reader.layout
     is_timed = spec.lag or spec.period or spec.release or found.reader.months or layout.format.series
     is_funding_rate = is_funding(column) or "funding" in spec.name.lower()
-    own = "close" if is_timed or is_funding_rate or "ask" in layout.roles else None
+    is_quoted = "ask" in layout.roles or column.lower() == "depth"
+    own = "close" if is_timed or is_funding_rate or is_quoted else None
     # A converted file's dates may have had a lag added, unless it says otherwise.
     stored = found.facts.get("stamp", "close" if found.facts.get("dated") else None)
     return spec.stamp or own or stored

@@ -93,7 +93,9 @@ def test_vix_gate_halves_its_sleeve_a_day_after_vix_closes_above_its_median():
 
 def test_vix_gate_lapses_when_its_series_ends():
     vix = pd.DataFrame({"vix": np.arange(10.0, 110)}, CLOSES.index[:100])
-    found, result = allocations(fxsim.VixGate("B", window="30d"), series={"vix": vix})
+    found, result = allocations(
+        fxsim.VixGate("B", window="30d"), series={"vix": {"path": vix, "stamp": "close"}}
+    )
     # The last row is known four hours after the 100th close, and is over 35 days old at the 136th.
     assert np.flatnonzero(np.asarray(found)[:, 1] < BASE[1]).tolist() == list(range(31, 135))
     assert any("165 decisions" in note for note in result.summary["assumptions"])
