@@ -5,7 +5,8 @@ from fxsim.engine.loop.codes import BY_DELISTING, BY_REVISION, BY_SILENCE
 from fxsim.engine.loop.ledger import forget_entry, hedge
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.order_table import withdraw_all
-from fxsim.engine.loop.prices import has_price, is_dead, is_session
+from fxsim.engine.loop.prices import has_price, is_dead
+from fxsim.engine.loop.sessions import had_session
 from fxsim.engine.loop.state import AccountGroup, ClockState, State
 
 
@@ -37,7 +38,7 @@ def _missed_session(state: State, clock: ClockState, i: int) -> bool:
     market = state.market
     is_overdue = clock.now - market.bar_length[i] >= market.closed_at[i] - 2 * HOUR  # clocks change
     is_quiet = has_price(market, i) and market.opened_at[i] < market.closed_at[i] and not market.delisted[i]
-    return bool(is_quiet and is_overdue and is_session(state, i))
+    return bool(is_quiet and is_overdue and had_session(state, i))
 
 
 def _wait_for_revival(state: State, i: int) -> None:

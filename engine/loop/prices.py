@@ -125,27 +125,6 @@ def is_dead(market: MarketState, i: int) -> bool:
     return bool(is_silent and market.silent_sessions[i] >= market.dead_after)
 
 
-def is_session(state: State, i: int) -> bool:
-    """Whether the book's day is one on which the instrument's market trades."""
-    return bool(state.market.seven_day[i] or (state.clock.day + 3) % 7 < 5)
-
-
-def session_close(state: State, i: int) -> int:
-    """When the session that the instrument's latest price belongs to ends. A day's bar is a whole session."""
-    sessions = state.sessions
-    earliest = state.clock.now + (state.clock.moment == AT_OPEN)
-    low, high = sessions.first[i], sessions.last[i]
-    if low == high:
-        return earliest
-    while low < high - 1:
-        middle = (low + high - 1) // 2
-        if sessions.closes[middle] < earliest:
-            low = middle + 1
-        else:
-            high = middle + 1
-    return int(sessions.closes[low])
-
-
 def offer(market: MarketState, clock: ClockState, moment: int) -> None:
     """Flag the instruments whose waiting trades may go ahead at their marks."""
     clock.moment = moment

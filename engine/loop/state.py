@@ -66,6 +66,7 @@ class ClockState(Struct):
     mark_put_off: bool = False
     day_ending: bool = False
     next_day: int = 0
+    next_session: int = 0  # that day or, if it is a holiday, the next on which a market is open
     deciding: bool = False  # paused between an instant's prices and its decisions
     stop: bool = False  # return to Python once this instant is done
     fault: int = 0
@@ -176,7 +177,6 @@ class MarketState(Struct):
     silent_sessions: I64
     silent_since: I64  # the close that those sessions follow
     bar_length: I64
-    seven_day: Flags
     multiplier: F64
     lot: F64
     has_lots: bool
@@ -194,7 +194,7 @@ class MarketState(Struct):
 
 
 class Sessions(Struct):
-    """When markets close, for orders at the close. Instrument `i` has `closes[first[i]:last[i]]`."""
+    """When markets close, where the run needs it. Instrument `i` has `closes[first[i]:last[i]]`."""
 
     _saved = False
     closes: I64
@@ -355,6 +355,13 @@ class Offer(Struct):
     unit_value: F64
 
 
+class MonthEnds(Struct):
+    """When the last of a sleeve's markets closes each month, and then NEVER. Empty unless it rebalances then."""
+
+    _saved = False
+    closes: I64
+
+
 class SleeveState(Struct):
     bars: View
     narrow: bool  # it trades only some of the instruments, or has them in another order
@@ -364,6 +371,7 @@ class SleeveState(Struct):
     # Its targets.
     schedule: int
     period: int = LONG_AGO
+    month_ends: MonthEnds
     rebalancing: bool = True  # this decision's targets count
     rebalances: bool = True  # those in `released` do
     target: F64  # as the sleeve has written them

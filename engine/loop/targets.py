@@ -4,7 +4,7 @@ import math
 
 from fxsim.engine.loop.calendar import period_of
 from fxsim.engine.loop.calls import fail
-from fxsim.engine.loop.codes import BAD_TARGET, DELISTED, ON_CHANGE
+from fxsim.engine.loop.codes import BAD_TARGET, DELISTED, MONTH_END, ON_CHANGE
 from fxsim.engine.loop.logs import claim, refuse
 from fxsim.engine.loop.state import AccountState, ClockState, MarketState, SleeveState, State
 from fxsim.engine.native.intrinsics import rarely, run_stage
@@ -24,8 +24,14 @@ def prepare_decision(state: State, sleeve: SleeveState) -> None:
 
 
 def _is_due(clock: ClockState, sleeve: SleeveState) -> bool:
+    """Whether this is the first bar of a period. For month ends, `period` counts those that have passed."""
     previous = sleeve.period
-    sleeve.period = period_of(clock, sleeve.schedule)
+    if sleeve.schedule == MONTH_END:
+        sleeve.period = max(previous, 0)
+        while sleeve.month_ends.closes[sleeve.period] <= clock.now:
+            sleeve.period += 1
+    else:
+        sleeve.period = period_of(clock, sleeve.schedule)
     return sleeve.period != previous
 
 

@@ -21,6 +21,7 @@ Symbols = Annotated[
 ]
 Buffer = Annotated[float, Field(ge=0, lt=1)]
 BarLength = Annotated[str, AfterValidator(lambda text: text if parse_duration(text) else None)]
+Rebalance = Literal["change", "bar", "day", "week", "month", "month_end", "quarter"]
 Period = Literal["bar", "day", "week", "month"]
 
 
@@ -107,7 +108,7 @@ class Sleeve(Stage):
 
     allocation: Amount | None = None
     symbols: Symbols | None = None
-    rebalance: Literal["change", "bar", "day", "week", "month"] = "change"
+    rebalance: Rebalance = "change"
     every = None  # the length of the bars that it decides on, such as "1h"
     buffer = None  # it trades an instrument only when that far, in weight, from its target
 

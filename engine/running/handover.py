@@ -68,7 +68,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
         note_goals(after, after.sleeves[k], before.sleeves[k].record_account.equity)
     copy_struct(before, after, _own_places(after, sleeves, policies))
     if any(sleeve.orders.placed.any() for sleeve in after.sleeves):
-        link_orders(after)
+        link_orders(after, new.blueprint)
         after.resting = after.orders_changed = True
     for kind, changed in ((Sleeve, sleeves), (Policy, policies), (Cost, ())):
         pairs = zip(_stages(old, kind), _stages(new, kind), strict=True)

@@ -57,6 +57,7 @@ class Rewinder:
 
     def __init__(self, simulation: Simulation, running: list[Binding]) -> None:
         self._state = simulation.state
+        self._blueprint = simulation.blueprint
         self._plain = [each.plugin for each in running if not each.is_compiled]
         self._spans = Spans(spans=[Span(memory=memory) for memory in _memories(simulation, running)])
         self._gather = native(_gather, Spans._layout, Span._layout)
@@ -74,7 +75,7 @@ class Rewinder:
             for plugin, (source, attributes) in zip(self._plain, saved.plain, strict=True):
                 plugin.__dict__ = copy_attributes(attributes, source, plugin)
             if self._state.resting:
-                link_orders(self._state)
+                link_orders(self._state, self._blueprint)
 
 
 def _changing(simulation: Simulation, running: list[Binding]) -> Iterator[tuple[Shared, Field]]:

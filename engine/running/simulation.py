@@ -60,11 +60,11 @@ class Simulation:
         self.state = state = assembly.state
         self.loop = link(state, blueprint)  # run(state, rows)
         if any(binding.names & {"order", "protect"} for binding in assembly.sleeves):
-            link_orders(state)
+            link_orders(state, blueprint)
         self.rows = _NO_BARS.rows()
         self._splits = Splits(assembly, self.rows)
         self._callbacks = (
-            PythonCall(state.link_orders, link_orders, state),
+            PythonCall(state.link_orders, link_orders, state, blueprint),
             PythonCall(state.carry.split_call, self._splits.restate),
         )
         self.bus = Bus(
@@ -253,7 +253,7 @@ class Simulation:
         self._splits.load(snapshot)
         self.bus.discard()
         if self.state.resting:
-            link_orders(self.state)
+            link_orders(self.state, self.blueprint)
         seek(self.rows, self.state.clock)
 
     def summary(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.setup import initial_state
 from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.engine.setup.month_ends import month_ends
 from fxsim.engine.setup.wiring import Wiring, bar_fields
 
 _ENTRY_FIELDS = ("entry_price", "entry_time", "open_pnl")
@@ -212,6 +213,7 @@ class Assembly:
             narrow=narrow,
             call=loop.Call(),
             schedule=codes.SCHEDULES.index(plugin.rebalance),
+            month_ends=month_ends(blueprint, plugin, chosen),
             target=target,
             released=np.zeros(n) if blueprint.delay else target,
             held_targets=np.zeros(slots * n),

@@ -82,7 +82,6 @@ def new_market(blueprint: Blueprint, traded: Collection[int]) -> MarketState:
         silent_sessions=np.zeros(n, np.int64),
         silent_since=np.full(n, LONG_AGO),
         bar_length=_column(instruments, "bar", np.int64),
-        seven_day=_column(instruments, "seven_day", bool),
         hedged=hedged,
         has_hedged=bool(hedged.any()),
         has_opens=_column(instruments, "has_opens", bool),

@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from fxsim.engine.base.durations import DAY
 from fxsim.engine.loop.allocation import allocate, observe_sleeves
 from fxsim.engine.loop.carry import accrue
 from fxsim.engine.loop.copying import copy_records
@@ -43,6 +46,8 @@ def link(state: State, blueprint: Blueprint) -> EntryPoint:
     stages.keep_days = _address(keep_days)
     if len(blueprint.instruments) > 1:
         stages.close_the_dead = _address(close_the_dead)
+    if len({each.market for each in blueprint.instruments}) > 1:
+        _list_sessions(state, blueprint)
     if blueprint.policies:
         stages.observe_sleeves = _address(observe_sleeves)
         stages.allocate = _address(allocate)
@@ -64,5 +69,22 @@ def link(state: State, blueprint: Blueprint) -> EntryPoint:
     return compile_stage(run, exact, Rows._layout)
 
 
-def link_orders(state: State) -> None:
-    state.stages.orders = _address(work_orders)
+def link_orders(state: State, blueprint: Blueprint) -> None:
+    """Add the stage that works orders, once some sleeve may have any."""
+    if not state.stages.orders:
+        state.stages.orders = _address(work_orders)
+        if any(each.bar < DAY for each in blueprint.instruments):
+            _list_sessions(state, blueprint)
+
+
+def _list_sessions(state: State, blueprint: Blueprint) -> None:
+    """Orders at the close need them on intraday bars, and so does telling a dead instrument from a shut market."""
+    spans, closes = {}, [np.empty(0, np.int64)]
+    for market in dict.fromkeys(each.market for each in blueprint.instruments if each.market):
+        first = sum(map(len, closes))
+        closes.append(market.session_closes())
+        spans[market] = first, first + len(closes[-1])
+    state.sessions._rebind("closes", closes[1] if len(spans) == 1 else np.concatenate(closes))
+    for i, each in enumerate(blueprint.instruments):
+        if each.market:
+            state.sessions.first[i], state.sessions.last[i] = spans[each.market]

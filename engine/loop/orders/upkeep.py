@@ -27,7 +27,8 @@ from fxsim.engine.loop.order_table import (
     withdraw,
 )
 from fxsim.engine.loop.orders.triggers import ENTRY, NUDGE, trigger_of
-from fxsim.engine.loop.prices import has_range, session_close
+from fxsim.engine.loop.prices import has_range
+from fxsim.engine.loop.sessions import session_close
 from fxsim.engine.loop.state import ClockState, MarketState, SleeveState, State
 
 
