@@ -127,7 +127,7 @@ def test_a_parameter_cannot_be_given_twice(project):
 
 def test_changing_one_item_of_a_python_plugins_dict_keeps_the_others():
     sleeve = fxsim.BuyHold({"A": 0.5, "B": 0.5})
-    config = fxsim.configure(closes(A=[1, 1, 2], B=[1, 1, 3]), sleeve, cash=100)
+    config = fxsim.configure(closes(A=[1, 1, 2], B=[1, 1, 3]), sleeve, adjusted=True, cash=100)
     assert fxsim.run(config, {"sleeves.0.weights.A": 0.1}).summary["final_equity"] == near(210)
     assert sleeve.weights == {"A": 0.5, "B": 0.5}
 

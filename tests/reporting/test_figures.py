@@ -41,6 +41,7 @@ def test_one_sleeve_is_set_against_its_instruments_in_equal_shares(tmp_path, sav
         fxsim.BuyHold(symbols=["A", "B"]),
         cash=1_000,
         market="us_equity",
+        adjusted=True,
         out=tmp_path if saved else None,
     )
     # The days' mean returns are 0, (20% - 50%) / 2 and 25% / 2. No sleeve trades C.
@@ -49,7 +50,7 @@ def test_one_sleeve_is_set_against_its_instruments_in_equal_shares(tmp_path, sav
 
 def test_the_instruments_count_from_the_start_and_from_their_first_price():
     data = closes(A=[1, 5, 10, 12, 12], B=[np.nan, np.nan, np.nan, 20, 30])
-    result = fxsim.backtest(data, "buy_hold", cash=100, start="2024-01-10")
+    result = fxsim.backtest(data, "buy_hold", adjusted=True, cash=100, start="2024-01-10")
     assert list(trace(result.plot(), "Equal-weight").y) == near([100, 120, 150])
     assert trace(result.plot("trades"), "A").y == (10, 12, 12)
 
@@ -77,7 +78,8 @@ def test_several_sleeves_are_set_against_their_blend_before_costs():
         fxsim.BuyHold(name=name, symbols=[name], allocation=share) for name, share in (("A", 0.6), ("B", 0.2))
     ]
     free, charged = (
-        fxsim.backtest(closes(**TWO), sleeves, cash=1_000, costs=costs) for costs in ([], fxsim.Fee(bps=50))
+        fxsim.backtest(closes(**TWO), sleeves, adjusted=True, cash=1_000, costs=costs)
+        for costs in ([], fxsim.Fee(bps=50))
     )
     assert list(trace(charged.plot(), "Equal-weight sleeves").y) == near([1_000, 1_000, 850, 956.25])
     assert trace(free.plot("pnl"), "A").y == (0, 120, 300)
@@ -131,7 +133,7 @@ def test_many_fills_and_instruments_are_thinned_and_the_page_says_so(tmp_path):
 )
 def test_odd_runs_have_a_report(tmp_path, prices, steps, said):
     for out in (None, tmp_path):
-        result = fxsim.backtest(closes(A=prices), script(*steps), out=out, overwrite=True)
+        result = fxsim.backtest(closes(A=prices), script(*steps), adjusted=True, out=out, overwrite=True)
         page = Page(fxsim.report(result, tmp_path.with_suffix(".html"), overwrite=True))
         assert said in page.text
         assert max(page.figures["drawdown"]["data"][-1]["y"]) == result.summary["max_drawdown"]
@@ -140,7 +142,7 @@ def test_odd_runs_have_a_report(tmp_path, prices, steps, said):
 def test_prices_that_changed_since_an_unsaved_run_are_left_out(tmp_path):
     path = tmp_path / "prices.csv"
     closes(**TWO).to_csv(path)
-    result = fxsim.backtest(path, "buy_hold")
+    result = fxsim.backtest(path, "buy_hold", adjusted=True)
     assert len(result.plot().data) == 2
     (2 * closes(**TWO)).to_csv(path)
     for each in (result, pickle.loads(pickle.dumps(result))):
@@ -151,7 +153,7 @@ def test_prices_that_changed_since_an_unsaved_run_are_left_out(tmp_path):
 
 def test_a_misspelt_figure_gets_a_suggestion():
     with pytest.raises(fxsim.ConfigError, match="drawdown"):
-        fxsim.backtest(closes(**TWO), "buy_hold").plot("drawdwn")
+        fxsim.backtest(closes(**TWO), "buy_hold", adjusted=True).plot("drawdwn")
 
 
 def test_an_instruments_costs_do_not_depend_on_the_order_of_adding():

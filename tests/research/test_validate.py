@@ -117,7 +117,7 @@ def test_a_trial_that_fails_later_still_competes_in_earlier_windows():
             bar.target[:] = self.weight
 
     data = pd.concat([walk(1, 200, 0.01), walk(2, 400, -0.01, start="2015-10-12")])
-    config = stocks(data, Fragile(rebalance="bar"))
+    config = stocks(data, Fragile(rebalance="bar"), adjusted=True)
     found = fxsim.validate(config, grid={"sleeves.0.weight": [-0.1, 0.1]}, train="3m", test="3m", **QUICK)
     assert found.folds["sleeves.0.weight"].to_list()[:2] == [0.1, 0.1]
     assert found.search["failed"] == 1

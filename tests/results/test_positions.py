@@ -8,7 +8,7 @@ SPLIT = {"series": {"s": rows(["2024-01-11"], value=[2.0])}, "instruments": {"A"
 
 
 def test_positions_follow_fills_through_a_split_to_exactly_flat():
-    result = stocks(bars(10, 10, 10, 5, 5, 5), script(buy(0.1), buy(0.2), None, 1.0, 0.0), cash=50, **SPLIT)
+    result = stocks(bars(10, 10, 10, 5, 5, 5.5), script(buy(0.1), buy(0.2), None, 1.0, 0.0), cash=50, **SPLIT)
     assert result.positions["quantity"].to_list() == pytest.approx([0.1, 0.3, 0.6, 10, 0])
     result = stocks(bars(3, 7, 11, 13), script(0.3, 0.7, 0.0))
     assert result.to_pandas()["positions"]["quantity"].tolist()[2:] == [0.0]

@@ -317,7 +317,7 @@ def test_mistakes_are_explained(values, message):
 
 
 def test_what_the_warm_up_earned_shows_in_neither_position_nor_drawdown():
-    settings = {"cash_rate": 0.2, "start": "2026-01-01"}
+    settings = {"cash_rate": 0.2, "start": "2026-01-05"}
     env = by_hand([100] * 600, settings, observation=["action", "drawdown"], limit_orders=True, episode=4)
     observations = episode(env, [env.action_names.index("0.5 market")] * 4)[0]
     assert observations[1:, 2:] == pytest.approx(np.tile([0.5, 0], (4, 1)), abs=1e-3)
