@@ -3,7 +3,7 @@
 import math
 
 import rivals
-from markets import CASH, CompiledTrend, Trend, minute_bars, portfolio
+from markets import CASH, UNITS, CompiledBracketed, CompiledTrend, Trend, minute_bars, portfolio
 from timing import best_times, print_comparison
 
 import fxsim
@@ -36,6 +36,13 @@ def compiled_crossover(count):
     return race(lambda: crossover(bars, CompiledTrend()), peers, 1e-5)  # raptorbt rounds its money
 
 
+def bracketed_crossover(count):
+    bars, sleeve = minute_bars(count), CompiledBracketed()
+    peers = {"vectorbt": lambda: rivals.vectorbt_bracketed(bars, UNITS, sleeve.risk, sleeve.reward)}
+    # vectorbt leaves a position unguarded in the bar of its entry, and prefers a stop to that bar's exit signal.
+    return race(lambda: crossover(bars, sleeve), peers, 1e-3)
+
+
 def plain_crossover(count):
     bars = minute_bars(count)
     return race(lambda: crossover(bars, Trend()), {"raptorbt": lambda: rivals.raptorbt_callback(bars)}, 1e-3)
@@ -53,6 +60,7 @@ if __name__ == "__main__":
         {
             "Compiled crossover, 1,000,000 bars": compiled_crossover(1_000_000),
             "Compiled crossover, 5,000 bars": compiled_crossover(5_000),
+            "Crossover with a stop and a target, 1,000,000 bars": bracketed_crossover(1_000_000),
             "Plain Python crossover, 100,000 bars": plain_crossover(100_000),
             "200 instruments rebalanced on 5,000 days": daily_rebalance(5_000, 200),
             "2,000 instruments rebalanced on 1,000 days": daily_rebalance(1_000, 2_000),

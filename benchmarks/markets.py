@@ -6,6 +6,7 @@ import pandas as pd
 import fxsim
 
 CASH = 1e8
+UNITS = 100_000.0
 
 
 class Trend(fxsim.Sleeve):
@@ -20,7 +21,25 @@ class Trend(fxsim.Sleeve):
             bar.target[i] = 1 / bar.n if bar.fast[i] > bar.slow[i] else 0.0
 
 
+class Bracketed(Trend):
+    """Buys when the fast mean crosses above the slow one. It sells at a stop, at a target or as they cross back."""
+
+    risk: float = 0.001
+    reward: float = 0.002
+    _above: bool = False
+
+    def on_bar(self, bar):
+        above = bar.fast[0] > bar.slow[0]
+        if above and not self._above:
+            close = bar.close[0]
+            bar.order(0, UNITS, stop_loss=close * (1 - self.risk), take_profit=close * (1 + self.reward))
+        elif self._above and not above:
+            bar.order(0, -bar.position[0])
+        self._above = above
+
+
 CompiledTrend = fxsim.compiled(Trend)
+CompiledBracketed = fxsim.compiled(Bracketed)
 
 
 def minute_bars(count, seed=1):

@@ -36,6 +36,18 @@ def vectorbt_crossover(bars, engine="rust", by_orders=False):
     return _figures(portfolio.from_orders(close, size, direction="longonly", **terms))
 
 
+def vectorbt_bracketed(bars, units, risk, reward):
+    """Its stops begin at the bar after the entry, and are measured here from the close that gave the signal."""
+    portfolio, close = _vectorbt("rust"), bars["close"]
+    above = close.vbt.rolling_mean(20).to_numpy() > close.vbt.rolling_mean(50).to_numpy()
+    held = np.r_[False, above[:-1]]
+    entries = held & ~np.r_[False, held[:-1]]
+    ranges = {name: bars[name] for name in ("open", "high", "low")}
+    stops = {"sl_stop": risk, "tp_stop": reward, "stop_entry_price": "valprice", "val_price": close.shift()}
+    terms = {"price": bars["open"], "size": units, "fees": 1e-4, "init_cash": CASH, "freq": "1min"}
+    return _figures(portfolio.from_signals(close, entries, ~held, **ranges, **stops, **terms))
+
+
 def vectorbt_portfolio(closes, weights, call_seq):
     terms = {"fees": 5e-4, "init_cash": CASH, "cash_sharing": True, "group_by": True, "freq": "1D"}
     book = _vectorbt("rust").from_orders(

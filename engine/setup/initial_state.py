@@ -1,4 +1,4 @@
-"""The loop's structs as they are before the first bar."""
+"""Each of the loop's structs as it is before the first bar."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -11,13 +11,13 @@ from fxsim.engine.base.arrays import F64, U32, Flags
 from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.order_table import BLANK, END, ORDER, Orders
+from fxsim.engine.loop.path_state import Paths
 from fxsim.engine.loop.state import (
     AccountGroup,
     AccountState,
     Call,
     Carry,
     MarketState,
-    Paths,
     Risk,
     RunningStats,
     Sheet,

@@ -7,8 +7,9 @@ import numpy as np
 from fxsim.engine.loop.codes import BELOW_LOT, NOTHING_TO_REDUCE, PROTECTION
 from fxsim.engine.loop.order_table import END, Orders, drop_entry, has_exits, refuse_entry, withdraw
 from fxsim.engine.loop.orders.triggers import ENTRY, NUDGE
+from fxsim.engine.loop.path_state import Walk
 from fxsim.engine.loop.quantities import RESIDUE, closes, whole_lots
-from fxsim.engine.loop.state import SleeveState, State, Walk
+from fxsim.engine.loop.state import SleeveState, State
 from fxsim.engine.loop.volume import volume_room
 
 

@@ -11,7 +11,8 @@ from fxsim.engine.loop.codes import PROTECTION
 from fxsim.engine.loop.order_table import END, Orders, has_exits
 from fxsim.engine.loop.orders.firing import fire, guard
 from fxsim.engine.loop.orders.triggers import ANY, DOWN, UP, find_next, is_at_level, start_walk
-from fxsim.engine.loop.state import Paths, SleeveState, State, Walk
+from fxsim.engine.loop.path_state import Paths, Walk
+from fxsim.engine.loop.state import SleeveState, State
 
 MOST_PATHS = 256
 FINISH = 0.0

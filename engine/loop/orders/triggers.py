@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from fxsim.engine.loop.order_table import END, Orders
-from fxsim.engine.loop.state import MarketState, Walk
+from fxsim.engine.loop.path_state import Walk
+from fxsim.engine.loop.state import MarketState
 
 # An order's triggers. At one level they fire in this order.
 STOP_EXIT, TARGET_EXIT, ENTRY = range(3)
