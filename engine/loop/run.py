@@ -282,7 +282,12 @@ def _record(state: State, clock: ClockState, extras: bool) -> None:
     if rarely(clock.fault):
         return
     if likely(clock.stepping & clock.trading):
-        equity = state.step_equity = revalue_group(state.book, state.market)
+        book = state.book
+        if likely(state.lone & (not extras)):  # its record has just been valued, and nothing has traded since
+            book.equity = book.reserve + book.accounts[0].equity
+        else:
+            revalue_group(book, state.market)
+        equity = state.step_equity = book.equity
         log = state.logs.equity
         if log.on:
             log.equity[claim(state, log, 1)] = equity

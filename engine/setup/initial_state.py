@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -220,4 +221,4 @@ def new_risk(blueprint: Blueprint) -> Risk:
 
 
 def _column(items: Sequence[object], name: str, dtype: Any) -> NDArray[Any]:
-    return np.array([getattr(item, name) for item in items], dtype)
+    return np.fromiter(map(attrgetter(name), items), dtype, len(items))
