@@ -8,8 +8,8 @@
 | | The margin is checked | `margin.py` |
 | | Series, carry and corporate actions apply | `market_events.py`, `carry.py` |
 | `_observe` | Features advance, and records are valued | `bar_views.py`, `ledger.py` |
-| `_decide` | Sleeves set targets and place orders | `targets.py` |
-| | Trading starts, once the warm-up is over | `starting.py` |
+| `run_sleeves` | Sleeves set targets and place orders | `targets.py` |
+| `_act_on_decisions` | Trading starts, once the warm-up is over | `starting.py` |
 | | Policies move capital | `allocation.py`, `copying.py` |
 | `_record` | The book is valued, and a day that has ended is marked | `running_stats.py`, `days.py` |
 
@@ -68,12 +68,21 @@ def run(state: State, rows: Rows) -> None:
                 clock.deciding = True
                 return
         resumes = False
-        _decide(state, clock, extras)
+        run_sleeves(state, clock)
+        if rarely(extras | state.orders_changed | (not clock.trading)):
+            _act_on_decisions(state, clock)
         _record(state, clock, extras)
         if rarely(clock.steps & 31 == 0):
             _prefetch_opens(rows)
             if control.watch_signals and not clock.fault and interrupted():
                 return
+
+
+def end_step(state: State, clock: ClockState) -> None:
+    """Do what follows `run_sleeves` in a step that Python has taken apart, as it does to hand a book over."""
+    clock.deciding = False
+    _act_on_decisions(state, clock)
+    _record(state, clock, True)
 
 
 def _has_extras(state: State) -> bool:
@@ -239,7 +248,7 @@ def _observe_extras(state: State, clock: ClockState) -> bool:
     return state.control.pause_each_day and day_is_over(clock)
 
 
-def _decide(state: State, clock: ClockState, extras: bool) -> None:
+def run_sleeves(state: State, clock: ClockState) -> None:
     if rarely(clock.now >= state.orders_due):
         clock.moment = BEFORE_DECISIONS
         run_stage(state.stages.orders, state, clock)
@@ -253,8 +262,6 @@ def _decide(state: State, clock: ClockState, extras: bool) -> None:
                 end_decision(state, sleeve)
             if rarely(wants_rebalance(sleeve)):
                 accept_targets(state, sleeve)
-    if rarely(extras | state.orders_changed | (not clock.trading)):
-        _act_on_decisions(state, clock)
 
 
 def _act_on_decisions(state: State, clock: ClockState) -> None:

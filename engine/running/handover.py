@@ -9,6 +9,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.loop.ledger import revalue_group, transfer
+from fxsim.engine.loop.run import end_step, run_sleeves
 from fxsim.engine.loop.running_stats import rescale
 from fxsim.engine.loop.starting import go_to_goals, note_goals
 from fxsim.engine.loop.state import Resampled, State
@@ -28,6 +29,7 @@ _SETTINGS = "base", "band", "watches_bars", "selects"  # of the allocator, which
 _DECISIONS = (
     *("schedule", "period", "rebalancing", "rebalances", "needs_care", "has_longer_bars", "buffer"),
     *("target", "released", "held_targets", "held_rebalancing", "accepted", "goal", "ordered_gross"),
+    *("sizes_from_equity", "kept_quantities"),
 )
 
 
@@ -55,7 +57,7 @@ def record_levels(old: Simulation, new: Simulation) -> list[float]:
 
 
 def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], policies: Collection[int]) -> None:
-    """Make `new` go on with `old`'s book. Both are paused at one step, before its decisions.
+    """Make `new` go on with `old`'s book. Both are paused before one step's decisions, and `new` ends that step.
 
     `new` has been warmed on the history without trading, and `sleeves` and `policies` are the positions of
     those that differ in it. They keep what they learnt there, and decide at once. Changed policies must have
@@ -63,11 +65,13 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
     """
     _check_same_book(old, new)
     before, after = old.state, new.state
+    _let_sleeves_decide(old, new, sleeves)
     rule = after.allocator.rule
     for k in sleeves:
+        after.sleeves[k].kept_quantities = before.sleeves[k].kept_quantities
         note_goals(after, after.sleeves[k], before.sleeves[k].record_account.equity)
     copy_struct(before, after, _own_places(after, sleeves, policies))
-    if any(sleeve.orders.placed.any() for sleeve in after.sleeves):
+    if after.resting or any(sleeve.orders.placed.any() for sleeve in after.sleeves):
         link_orders(after, new.blueprint)
         after.resting = after.orders_changed = True
     for kind, changed in ((Sleeve, sleeves), (Policy, policies), (Cost, ())):
@@ -90,6 +94,19 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
         go_to_goals(after, after.sleeves[k])
     if reallocated:
         _reallocate(before.allocator.base, after, new.blueprint.cash)
+    new.run_part(end_step)
+
+
+def _let_sleeves_decide(old: Simulation, new: Simulation, changed: Collection[int]) -> None:
+    """Each sleeve decides on the record that it knows, as it does when trading starts.
+
+    Afterwards its position is on its way to a goal, and it would order the difference a second time.
+    """
+    for k in changed:
+        old.state.sleeves[k].bars.active = False
+    old.run_part(run_sleeves)
+    new.run_part(run_sleeves)
+    old.bus.flush()
 
 
 def _check_same_book(old: Simulation, new: Simulation) -> None:

@@ -15,7 +15,7 @@ from fxsim.engine.io.batch import Batch, no_closes, seek
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.days import keep_days
-from fxsim.engine.loop.state import Call, Rows, State
+from fxsim.engine.loop.state import Call, ClockState, Rows, State
 from fxsim.engine.native.code_graph import uncompiled
 from fxsim.engine.plugins.binding import Binding, PythonCall, Snapshot
 from fxsim.engine.plugins.failures import blamed, raised
@@ -199,6 +199,14 @@ class Simulation:
             self.step(1, deliver=False)
             self.state.control.pause_each_bar = False
             return
+
+    def run_part(self, part: Callable[[State, ClockState], None]) -> None:
+        """Run one function of the loop on its own."""
+        try:
+            entry_point_of(part).for_python()(self.state._address, self.state.clock._address)
+        except Exception as error:
+            self.blame(error)
+        self.check()
 
     def check_traded(self) -> None:
         """Raise if the data has ended and trading never started."""

@@ -70,9 +70,8 @@ def stitch(run_cache: RunCache, legs: Sequence[Leg], with_steps: bool = False) -
         if policies and set(levels := record_levels(simulation, successor)) != {1.0}:
             successor = standing_by(setup.simulation(), levels)
             successor.run_until(setup.history, leg.close)
-        simulation.bus.flush()
-        hand_over(simulation, successor, sleeves, policies)
-        simulation = event_columns.listen(successor)
+        hand_over(simulation, event_columns.listen(successor), sleeves, policies)
+        simulation = successor
     return _finish(simulation, setup, event_columns)
 
 

@@ -170,6 +170,39 @@ def test_a_changed_sleeve_of_orders_trades_the_difference_in_quantity():
     assert run.summary["final_equity"] == pytest.approx(10_000 + 6 * 20)
 
 
+class Enters(fxsim.Sleeve):
+    """Orders what it lacks, with a stop-loss 10% away."""
+
+    quantity: float = 0
+
+    def on_bar(self, bar):
+        if bar.position[0] == 0 and bar.close[0] == 100:
+            bar.order(0, self.quantity, stop_loss=100 - 10 * np.sign(self.quantity))
+
+
+@pytest.mark.parametrize("policies", [[], [fxsim.EqualWeight()]])
+@pytest.mark.parametrize("before", [0, -20, 4, 30])
+def test_a_changed_sleeve_buys_its_position_once_and_keeps_its_exits(before, policies):
+    data = prices(*[(100, 100)] * 5, (85, 80), (70, 70))
+    run_cache = RunCache(stocks(data, Enters(before), cash=10_000, policies=policies, adjusted=True))
+    run = stitch(run_cache, legs(run_cache, ["2024-01-08", "2024-01-10"], [{}, {"sleeves.0.quantity": 10}]))
+    assert run.summary["positions"] == {}
+    assert run.summary["final_equity"] == pytest.approx(10_000 - 10 * 15)
+
+
+def test_the_orders_of_a_changed_sleeve_end_with_it():
+    class Waits(fxsim.Sleeve):
+        limit: float = 90
+
+        def on_bar(self, bar):
+            if self.limit and not len(bar.open_orders(0)):
+                bar.order(0, 10, limit=self.limit)
+
+    run_cache = RunCache(stocks(prices(*[(100, 100)] * 4, (85, 80)), Waits(), adjusted=True))
+    run = stitch(run_cache, legs(run_cache, ["2024-01-08", "2024-01-10"], [{}, {"sleeves.0.limit": 0}]))
+    assert run.summary["fills"] == 0
+
+
 def test_a_changed_allocation_moves_capital():
     run_cache = RunCache(
         stocks(prices((100, 100), (100, 100), (100, 110)), Hold(allocation=1.0), cash=10_000)
@@ -225,8 +258,9 @@ def test_policies_see_no_jump_in_the_record_of_a_changed_sleeve():
     kept, changed = (
         [move for name, _, move in seen[-4:] if name == wanted] for wanted in ("kept", "changed")
     )
-    assert kept == pytest.approx([0.005, 0.005])
-    assert changed == pytest.approx([1.005**2 - 1] * 2)
+    # The old weight of 1 is held until the next price, which is 1% up. The changed policy has warmed up on 0.5.
+    assert kept == pytest.approx([0.01, 0.005])
+    assert changed == pytest.approx([1.005 * 1.01 - 1] * 2)
 
 
 @pytest.mark.parametrize("policies", [[], [fxsim.TargetVol(2.0)], [OnlyPauses()]])

@@ -38,7 +38,9 @@ def test_a_learner_is_trained_before_each_window_and_judged_on_its_seeds_average
     assert found.seeds["lowest"] < found.seeds["highest"]
     span = {"run.start": folds["train_end"][0], "run.end": folds["test_end"][0]}
     alone = fxsim.run(book(), next(iter(trained.values())) | span).days["book_return"].to_numpy()
-    assert each[0][: len(alone)].tolist() == alone.tolist()
+    assert each[0][: len(alone) - 1].tolist() == alone[:-1].tolist()
+    # On the last day the next window's model moves the capital, which changes the equity's rounding.
+    assert each[0][len(alone) - 1] == pytest.approx(alone[-1], abs=1e-15)
 
 
 def test_a_given_model_is_not_refitted_nor_tested_on_its_training_period():
