@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fxsim.engine.api import DAY, Book, Feature, Policy, compiled, returns, trailing
 from fxsim.engine.base.arrays import F64
+from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 from fxsim.engine.plugins.scope import Scope
 
 Days = Annotated[int, Field(ge=2)]
@@ -34,12 +35,18 @@ def blend_volatility(allocation: F64, past: F64) -> float:
     return math.sqrt(squares / (days - 1))
 
 
-def scale_to_volatility(allocation: F64, past: F64, daily_target: float) -> None:
-    """Scale the allocations down to the target volatility. They are left alone until `past` is warm."""
+def scale_to_volatility(allocation: F64, past: F64, daily_target: float, most: float) -> bool:
+    """Scale the allocations to the target volatility by a factor of at `most`, and return whether that bound.
+
+    They are left alone until `past` is warm, and while it is flat, which says nothing of the sleeves' risk.
+    """
     volatility = blend_volatility(allocation, past)
-    if volatility > daily_target:
-        for k in range(len(allocation)):
-            allocation[k] *= daily_target / volatility
+    if math.isnan(volatility) or volatility < FLAT_DEVIATION:
+        return False
+    factor = daily_target / volatility
+    for k in range(len(allocation)):
+        allocation[k] *= min(factor, most)
+    return factor > most
 
 
 @compiled
@@ -56,12 +63,8 @@ class EqualWeight(Policy):
             book.allocation[k] = 1 / book.n
 
 
-@compiled
-class TargetVol(Policy):
-    """Scales allocations down to an annual volatility of `target`, measured unscaled over the last `window` days.
-
-    >>> policy = fxsim.TargetVol(target=0.10, window=60)  # the defaults
-    """
+class VolatilityScaling(Policy):
+    """A policy that scales allocations by their volatility over the last `window` days, which are its `past`."""
 
     multiplies = True
 
@@ -75,5 +78,30 @@ class TargetVol(Policy):
         self.annualiser = math.sqrt(self.scope.periods_per_year)
         return {}
 
+
+@compiled
+class TargetVol(VolatilityScaling):
+    """Scales allocations to an annual volatility of `target`, measured unscaled over the last `window` days.
+
+    It multiplies them by at most `max_leverage`, so by default it only scales down.
+
+    >>> policy = fxsim.TargetVol(target=0.10, window=60, max_leverage=1)  # the defaults
+    """
+
+    max_leverage: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 1.0
+    _decisions: int = 0  # since trading started
+    _bound: int = 0  # those that `max_leverage` held back
+
     def decide(self, book: Book) -> None:
-        scale_to_volatility(book.allocation, book.past, self.target / self.annualiser)
+        daily_target = self.target / self.annualiser
+        is_bound = scale_to_volatility(book.allocation, book.past, daily_target, self.max_leverage)
+        if book._trading:
+            self._decisions += 1
+            self._bound += is_bound
+
+    def notes(self) -> list[str]:
+        note = (
+            f"{type(self).__name__} stayed below its target at {self._bound:,} of {self._decisions:,} decisions, "
+            f"because its `max_leverage` is {self.max_leverage:g}."
+        )
+        return [note] if self._bound else []

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fxsim.engine.api import Book, Feature, Policy, compiled, latest, returns, sharpe, trailing, volatility
-from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.api import Book, Feature, Input, Policy, compiled, latest, returns, sharpe, std, trailing
+from fxsim.engine.base.arrays import F64, I64, Flags
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION, sharpe_ratio
 from fxsim.strategies.allocation import Days, Volatility, marks_in, scale_to_volatility
 
@@ -19,8 +19,25 @@ TIE = 1e-6  # in a daily Sharpe ratio: rules that differ only in scale score ali
 
 
 @compiled
+class _InvestedReturns(Feature):
+    """A record's returns, with NaN for each day that it spent in cash. Other features pass over those."""
+
+    was_invested: Flags
+
+    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        return {"was_invested": np.zeros(n, bool)}
+
+    def update(self, bar: Input, i: int) -> float:
+        is_invested = bar.volume[i] > 0.0  # a record's volume counts its positions
+        # A day without a move still counts if the sleeve held something throughout, as over a weekend.
+        counts = (self.was_invested[i] and is_invested) or abs(bar.value[i]) >= FLAT_DEVIATION
+        self.was_invested[i] = is_invested
+        return float(bar.value[i]) if counts else math.nan
+
+
+@compiled
 class Selector(Policy):
-    """Follows the one of `rules` whose last `window` decisions had the best Sharpe ratio, before costs.
+    """Follows the one of `rules` whose last `window` decisions had the best Sharpe ratio on the sleeves' records.
 
     The rules are "equal_weight", "inverse_volatility", "best_sharpe", "target_vol" (at `target` a year) and "cash",
     all by default. A new rule is held for `hold_period` decisions. Override `choose` to pick another way.
@@ -44,10 +61,12 @@ class Selector(Policy):
 
     def features(self) -> dict[str, Feature]:
         self.marks = marks_in(self.window, self.scope)
+        invested = _InvestedReturns(of=returns())
         return {
             "record": latest(),
             "past": trailing(self.marks, of=returns()).on("1d"),
-            "volatility": volatility(self.marks).on("1d"),
+            "volatility": std(self.marks, of=invested).on("1d"),
+            "last_move": latest(of=invested).on("1d"),
             "sharpe": sharpe(self.marks).on("1d"),
         }
 
@@ -102,21 +121,38 @@ class Selector(Policy):
             self.previous[k] = book.record[k]
 
     def _propose(self, book: Book, kind: int, allocation: F64) -> None:
-        best, total = -1, 0.0
+        best = -1
         for k in range(book.n):
             allocation[k] = book.allocation[k] if kind == TARGET_VOL else 0.0 if kind == CASH else 1 / book.n
-            total += _inverse(book.volatility[k])
             if book.sharpe[k] > (book.sharpe[best] + TIE if best >= 0 else -math.inf):
                 best = k
         if kind == TARGET_VOL:
-            scale_to_volatility(allocation, book.past, self.daily_target)
-        for k in range(book.n):
-            if kind == BEST_SHARPE and best >= 0:
+            scale_to_volatility(allocation, book.past, self.daily_target, 1.0)
+        elif kind == INVERSE_VOLATILITY:
+            _share_by_inverse_volatility(allocation, book.volatility, book.last_move)
+        elif kind == BEST_SHARPE and best >= 0:
+            for k in range(book.n):
                 allocation[k] = 1.0 if k == best else 0.0
-            elif kind == INVERSE_VOLATILITY and total > 0.0:
-                allocation[k] = _inverse(book.volatility[k]) / total
+
+
+def _share_by_inverse_volatility(allocation: F64, volatility: F64, last_move: F64) -> None:
+    """Turn equal allocations into ones of equal risk, once some sleeve's volatility is known.
+
+    A sleeve with too few invested days to tell keeps its share, and one that has had none gets nothing.
+    """
+    total = kept = 0.0
+    for k in range(len(allocation)):
+        total += _inverse(volatility[k])
+    if total == 0.0:
+        return
+    for k in range(len(allocation)):
+        if math.isnan(last_move[k]) or not math.isnan(volatility[k]):
+            allocation[k] = 0.0
+        kept += allocation[k]
+    for k in range(len(allocation)):
+        allocation[k] += (1.0 - kept) * _inverse(volatility[k]) / total
 
 
 def _inverse(volatility: float) -> float:
-    """One over a volatility, or 0 for a sleeve that sits in cash, whose record is flat up to rounding."""
+    """One over a volatility, or 0 where it is unknown or the record is flat up to rounding."""
     return 1.0 / volatility if volatility >= FLAT_DEVIATION else 0.0

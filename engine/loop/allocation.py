@@ -26,11 +26,16 @@ def observe_sleeves(state: State, clock: ClockState) -> None:
 
 
 def _show_records(state: State, view: View) -> None:
+    """Show each record as a bar. Its close is its equity in excess of cash, and its volume counts its positions."""
     revalue_group(state.book, state.market)
     for sleeve in state.sleeves:
-        equity = revalue(sleeve.record_account, state.market)
+        record = sleeve.record_account
+        equity = revalue(record, state.market)
         if equity > 0.0:  # a ruined record stays where it was
-            view.close[sleeve.record_account.sleeve] = equity * sleeve.level / state.carry.cash_index
+            view.close[record.sleeve] = equity * sleeve.level / state.carry.cash_index
+        view.volume[record.sleeve] = 0.0
+        for position in record.position:
+            view.volume[record.sleeve] += position != 0.0
     advance_features(state.clock, view)
 
 

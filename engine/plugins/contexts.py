@@ -92,6 +92,7 @@ class Book(WithFeatures):
     allocation: F64  # writable: fractions of equity
     paused: Flags  # writable: the sleeve's rebalances wait while this is set
     rule: int  # writable by a selector
+    _trading: bool  # false during the warm-up
 
 
 class Trade(WithFeatures):

@@ -224,6 +224,7 @@ class Assembly:
             "allocation": allocation,
             "paused": allocator.paused,
             "rule": allocator._cell("rule", writable=plugin.selects),
+            "_trading": state.clock._cell("trading"),
             **self.wiring.outputs(plugin, who, place, days),
         }
         call = self.wiring.bind(plugin, who, Book.of(fields)).call

@@ -39,6 +39,25 @@ def test_target_vol_scales_by_the_unscaled_blend_and_never_up():
     assert result.summary["final_equity"] == pytest.approx(growth.prod(), rel=1e-9)
 
 
+@pytest.mark.parametrize("most", [1, 1.15])
+def test_target_vol_scales_up_to_its_max_leverage_and_says_how_often_that_bound(most):
+    factor = 0.22 / ((RETURNS @ BASE).rolling(60).std() * np.sqrt(365))
+    found, result = allocations(fxsim.TargetVol(0.22, max_leverage=most))
+    assert 0 < (factor > 1.15).sum() < (factor > 1).sum()
+    np.testing.assert_allclose(found, np.outer(factor.clip(upper=most).fillna(1), BASE), rtol=1e-9)
+    later = run(CLOSES, SLEEVES, policies=fxsim.TargetVol(0.22, max_leverage=most), start=CLOSES.index[100])
+    for summary, counted in ((result.summary, factor), (later.summary, factor[100:])):
+        note = (
+            f"at {(counted > most).sum()} of {len(counted)} decisions, because its `max_leverage` is {most}."
+        )
+        assert any(each.endswith(note) for each in summary["assumptions"])
+
+
+def test_target_vol_does_not_lever_a_book_that_has_only_held_cash():
+    idle, policy = fxsim.BuyHold({"B": 0.0}, symbols="B"), fxsim.TargetVol(max_leverage=3)
+    assert set(run(CLOSES, idle, policies=policy, cash_rate=0.02).allocations.allocation) == {1}
+
+
 def test_policies_apply_in_order():
     np.testing.assert_allclose(
         allocations(["equal_weight", "target_vol"])[0], scaled_to(0.1, np.full(3, 1 / 3)), rtol=1e-9
@@ -192,6 +211,28 @@ def test_inverse_volatility_gives_nothing_to_a_sleeve_that_only_earns_interest()
     selector = fxsim.Selector(["inverse_volatility"], window=20)
     found = run(CLOSES, sleeves, policies=selector, cash_rate=0.02).allocations
     assert found.allocation.tolist()[-200:] == [1, 0] * 100
+
+
+@pytest.mark.parametrize("cash_rate", [0, 0.05])
+def test_inverse_volatility_measures_a_part_time_sleeve_on_its_invested_days(cash_rate):
+    is_in = pd.Series(np.arange(300) % 50 < 15, CLOSES.index)
+    sleeves = [SLEEVES[0], fxsim.Weights(is_in.astype(float).to_frame("B"), symbols="B")]
+    result = run(
+        CLOSES, sleeves, policies=fxsim.Selector(["inverse_volatility"], window=20), cash_rate=cash_rate
+    )
+    full_time = RETURNS.A.rolling(20).std()
+    part_time = RETURNS.B[is_in.shift(fill_value=False)].rolling(20).std().reindex(CLOSES.index).ffill()
+    expected = (full_time / (full_time + part_time)).fillna(0.5)
+    np.testing.assert_allclose(
+        result.allocations.allocation[1::2], expected, rtol=1e-3 if cash_rate else 1e-9
+    )
+
+
+def test_inverse_volatility_counts_the_days_on_which_a_held_price_stood_still():
+    closes = CLOSES.assign(B=CLOSES.B.where(np.arange(300) % 5 < 3).ffill())
+    found, _ = allocations(fxsim.Selector(["inverse_volatility"]), closes)
+    inverse = 1 / closes.pct_change().rolling(60).std()
+    np.testing.assert_allclose(found, inverse.div(inverse.sum(axis=1), axis=0).fillna(1 / 3), rtol=1e-9)
 
 
 @pytest.mark.parametrize("cash_rate", [0, 1e-12, 1e-9])

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from fxsim.engine.api import Bar, Book, ConfigError, Feature, Policy, Sleeve
 from fxsim.engine.costs import BASIS_POINT
-from fxsim.strategies.allocation import HIGHEST_TARGET, TargetVol
+from fxsim.strategies.allocation import HIGHEST_TARGET, VolatilityScaling, scale_to_volatility
 from fxsim.strategies.learning.agents.acting import Acting, stretch
 from fxsim.strategies.learning.models.forward import best_action
 from fxsim.strategies.overlays import Overlay
 from fxsim.strategies.selector import Selector
 
 # Compiled code has no super().
-_scale_to_target, _follow_rule = TargetVol.decide, Selector.decide
+_follow_rule = Selector.decide
 
 
 class _Ranged(Acting):
@@ -38,7 +38,7 @@ class _Ranged(Acting):
         return float(self.held[0])
 
 
-class TargetVolSpace(_Ranged, TargetVol):
+class TargetVolSpace(_Ranged, VolatilityScaling):
     _range = (0.05, 0.30, 6)
 
     def dimensions(self) -> list[str]:
@@ -48,19 +48,18 @@ class TargetVolSpace(_Ranged, TargetVol):
         return super().terms() | {"window": self.window}
 
     def features(self) -> dict[str, Feature]:
-        return TargetVol.features(self) | Acting.features(self)
+        return VolatilityScaling.features(self) | Acting.features(self)
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         if (high := self.bounds()[1]) > HIGHEST_TARGET:
             raise ConfigError(
                 f"high = {high:g} is above {HIGHEST_TARGET}. A volatility is a fraction a year, so 15% is 0.15."
             )
-        return TargetVol.arrays(self, n) | _Ranged.arrays(self, n)
+        return VolatilityScaling.arrays(self, n) | _Ranged.arrays(self, n)
 
     def decide(self, book: Book) -> None:
         if self.consider(book):
-            self.target = self.level()
-            _scale_to_target(self, book)
+            scale_to_volatility(book.allocation, book.past, self.level() / self.annualiser, 1.0)
 
 
 class OverlaySpace(_Ranged, Overlay):
