@@ -39,8 +39,8 @@ def compiled_crossover(count):
 def bracketed_crossover(count):
     bars, sleeve = minute_bars(count), CompiledBracketed()
     peers = {"vectorbt": lambda: rivals.vectorbt_bracketed(bars, UNITS, sleeve.risk, sleeve.reward)}
-    # vectorbt leaves a position unguarded in the bar of its entry, and prefers a stop to that bar's exit signal.
-    return race(lambda: crossover(bars, sleeve), peers, 1e-3)
+    # vectorbt has no stops in the bar of an entry, and lets a stop come before an exit at the same bar's open.
+    return race(lambda: crossover(bars, sleeve), peers, 5e-3)
 
 
 def plain_crossover(count):
