@@ -12,7 +12,7 @@ from fxsim.reporting.text import number, percent
 
 Status = dict[str, Any]
 
-_LEVELS = ("limit", "stop", "stop_loss", "take_profit", "trail")
+_LEVELS = ("limit", "stop", "stop_loss", "take_profit", "trail", "trail_distance")
 
 
 def moment(time: str | None) -> str:
@@ -74,7 +74,8 @@ def sections(status: Status, most: int | None = None, narrow: bool = False) -> d
         for name, each in status["sleeves"].items()
     ]
     orders = [
-        (each["symbol"], each["sleeve"], _terms(each), amount(each["quantity"])) for each in status["orders"]
+        (each["symbol"], each["sleeve"], str(each.get("id", "")), _terms(each), amount(each["quantity"]))
+        for each in status["orders"]
     ]
     fills = [
         (
@@ -95,7 +96,7 @@ def sections(status: Status, most: int | None = None, narrow: bool = False) -> d
         or "Nothing.",
         "Sleeves": listed(sleeves, "Sleeve", "Allocation", "Capital", "Net P&L"),
         "Latest fills": listed(fills, "Time", "Symbol", "Quantity", "Price", text=2) or "None.",
-        "Open orders": listed(orders, "Symbol", "Sleeve", "Terms", "Quantity", text=3),
+        "Open orders": listed(orders, "Symbol", "Sleeve", "Id", "Terms", "Quantity", text=4),
         "Uncertainty": listed(learners, "Learner", "Now"),
         "Feeds": listed(feeds, "Source", "Latest bar", "Lag", "Silent", text=2),
         "Feed events": Text(events, no_wrap=bool(most), overflow="ellipsis" if most else "fold"),
@@ -104,8 +105,10 @@ def sections(status: Status, most: int | None = None, narrow: bool = False) -> d
 
 
 def _terms(order: Status) -> str:
-    levels = ", ".join(f"{name.replace('_', ' ')} {order[name]:g}" for name in _LEVELS if name in order)
-    return levels or str(order["kind"])
+    terms = [f"{name.replace('_', ' ')} {order[name]:g}" for name in _LEVELS if name in order]
+    if entry := {"market": "market", "close": "at the close"}.get(order["kind"]):
+        terms.insert(0, entry)
+    return ", ".join(terms) or str(order["kind"])
 
 
 def _feed(name: str, source: Status) -> tuple[str, ...]:

@@ -11,7 +11,17 @@ from rich.table import Table
 from rich.text import Text
 
 from fxsim.cli.terminal import printable
-from fxsim.reporting.text import Column, Row, number, percent, run_facts, sleeve_rows, span_of, whole
+from fxsim.reporting.text import (
+    Column,
+    Row,
+    number,
+    percent,
+    record_costs,
+    run_facts,
+    sleeve_rows,
+    span_of,
+    whole,
+)
 
 _SLEEVES = (
     Column("sleeve", "Sleeve"),
@@ -73,7 +83,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     console.print(columns)
     console.print()
     console.print(table_of(_SLEEVES, sleeve_rows(summary)))
-    console.print("* The sleeve's stand-alone record, before costs.", style="dim")
+    console.print(f"* The sleeve's stand-alone record, {record_costs(summary)}.", style="dim")
     console.print_list("Assumptions", summary["assumptions"])
 
 
@@ -83,7 +93,9 @@ def _figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     counts = {
         "Switches": summary["switches"],
         "Close-outs": summary["close_outs"],
+        "Closed as dead": summary.get("dead"),
         "Ambiguous bars": summary["ambiguous_bars"],
+        "  P&L at stake": summary.get("ambiguous_pnl"),
     }
     counts |= {f"Refused: {reason}": count for reason, count in summary["refusals"].items()}
     yield from ((label, number(count, 0)) for label, count in counts.items() if count)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fxsim.engine.base.durations import LONG_AGO, format_instant
 from fxsim.engine.base.errors import DataError
@@ -44,20 +45,24 @@ def _write_tables(target: Path, journal: Journal, outcome: SessionOutcome) -> No
     described = journal.get_json("events")
     bus = Bus(new_logs(), outcome.symbols, described["sleeve_day"]["sleeve"][1], (), 0)
     commits = takewhile(lambda numbered: numbered[0] <= outcome.commit, journal.commits())
-    with folders.table_writers(target, bus) as writers:
+    recorded = described.keys() - set(journal.get_json("unrecorded") or ())
+    tables = {name: kind for name, kind in TABLES.items() if kind.log in recorded}
+    with folders.table_writers(target, bus, tables) as writers:
         for events in chain((unpack(each.events) for _, each in commits if each.events), [outcome.events]):
-            for name, kind in TABLES.items():
+            for name, kind in tables.items():
                 if kind.log in events:
-                    writers[name].add(bus.batch(kind, _by_field(kind, described[kind.log], events[kind.log])))
+                    writers[name].add(_batch(bus, kind, described[kind.log], events[kind.log]))
 
 
-def _by_field(kind: type[Event], fields: Fields, stored: Arrays) -> Arrays:
-    """A field that an earlier release lacked is NaN, or 0 if it is no float."""
+def _batch(bus: Bus, kind: type[Event], fields: Fields, stored: Arrays) -> pa.RecordBatch:
+    """One commit's events of a type. A field that its release did not record is null."""
     columns = {name: stored[source] for name, (source, _) in fields.items() if source in stored}
-    for name, dtype in COLUMNS[kind].items():
-        if name not in columns:
-            columns[name] = np.full(len(stored["time"]), np.nan if dtype == np.float64 else 0, dtype)
-    return columns
+    zeros = {name: np.zeros(len(stored["time"]), dtype) for name, dtype in COLUMNS[kind].items()}
+    batch = bus.batch(kind, zeros | columns)
+    for at, field in enumerate(batch.schema):
+        if field.name not in columns:
+            batch = batch.set_column(at, field, pa.nulls(len(batch), field.type))
+    return batch
 
 
 @contextmanager

@@ -44,6 +44,7 @@ class Session:
         self._checkpoints, self._pacer = Checkpoints(journal), Pacer(feed.plan, controls)
         self._written: list[Written] = []
         self._described: dict[str, Fields] = {}
+        self._repeated: set[str] = set()  # the types of event in the steps that were gone through again
         self._most_steps, self._guard_due = FIRST_STEPS, 0.0
         self._batches: Iterator[Batch | None] = iter(())
         self.lines: EventLines | None = None
@@ -98,6 +99,7 @@ class Session:
         while simulation.steps < steps and (batch := next(batches, None)):
             simulation.feed(batch)
             simulation.step(steps - simulation.steps)
+            self._repeated.update(kind.log for part in self._written for kind, _ in part)
             self._written.clear()
             if simulation.rows_read < len(batch):
                 return [batch]
@@ -115,13 +117,17 @@ class Session:
                 )
 
     def _description(self) -> dict[str, bytes]:
-        """What the journal's columns of events mean. A field stays in the column that it was first stored in."""
+        """What the journal's columns of events mean. A field stays in the column that it was first stored in.
+
+        A type is `unrecorded` if the session has had such events under a release that did not store them.
+        """
         stored = self._journal.get_json("events") or {}
         for kind in LOOP_EVENTS:
             columns = {name: column for name, (column, _) in stored.get(kind.log, {}).items()}
             fields = self.simulation.bus.describe(kind).items()
             self._described[kind.log] = {name: (columns.get(name, name), texts) for name, texts in fields}
-        return {"events": orjson.dumps(self._described)}
+        unrecorded = {*(self._journal.get_json("unrecorded") or ()), *(self._repeated - stored.keys())}
+        return {"events": orjson.dumps(self._described), "unrecorded": orjson.dumps(sorted(unrecorded))}
 
     def run(self) -> bool:
         """Returns whether the data ended, rather than the session being stopped."""

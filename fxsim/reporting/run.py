@@ -13,7 +13,7 @@ from fxsim.reporting import performance, trades
 from fxsim.reporting.page import Page, Provenance, Section, section
 from fxsim.reporting.performance import Track, instants
 from fxsim.reporting.sleeves import Sleeves, gross_to_net_chart, sleeve_table
-from fxsim.reporting.text import Row, money, number, percent, run_facts, span_of
+from fxsim.reporting.text import Row, money, number, percent, record_costs, run_facts, span_of
 from fxsim.reporting.thinning import trace
 
 CHUNK = 1 << 20  # steps of equity in memory at once
@@ -59,9 +59,10 @@ def _reference(
     if len(days) and len(summary["sleeves"]) > 1:
         about = (
             f"The grey line holds the stand-alone records of the {len(summary['sleeves'])} sleeves in equal "
-            "shares, reset each day. It pays no costs, so it is a reference and not a tradable baseline."
+            "shares, reset each day. The resets are free, so it is a reference and not a tradable baseline."
         )
-        return Track.of_days("Equal-weight sleeves, before costs", days, sleeves.blend(), summary), about
+        name = f"Equal-weight sleeves, {record_costs(summary)}"
+        return Track.of_days(name, days, sleeves.blend(), summary), about
     if not len(days) or "basket" not in tables:
         return None, ""
     basket = tables["basket"].collect()
@@ -118,6 +119,15 @@ def _remarks(summary: Row, reference: Track | None) -> Iterator[str]:
         yield f"{reference.name}, {'made' if gain >= 0 else 'lost'} {percent(abs(gain))}."
     if summary["fill"] == "same_close":
         yield "Orders filled at the close that they were decided on, which live trading cannot do."
+    if ambiguous := summary["ambiguous_bars"]:
+        remark = (
+            f"In {count_of(ambiguous, 'bar')}, the result hung on the price's unknown path inside the bar."
+        )
+        if at_stake := summary.get("ambiguous_pnl"):
+            remark += f" The best and worst paths are {money(at_stake)} {summary['currency']} apart."
+        yield remark
+    if dead := summary.get("dead"):
+        yield f"{count_of(dead, 'position')} closed at the last price, because the prices had stopped."
     for reason, times in summary["refusals"].items():
         yield f"Refused ({reason}): {count_of(times, 'order')}."
     if "paper" not in summary:

@@ -7,7 +7,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.reporting import plotting as draw
 from fxsim.reporting.page import Chart, PageTable
 from fxsim.reporting.performance import instants
-from fxsim.reporting.text import Column, Row, label, money, number, percent, sleeve_rows
+from fxsim.reporting.text import Column, Row, label, money, number, percent, record_costs, sleeve_rows
 
 MOST_SLEEVES = 9  # drawn apart; the rest are summed
 MOST_DAYS = 1200  # in the chart of allocations
@@ -79,7 +79,7 @@ def sleeve_table(summary: Row) -> PageTable:
         Column("sharpe", "Sharpe*", number),
         Column("max_drawdown", "Drawdown*", percent),
     ]
-    note = "* Of the sleeve's stand-alone record, before costs."
+    note = f"* Of the sleeve's stand-alone record, {record_costs(summary)}."
     return PageTable("sleeves", "Sleeves", columns, sleeve_rows(summary), note)
 
 

@@ -109,6 +109,11 @@ def run_facts(summary: Row) -> list[tuple[str, str]]:
     ]
 
 
+def record_costs(summary: Row) -> str:
+    """Whether the sleeves' records paid costs. They did not in fxsim 0.1.0, whose summaries lack this key."""
+    return "after costs" if "ambiguous_pnl" in summary else "before costs"
+
+
 def sleeve_rows(summary: Row) -> list[dict[str, Any]]:
     """A row for each sleeve, and one for any interest on unallocated cash, so that they add up to the book."""
     rows = [{"sleeve": name, **figures} for name, figures in summary["sleeves"].items()]

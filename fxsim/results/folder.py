@@ -116,10 +116,11 @@ class TableWriter:
 
 
 @contextmanager
-def table_writers(folder: Path, bus: Bus) -> Iterator[Mapping[str, TableWriter]]:
+def table_writers(
+    folder: Path, bus: Bus, names: Iterable[str] = TABLES
+) -> Iterator[Mapping[str, TableWriter]]:
     writers = {
-        name: TableWriter(folder / f"{name}.parquet", bus.empty_batch(kind).schema)
-        for name, kind in TABLES.items()
+        name: TableWriter(folder / f"{name}.parquet", bus.empty_batch(TABLES[name]).schema) for name in names
     }
     try:
         yield writers
