@@ -58,7 +58,7 @@ class OrderEntry(Context):
         kind = MARKET if math.isnan(limit_price) else LIMIT
         kind = kind if math.isnan(stop_price) else STOP
         if at is not None:
-            if at != "close" or kind != MARKET:
+            if not (at == "close" and kind == MARKET):  # numba's != is always true of what may be None
                 raise ValueError("an order's `at` can only be 'close', with no limit or stop")
             kind = AT_THE_CLOSE
         number = _new_id(self, i)
@@ -76,7 +76,7 @@ class OrderEntry(Context):
         _set_expiry(order, bars, until)
         if not (stop_loss is None and take_profit is None and trail is None and trail_distance is None):
             _set_exits(order, signed, stop_loss, take_profit, trail, trail_distance)
-            if _has_wrong_exit(order, order, self._close[i]):
+            if _has_wrong_exit(orders, k, self._close[i]):
                 _refuse(orders, order, WRONG_SIDE)
         if oco and order["live"]:
             _join(orders, order, _find(orders, i, oco))
@@ -155,7 +155,7 @@ class OrderEntry(Context):
         if (
             order["guarded"] == 0.0
             and order["kind"] != PROTECTION
-            and _has_wrong_exit(order, change, self._close[i])
+            and _has_wrong_exit(orders, target, self._close[i])
         ):
             _refuse(orders, change, WRONG_SIDE)
 
@@ -264,7 +264,7 @@ def _level(price: float | None, signed: bool) -> float:
         raise ValueError(
             "an order's levels must be finite and, unless the instrument has a multiplier, positive"
         )
-    return float(price)
+    return float(price + 0.0)  # numba has no float() of a value that may be None
 
 
 def _set_expiry(order: np.void, bars: int, until: int) -> None:
@@ -294,13 +294,20 @@ def _either(first: float, second: float) -> float:
     return second if math.isnan(first) else first
 
 
-def _has_wrong_exit(order: np.void, change: np.void, close: float) -> bool:
-    """Whether, with `change` applied, an exit is at or past the price at which the order expects to enter."""
-    stop = _either(change["stop"], order["stop"])
-    entry = _either(stop, _either(change["limit"], _either(order["limit"], close)))
-    risk = order["side"] * (entry - _either(change["stop_loss"], order["stop_loss"]))
-    reward = order["side"] * (_either(change["take_profit"], order["take_profit"]) - entry)
-    return bool(risk <= 0.0 or reward <= 0.0)
+def _has_wrong_exit(orders: Orders, k: int, close: float) -> bool:
+    """Whether an exit of the order in row `k`, as amended, is at or past the price at which it expects to enter."""
+    order = orders.table[k]
+    limit = stop = stop_loss = take_profit = math.nan
+    while k != END:
+        terms = orders.table[k]
+        if terms["id"] == order["id"] and terms["live"]:
+            limit = _either(terms["limit"], limit)
+            stop = _either(terms["stop"], stop)
+            stop_loss = _either(terms["stop_loss"], stop_loss)
+            take_profit = _either(terms["take_profit"], take_profit)
+        k = terms["next"]
+    entry = _either(stop, _either(limit, close))
+    return bool(order["side"] * (entry - stop_loss) <= 0.0 or order["side"] * (take_profit - entry) <= 0.0)
 
 
 def _refuse(orders: Orders, order: np.void, reason: int) -> None:

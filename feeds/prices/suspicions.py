@@ -61,9 +61,10 @@ class SplitFinder:
         if self._is_idle or not size(bars):
             return []
         count = len(self._symbols)
-        if not _is_calm(bars, count):
-            return self._among(bars)
-        found = self._among(take(bars, slice(count)))
+        with np.errstate(divide="ignore", invalid="ignore"):  # a contract's price may be zero
+            if not _is_calm(bars, count):
+                return self._among(bars)
+            found = self._among(take(bars, slice(count)))
         self._remember(take(bars, slice(-count, None)))
         return found
 
@@ -90,6 +91,8 @@ class SplitFinder:
         if self._bar < DAY and pause < self._bar + _NIGHT:
             return None
         after = bar.get("open", close) if self._bar <= DAY else close
+        if min(before, after, close) <= 0:
+            return None
         jump = max(before / after, after / before)
         ratio = float(_RATIOS[np.abs(np.log(jump / _RATIOS)).argmin()])
         has_volume = self._bar == DAY and last["volume"] > 0 and bar["volume"] > 0
