@@ -45,6 +45,15 @@ class Setup:
             return self
         return replace(self, blueprint=replace(self.blueprint, **fields))
 
+    @property
+    def calls_functions(self) -> bool:
+        """Whether a user's function works out weights or a feature from the whole history."""
+        return False
+
+    def on(self, history: History) -> "Setup":
+        """The same run on other batches, which have the same times and instruments."""
+        return replace(self, history=history)
+
     def simulation(self) -> Simulation:
         return Simulation(self.blueprint, history=self.history)
 
