@@ -92,7 +92,8 @@ class BookView:
         if not (any(is_due) or any(pending)):
             return
         rebalances = not (state.allocator.paused[account.sleeve] or account.frozen)
-        capital, cap = capital_of(account), leverage_cap(state, sleeve) if sleeve.copies_record else 1.0
+        capital = capital_of(account)
+        cap = float(leverage_cap(state, sleeve)) if sleeve.copies_record else 1.0
         weights, positions, lots = (
             account.weight.tolist(),
             account.position.tolist(),

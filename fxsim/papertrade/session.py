@@ -1,7 +1,6 @@
 """One process's part of a paper session: step, commit, and only then tell anybody."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -15,12 +14,13 @@ from fxsim.engine.base.durations import format_instant
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Written
-from fxsim.engine.loop.events import LOOP_EVENTS
+from fxsim.engine.loop.events import LOOP_EVENTS, Order
 from fxsim.engine.running.book_view import BookView
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.live.events import as_record
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.pace import Controls, Pacer
+from fxsim.papertrade.resume.drift import first_other_fill, other_figure
 from fxsim.papertrade.resume.guard import Guard
 from fxsim.papertrade.resume.identity import identity, refuse_changes
 from fxsim.papertrade.status import iso_time
@@ -45,6 +45,7 @@ class Session:
         self._written: list[Written] = []
         self._described: dict[str, Fields] = {}
         self._repeated: set[str] = set()  # the types of event in the steps that were gone through again
+        self._gross_until: int | None = None  # the last instant whose stored records paid no costs
         self._most_steps, self._guard_due = FIRST_STEPS, 0.0
         self._batches: Iterator[Batch | None] = iter(())
         self.lines: EventLines | None = None
@@ -89,6 +90,9 @@ class Session:
         self._batches = self.feed.batches(simulation)
         self._batches = chain(self._repeat(self._batches, status["steps"]), self._batches)
         self._refuse_drift(status)
+        if self._is_of_first_release() and status["trading"]:
+            session["gross_until"] = status["instant"]
+        self._gross_until = session.get("gross_until")
         self._checkpoint(self._description() | {"session": orjson.dumps(session | {"identity": now})})
         if status["steps"]:
             log.info("Resuming after %s.", format_instant(status["instant"]))
@@ -108,13 +112,22 @@ class Session:
     def _refuse_drift(self, then: dict[str, Any]) -> None:
         now = orjson.loads(orjson.dumps(self._view.now()))
         now["time"], then["time"] = iso_time(now["time"]), iso_time(then["time"])
-        for key in ("time", "fills", "equity", "positions", "wanted"):
-            if not _is_same(now[key], then[key]):
-                raise ConfigError(
-                    f"This session cannot be resumed: going through its bars again gives {key} of {now[key]}, "
-                    f"where the journal has {then[key]}. A plugin reads something other than its bars, such as "
-                    "the time or a file, or this release of fxsim trades differently. The journal is unchanged."
-                )
+        if not (difference := other_figure(now, then)):
+            return
+        self._checkpoints.rewind_generators()
+        fresh = Simulation(self._plan.blueprint, history=self.feed.history)
+        difference = first_other_fill(self._journal, fresh, self.feed.history(), then["steps"]) or difference
+        cause = "Another release of fxsim traded differently, or a plugin reads the time or a file."
+        if self._is_of_first_release():
+            cause = "fxsim 0.1.0 had other rules for fills and money, which the changelog lists."
+        raise ConfigError(
+            f"This session cannot be resumed: going through its bars again gives {difference}. {cause} "
+            "Its journal and results are unchanged. Give another folder, or pass --overwrite to start again."
+        )
+
+    def _is_of_first_release(self) -> bool:
+        """Whether fxsim 0.1.0, which stored no orders, was the last to run the session."""
+        return Order.log not in self._journal.get_json("events")
 
     def _description(self) -> dict[str, bytes]:
         """What the journal's columns of events mean. A field stays in the column that it was first stored in.
@@ -262,6 +275,11 @@ class Session:
             summary["assumptions"].append(
                 "No bar has closed since the run's start, so trading has not begun."
             )
+        if self._gross_until is not None:
+            summary["assumptions"].append(
+                f"Up to {format_instant(self._gross_until)} the records in the table `sleeves` are before costs, "
+                "as fxsim 0.1.0 stored them."
+            )
         departures = self.feed.departures()
         summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
         summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
@@ -270,10 +288,3 @@ class Session:
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
         return SessionOutcome(self._journal.last_id(), self.simulation.last_step, summary, *market, events)
-
-
-def _is_same(now: Any, then: Any) -> bool:
-    """Equal but for rounding, which another release may do in another order."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return now.keys() == then.keys() and all(_is_same(now[key], then[key]) for key in now)
-    return math.isclose(now, then, rel_tol=1e-9) if type(now) is type(then) is float else bool(now == then)

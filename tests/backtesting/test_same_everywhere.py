@@ -3,9 +3,12 @@
 import io
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 from rigs.agents import SHORT, episode
 from rigs.orders import QUOTES, RULES, CompiledManages, Manages, managed_book, quoted, with_a_death
 from rigs.paper import MONDAY, Running, append, assert_same, config, crash_after, csv_lines, json_lines, piped
@@ -142,6 +145,18 @@ def test_an_episode_equals_its_replay(rules, sleeve):
         assert result.summary["final_equity"] == equity.iloc[-1]
 
 
+@each_rule
+def test_each_lane_of_a_vector_equals_an_environment_of_its_own(rules):
+    setup, terms = book(rules), {"action": "weights", "every": "bar", "episode": 100, **SHORT}
+    lanes = fxsim.make_vector_env(setup, 3, **terms)
+    singles = SyncVectorEnv([lambda: fxsim.make_env(setup, **terms)] * 3, autoreset_mode="SameStep")
+    actions = np.random.default_rng(0).integers(3, size=(250, 3))
+    ours, theirs = (
+        [env.reset(seed=1), *map(env.step, actions)] for env in map(DictInfoToList, (lanes, singles))
+    )
+    np.testing.assert_equal(ours, theirs)
+
+
 @pytest.mark.parametrize("run", [{}, {"delay": 2, "sizing": "decision"}])
 @pytest.mark.parametrize("terms", [{"every": "1h"}, {"buffer": 0.6}, {"every": "1h", "limit_orders": True}])
 def test_a_learned_sleeves_episode_equals_its_replay(terms, run):
@@ -180,14 +195,19 @@ def test_sized_at_the_decision_the_trades_wanted_are_the_next_fills(delay, polic
     assert seen > 10
 
 
+class ReadsCloses(Manages):
+    def features(self):
+        return {"range": fxsim.std(8)}  # a mid's range is only estimated, and more closely from finer bars
+
+
 def test_resampled_quotes_keep_each_sides_own_range():
     fine = quoted(900, minutes=5)
     sides = {f"{side}_{name}": how for side in ("bid", "ask") for name, how in QUOTES.items()}
     coarse = fine.group_by(pl.int_range(pl.len()).alias("bar") // 6, "symbol", maintain_order=True).agg(
         pl.first("time"), *(getattr(pl.col(name), how)() for name, how in sides.items())
     )
-    result = fxsim.run(managed_book({"path": fine, "resample": "15min"}))
-    assert_same_tables(result, fxsim.run(managed_book(coarse.drop("bar"))))
+    result = fxsim.run(managed_book({"path": fine, "resample": "15min"}, ReadsCloses))
+    assert_same_tables(result, fxsim.run(managed_book(coarse.drop("bar"), ReadsCloses)))
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow"])

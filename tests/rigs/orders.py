@@ -67,7 +67,7 @@ RULES = {
         "sleeves.1.buffer": 0.004,
         "run.intrabar": "nearest",
     },
-    "delay and decision": {"run.delay": 2, "run.sizing": "decision"},
+    "delay and decision": {"run.delay": 2, "run.sizing": "decision", "sleeves.0.width": 2},
 }
 
 

@@ -13,7 +13,7 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.native.intrinsics import COMPILED_FORMS
 from fxsim.engine.native.jit import jit
 from fxsim.engine.plugins.contexts import WithFeatures
-from fxsim.strategies.learning.agents.design import Design
+from fxsim.strategies.learning.agents.design import Design, decides_every
 from fxsim.strategies.learning.agents.observing import Signals, input_terms, named_features
 from fxsim.strategies.learning.models import forward
 from fxsim.strategies.learning.models.forward import F32
@@ -105,7 +105,7 @@ class Acting(Design):
 
     def all_terms(self) -> dict[str, Any]:
         return {
-            "every": getattr(self, "every", "bar"),
+            "every": decides_every(self),
             "seconds a bar": self.scope.bar / 1e9,
             "continuous": self.is_continuous(),
             **self.terms(),

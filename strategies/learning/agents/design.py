@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fxsim.engine.api import Feature
-from fxsim.engine.plugins.kinds import Amount, Stage
+from fxsim.engine.plugins.kinds import Amount, Policy, Stage
 from fxsim.strategies.allocation import Days
 from fxsim.strategies.learning.models.model import Model
 
@@ -62,3 +62,8 @@ class Design(Stage):
             if isinstance(method, FunctionType) and method is self.reward
             else self.reward
         )
+
+
+def decides_every(design: Design) -> str:
+    """A policy's period. A sleeve decides at each "bar": its `every` sets their length, which is `scope.bar`."""
+    return design.every if isinstance(design, Policy) else "bar"

@@ -7,7 +7,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import DAY, SECOND, YEAR
 from fxsim.engine.kernels.formulas import sharpe_ratio
 from fxsim.engine.native.structs import Struct
-from fxsim.strategies.learning.agents.design import REWARDS, Design
+from fxsim.strategies.learning.agents.design import REWARDS, Design, decides_every
 
 LOG_RETURN, SHARPE_CHANGE, SHARPE_LEVEL = range(3)
 WORST_GROWTH = 0.01  # ruin has no logarithm, so it counts as a loss of 99%
@@ -52,7 +52,7 @@ class Recent(Struct):
 def new_payoff(design: Design) -> Payoff:
     kind = REWARDS.index(design.reward) if isinstance(design.reward, str) else LOG_RETURN
     # Per cent a day. Shorter bars are scaled up as their volatility falls, to stay above the networks' noise.
-    bar = design.scope.bar if getattr(design, "every", "bar") == "bar" else DAY
+    bar = design.scope.bar if decides_every(design) == "bar" else DAY
     per_cent = 100.0 * math.sqrt(max(DAY / max(bar, SECOND), 1.0))
     return Payoff(
         kind=kind,
@@ -67,7 +67,7 @@ def new_payoff(design: Design) -> Payoff:
 
 
 def steps_per_year(design: Design, steps_a_day: float) -> float:
-    every, scope = getattr(design, "every", "bar"), design.scope
+    every, scope = decides_every(design), design.scope
     if every == "bar" and scope.bar <= DAY:
         return scope.periods_per_year * steps_a_day
     if every == "bar":

@@ -23,6 +23,7 @@ from fxsim.engine.running.rewind import Rewinder
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.strategies.learning.agents.acting import Acting
+from fxsim.strategies.learning.agents.design import decides_every
 from fxsim.strategies.learning.agents.rewards import Outcome, Recent, new_payoff, steps_per_year
 from fxsim.strategies.learning.envs import stepping
 from fxsim.strategies.learning.envs.stepping import EpisodeOutcomes, Lane, Survey
@@ -77,7 +78,7 @@ class Timeline:
         self.ring_sizes = {each.call.plugin: len(feature.values) for each, feature in rolling.items()}
 
     def _survey(self, runner: "Runner", steps: int) -> None:
-        each_bar = getattr(self.agent, "every", "bar") == "bar"
+        each_bar = decides_every(self.agent) == "bar"
         most = steps if each_bar else int(np.count_nonzero(self.batch.market_events["kind"] == DAY_END))
         self.found = found = Survey(
             time=np.zeros(most, np.int64),
