@@ -7,8 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from gymnasium.vector import SyncVectorEnv
-from gymnasium.wrappers.vector import DictInfoToList
 from rigs.agents import SHORT, episode
 from rigs.orders import QUOTES, RULES, CompiledManages, Manages, managed_book, quoted, with_a_death
 from rigs.paper import MONDAY, Running, append, assert_same, config, crash_after, csv_lines, json_lines, piped
@@ -147,6 +145,9 @@ def test_an_episode_equals_its_replay(rules, sleeve):
 
 @each_rule
 def test_each_lane_of_a_vector_equals_an_environment_of_its_own(rules):
+    from gymnasium.vector import SyncVectorEnv
+    from gymnasium.wrappers.vector import DictInfoToList
+
     setup, terms = book(rules), {"action": "weights", "every": "bar", "episode": 100, **SHORT}
     lanes = fxsim.make_vector_env(setup, 3, **terms)
     singles = SyncVectorEnv([lambda: fxsim.make_env(setup, **terms)] * 3, autoreset_mode="SameStep")
