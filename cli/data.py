@@ -9,6 +9,7 @@ from fxsim.cli.options import json_option, print_json
 from fxsim.cli.reading import given, reader_options
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import count_of
+from fxsim.feeds.base.toml_text import toml_value
 
 _SHOWN_SYMBOLS = 40
 
@@ -16,6 +17,7 @@ _SHOWN_SYMBOLS = 40
 @click.command("data", short_help="Show how a data file is read, or convert it.")
 @click.argument("path", metavar="FILE")
 @reader_options
+@click.option("--multiplier", type=float, help="A future's, whose prices may be zero or less.")
 @click.option("--series/--prices", default=None, help="Read it as a series, or as prices.")
 @click.option("--column", metavar="NAME", help="A series' column of values.")
 @click.option("--by", metavar="NAME", help="A series' column of keys.")
@@ -94,6 +96,10 @@ def _print_report(report: dict[str, Any]) -> None:
         console.print(f"… and {len(symbols) - _SHOWN_SYMBOLS:,} more; --json lists them all.")
     for heading, lines in _remarks(report):
         console.print_list(heading, lines)
+    if "spec" in report:
+        console.print("\nRead as this [[data]] table, with its path:")
+        for key, value in report["spec"].items():
+            console.print(f"  {key} = {toml_value(value)}", soft_wrap=True)
     if "out" in report:
         console.print(f"\nWrote {report['out']}")
 
@@ -103,6 +109,8 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     facts = [("Read", f"{count_of(report['rows'], 'row')}{files}, as {report['kind']}")]
     if report["columns"]:
         facts.append(("Columns", ", ".join(f"{role} = {name}" for role, name in report["columns"].items())))
+    if report["unused"]:
+        facts.append(("Not used", ", ".join(report["unused"])))
     if report["kind"] == "prices":
         length = "ticks" if report["bar"] == "tick" else f"of {report['bar']}"
         facts += [

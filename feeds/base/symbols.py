@@ -31,6 +31,10 @@ def is_fiat(code: str) -> bool:
     return code.upper() in _FIAT
 
 
+def is_money(code: str) -> bool:
+    return is_fiat(code) or code.upper() in _STABLECOINS
+
+
 def is_fx(symbol: str) -> bool:
     """A pair of currencies, or a precious metal in a currency."""
     pair = split_pair(symbol)

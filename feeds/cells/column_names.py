@@ -4,6 +4,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from fxsim.feeds.base.symbols import is_money
+from fxsim.feeds.cells.languages import translations
+
 PARTS = ("open", "high", "low", "close")
 SIDED = tuple(f"{side}_{part}" for side in ("bid", "ask") for part in PARTS)
 VALUES = (*PARTS, "volume", "adj_close", "price", "bid", "ask", *SIDED, "open_spread", "close_spread")
@@ -21,29 +24,28 @@ SPLITS = (
 )
 EX_DATES = ("exdate", "exdividenddate", "exdivdate", "exdt", "dividendexdate", "exeffdate", "executiondate")
 
-# Each role's names, best first. `date` and `time` are joined when the second is a time of day.
+
+def _letters_of(text: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).lower())
+
+
+# Each role's names in English, best first. `date` and `time` are joined when the second is a time of day.
 _NAMES = {
     "time": "tsrecv tsevent timemsc opentime timeopen timestamp datetime unix unixtimestamp epoch "
     "time gmttime localtime utctime timeutc datetimeutc timestamputc timestampms timestampnano ts "
-    "windowstart starttime transacttime transactiontime fundingtime calctime closetime zeit "
-    "uhrzeit heure hora czas",
+    "windowstart starttime transacttime transactiontime fundingtime calctime closetime",
     "date": "date dates observationdate tradedate tradingdate dtyyyymmdd datadate "
-    f"{' '.join(EX_DATES)} datum fecha data tarih tanggal дата 日期 日付 日付け day dt month period",
+    f"{' '.join(EX_DATES)} day dt month period",
     "symbol": "symbol ticker tickers keysymbol sym instrument pair currencypair tic asset security code "
-    "permno stock name",
-    "open": "open openprice priceopen pxopen mido midopen opening eroffnung ouverture apertura abertura "
-    "otwarcie eroffn ouv ac\u0131l\u0131s pembukaan откр 开盘 始値",
-    "high": "high highprice pricehigh pxhigh midh midhigh hoch plushaut maximo maxima najwyzszy "
-    "massimo hoog yuksek tertinggi макс 高 高値",
-    "low": "low lowprice pricelow pxlow midl midlow tief plusbas minimo minima najnizszy "
-    "laag dusuk terendah мин 低 安値",
-    "close": "close closelast closeprice closingprice priceclose pxlast midc midclose closing "
-    "schluss schlusskurs zuletzt cloture dernier cierre ultimo fechamento zamkniecie laatste "
-    "ostatnio simdi terakhir цена 收盘 終値 settle",
+    "tscode permno stock name",
+    "open": "open openprice priceopen pxopen mido midopen opening openingprice",
+    "high": "high highprice pricehigh pxhigh midh midhigh",
+    "low": "low lowprice pricelow pxlow midl midlow",
+    "close": "close closelast closeprice closingprice priceclose pxlast midc midclose closing settle",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjusted",
     "price": "price last lastprice mid midprice px",
     "volume": "volume tickvol tickvolume vol totalvolume basevolume volumefrom tickqty size qty "
-    "quantity totalticks volumen wolumen wol hac объем 交易量 出来高",
+    "quantity totalticks totaltradedquantity tottrdqty ttltrdqnty sharestraded noofshares",
     "bid": "bid bidprice bestbid bestbidprice bid1p bidprice1 bidpx bidpx00 bid1",
     "ask": "ask askprice bestask bestaskprice ask1p askprice1 askpx askpx00 ask1 offer",
     "open_spread": "openspread",
@@ -53,7 +55,12 @@ _NAMES = {
     for side in ("bid", "ask")
     for part in PARTS
 }
-_RANKED = {name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
+# Any English name ranks above these. Accents are dropped, as `key_of` drops them from a heading.
+_RANKED = {
+    name: (role, rank)
+    for role, names in _NAMES.items()
+    for rank, name in enumerate([*names.split(), *map(_letters_of, translations(role))])
+}
 # Also tickers, so they count only when all of o, h, l and c are there.
 _LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume", "t": "time"}
 _LAST_RANK = 99
@@ -71,8 +78,10 @@ _ZONES = {
 @lru_cache(maxsize=65_536)
 def key_of(name: str) -> str:
     """A name without case, accents, punctuation, numbering ("4. close") or a unit in brackets."""
-    bare = re.sub(r"^\s*\d\. |(?<=\w)\s*[(\[][^)\]]*[)\]]\s*$", "", name)
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", bare).lower())
+    bare = re.sub(
+        r"^\s*\d\. |(?<=\w)\s*[(\[][^)\]]*[)\]]\s*$", "", name.replace("\uff08", "(").replace("\uff09", ")")
+    )
+    return _letters_of(bare)
 
 
 @lru_cache(maxsize=65_536)
@@ -92,8 +101,8 @@ def find_roles(names: list[str]) -> dict[str, list[int]]:
             ranked.append((rank, position, role))
         elif lettered and key in _LETTERS:
             ranked.append((_LAST_RANK, position, _LETTERS[key]))
-        elif key.startswith("volume") and len(key) <= 11:  # "Volume BTC"; the base currency's comes first
-            ranked.append((_LAST_RANK, position, "volume"))
+        elif key.startswith("volume") and len(key) <= 11:  # "Volume BTC" counts coins, and "Volume USD" money
+            ranked.append((_LAST_RANK + is_money(key.removeprefix("volume")), position, "volume"))
     roles: dict[str, list[int]] = {}
     for _, position, role in sorted(ranked):
         roles.setdefault(role, []).append(position)

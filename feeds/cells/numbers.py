@@ -61,7 +61,7 @@ def is_number(cell: str) -> bool:
 
 
 def find_decimal(cells: Iterable[str]) -> Decimal | None:
-    """The decimal mark that most of `cells` need, or None if those with a comma fit either, as 1,234 does."""
+    """The decimal mark that most of `cells` need, or None if they fit either, as 1,234 and 1.234 do."""
     points = commas = either = 0
     for cell in cells:
         if len(cell) <= 64 and ("," in cell or "." in cell):
@@ -69,7 +69,7 @@ def find_decimal(cells: Iterable[str]) -> Decimal | None:
             comma = _COMMA.match(cell)
             points += bool(point and not comma)
             commas += bool(comma and not point)
-            either += bool(point and comma and "," in cell)
+            either += bool(point and comma)
     if commas > points:
         return ","
     return None if either and not points else "."

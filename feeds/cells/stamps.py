@@ -22,9 +22,11 @@ EARLIEST, LATEST = (
     int(np.datetime64(str(year), "ns").astype(np.int64)) for year in (limits.FIRST_YEAR, limits.LAST_YEAR)
 )
 _UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
-_COUNTS = {f"epoch_{name}": unit for name, unit in _UNITS.items()} | {"seconds": SECOND, "excel": DAY}
+SINCE_MIDNIGHT = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_COUNTS = {f"epoch_{name}": unit for name, unit in _UNITS.items()} | SINCE_MIDNIGHT | {"excel": DAY}
 _EXCEL_EPOCH = 25_569  # the serial number of 1970-01-01
 _PACKED = re.compile(r"(1[89]|2[01])\d\d((0[1-9]|1[0-2])([0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?)?)?")
+ROUNDED = r"^\s*\d([.,]\d{1,5})?[eE]\+?\d+\s*$"  # as a spreadsheet writes a long number
 _MOST_SHAPES = 24
 _PADDING = " \t\"'\u00a0"
 _RECENT = 946_684_800 * SECOND  # 2000-01-01
@@ -70,6 +72,13 @@ class StampReader:
         self._usual_order, self._whole = day_first, whole
         self._first: Shape | None = None
 
+    @property
+    def time_format(self) -> str | None:
+        """The setting for what has been read, if it took one or had to choose between some."""
+        if self._day_first is not None:
+            return "day_first" if self._day_first else "month_first"
+        return None if self._format in ("", "epoch") else self._format
+
     def read(self, column: pl.Series) -> Stamps:
         kind = column.dtype
         if isinstance(kind, pl.Datetime):
@@ -92,7 +101,7 @@ class StampReader:
             return Stamps(_scaled(((counts - _EXCEL_EPOCH) * 86_400_000.0).round(), 10**6), aware=False)
         if self._format == "epoch":
             return _epochs(counts)
-        return Stamps(_scaled(counts, _COUNTS[str(self._format)]), aware=self._format != "seconds")
+        return Stamps(_scaled(counts, _COUNTS[str(self._format)]), aware=self._format not in SINCE_MIDNIGHT)
 
     def _written(self, text: pl.Series) -> Stamps:
         """Each distinct shape of cell, such as each offset from UTC, takes one pass over what is left."""
@@ -258,24 +267,27 @@ def _kind_of_count(column: pl.Series) -> str:
     ends = [counts.min(), counts[len(counts) // 2], counts.max()]
     if all(_PACKED.fullmatch(str(end).removesuffix(".0")) for end in ends):
         return ""
-    if (
-        not column.dtype.is_numeric()
-        and (sample.str.contains(r"\d[eE]\+?\d") & (sample.str.len_bytes() < 12)).any()
-    ):
+    if not column.dtype.is_numeric() and sample.cast(pl.String).str.contains(ROUNDED).any():
         raise UnclearStampsError(
             f"has stamps such as '{sample.drop_nulls()[0]}', which a spreadsheet has rounded.",
-            "Use the original file.",
+            "Use the original file, or name another column with `columns`.",
         )
     low, high = float(counts.to_numpy().min()), float(counts.to_numpy().max())
     if low >= 10_000 and high < 80_000:
         return "excel"
-    if max(high, -low) < 10**7:
+    # A time of day, in any unit, would pass for an epoch in the first thousand days of the 1970s.
+    largest = max(high, -low)
+    if largest * _epoch_unit(largest) <= 1000 * DAY:
         raise UnclearStampsError(
             f"holds numbers such as {counts[0]}, which are not dates.",
             "Name the right column with `columns`, or set time_format (--time-format) to one of "
-            f"{', '.join(_COUNTS)}.",
+            f"{', '.join(_COUNTS)}. Those from seconds to nanoseconds count from midnight.",
         )
     return "epoch"
+
+
+def _epoch_unit(largest: float) -> int:
+    return next(unit for unit in _UNITS.values() if unit == 1 or largest * unit < LATEST)
 
 
 def _epochs(counts: pl.Series) -> Stamps:
@@ -284,7 +296,7 @@ def _epochs(counts: pl.Series) -> Stamps:
     if not len(known):
         return Stamps(np.full(len(counts), NO_TIME), aware=True)
     low, high = float(known.to_numpy().min()), float(known.to_numpy().max())
-    finest = next(unit for unit in _UNITS.values() if unit == 1 or max(high, -low) * unit < LATEST)
+    finest = _epoch_unit(max(high, -low))
     stamps = _whole_units(counts, finest, aware=True)
     for unit in _UNITS.values():
         if unit > finest and _RECENT <= low * unit < LATEST and high * finest >= _RECENT:

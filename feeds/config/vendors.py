@@ -18,7 +18,10 @@ class Format:
     title: str = ""  # a pattern in the lines above the data that does so too
     # For files without a header: a pattern of the first line, its fields joined by "|", and their names.
     bare: tuple[tuple[str, str], ...] = ()
-    unused: tuple[str, ...] = ()  # roles that a column's name suggests wrongly
+    file_name: str = ""  # a pattern that identifies such a file, and whose group, if any, is its symbol
+    # Roles whose columns have unusual names; "" switches off one that a name suggests wrongly.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    identity: str = ""  # a column that tells instruments apart, but not by a lasting name
     timezone: str | None = None
     stamp: Literal["open", "close"] | None = None
     closed_bar: int | None = None  # bars of this length alone are stamped at their close
@@ -27,7 +30,7 @@ class Format:
     changes_only: bool = False  # a quote leaves blank the side that did not move
     local_epochs: bool = False  # epochs count the wall clock, not UTC
     day_first: bool | None = None  # settles only dates that do not show their own order
-    time_format: str | None = None
+    time_format: str | None = None  # of stamps that are numbers
     adjusted: bool = False
     scale: float = 1.0  # prices are divided by this
     scaled_from: float = 0.0  # but only in a file whose first prices reach this size
@@ -37,12 +40,17 @@ class Format:
     series: bool = False  # holds rates or returns more often than prices
     returns: bool = False  # even its interest is each period's return, not a rate a year
     by: str | None = None
-    where: Mapping[str, str] = field(default_factory=dict)  # for tables that have the column and no quotes
+    # Applies to tables that have the column and no quotes.
+    where: Mapping[str, str | bool] = field(default_factory=dict)
     note: str = ""
 
 
 def _numbers(count: int) -> str:
     return rf"(\|[^|]*){{{count}}}"
+
+
+def _sided(side: str) -> str:
+    return f"{side}_open {side}_high {side}_low {side}_close"
 
 
 _OHLCV = "open high low close volume"
@@ -124,6 +132,34 @@ FORMATS = (
         market="crypto",
     ),
     Format(
+        "ccxt",
+        aliases="freqtrade",
+        bare=((r"\d{13}(\.0)?" + _numbers(5), f"time {_OHLCV}"),),
+        file_name=r"(?i)\.json(?:\.\w+)?$",
+        timezone="UTC",
+        market="crypto",
+    ),
+    Format(
+        "tardis",
+        headers=("exchange symbol localtimestamp side price amount",),
+        columns={"volume": "amount"},
+        market="crypto",
+    ),
+    Format(
+        "lean",
+        aliases="quantconnect",
+        bare=(
+            (rf"(\d{{1,8}}|\d{{8}} {_CLOCK})(\|\d+){{5}}", f"time {_OHLCV}"),
+            (r"\d{1,8}(\|\d*){10}", f"time {_sided('bid')} - {_sided('ask')} -"),
+        ),
+        file_name=r"(?i)^\d{8}_(.+)_(?:second|minute)_(?:trade|quote)\.csv$",
+        timezone="America/New_York",
+        market="us_equity",
+        time_format="milliseconds",
+        scale=10_000,
+        note="LEAN's files are taken to be of US shares, in ten-thousandths of a dollar.",
+    ),
+    Format(
         "truefx",
         bare=((rf"\w{{3}}/\w{{3}}\|\d{{8}} [\d:.]+{_numbers(2)}", "symbol time bid ask"),),
         timezone="UTC",
@@ -135,7 +171,12 @@ FORMATS = (
         day_first=True,
         utc_days=True,
     ),
-    Format("oanda", headers=("time midc", "time bidc askc"), timezone="UTC"),
+    Format(
+        "oanda",
+        headers=("time midc", "time bidc", "time askc", "time volume complete"),
+        timezone="UTC",
+        where={"complete": True},
+    ),
     Format(
         "fxcm",
         headers=("bidclose askclose tickqty",),
@@ -158,6 +199,7 @@ FORMATS = (
         scaled_from=2e6,  # above any price in decimals, and 0.002 in billionths
         missing=(2.0**63,),
         utc_days=True,
+        identity="instrument_id",
         where={"action": "T"},  # in a list of orders, the trades
     ),
     Format("coingecko", headers=("snappedat price",), timezone="UTC", market="crypto", stamp="close"),
@@ -177,7 +219,7 @@ FORMATS = (
     Format(
         "lobster",
         headers=("time type orderid direction askprice bidprice",),
-        unused=("volume",),  # `size` is an order's, not a trade's
+        columns={"volume": ""},  # `size` is an order's, not a trade's
         timezone="America/New_York",
         market="us_equity",
         time_format="seconds",
@@ -225,6 +267,12 @@ def recognise(keys: Set[str], title: str) -> Format:
     titled = (row for row in FORMATS if title and row.title and re.search(row.title, title))
     headed = (row for names, row in _HEADERS if names <= keys and not (row.base and row.base.lower() in keys))
     return next(titled, None) or next(headed, PLAIN)
+
+
+def recognise_bare(file_name: str, cells: Sequence[str]) -> Format:
+    """The vendor that names a file without a header in this way, and lays it out like these cells."""
+    named = (row for row in FORMATS if row.file_name and re.search(row.file_name, file_name))
+    return next((row for row in named if bare_names(row, cells)), PLAIN)
 
 
 def bare_names(row: Format, cells: Sequence[str]) -> list[str] | None:

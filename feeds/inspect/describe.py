@@ -10,6 +10,8 @@ from fxsim.feeds.base.rows import Rows, size
 from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.zones import dates_of
 from fxsim.feeds.inspect.gaps import SHOWN, Gaps
+from fxsim.feeds.prices import notes
+from fxsim.feeds.prices.complete_spec import complete_spec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.suspicions import Jump
 from fxsim.feeds.series.series import Series
@@ -75,13 +77,18 @@ def describe_prices(source: PriceSource) -> dict[str, Any]:
         "files": len(source.files),
         "format": layout.format.name,
         "columns": {role: layout.names[at] for role, at in columns.items() if at is not None},
+        "unused": list(source.catalog.unused),
+        "spec": complete_spec(source),
         "market": source.market.name,
         "bar": format_bar(source.bar),
         "adjusted": source.adjusted,
         "rows": sum(piece.count for piece in source.catalog.pieces),
         "bars": count,
         "symbols": ends.by_symbol(),
-        "notes": [note.removeprefix(f"{source.label}: ") for note in (*doubts, *source.notes())],
+        "notes": [
+            note.removeprefix(f"{source.label}: ")
+            for note in (*doubts, *notes.assumed([source]), *notes.blemishes([source]))
+        ],
         "blemishes": dict(+source.counts),
         "gaps": {
             "count": gaps.count,
@@ -102,9 +109,10 @@ def describe_series(series: Series) -> dict[str, Any]:
         "kind": "series",
         "files": len(series.files),
         "columns": series.columns | ({"value": series.column} if series.column else {}),
+        "unused": series.unused,
         "rows": series.rows_read,
         "symbols": ends.by_symbol(),
-        "notes": [note.removeprefix(f"{series.name}: ") for note in series.notes()],
+        "notes": series.remarks,
     }
 
 

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.feeds.base.symbols import is_fiat
 from fxsim.feeds.config.specs import DataSpec, SeriesSpec
 from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.source import PriceSource, open_prices
 from fxsim.feeds.readers.roles import NotPricesError
 from fxsim.feeds.series.series import Series, read_series
-from fxsim.feeds.series.values import WhichColumnError, is_funding
+from fxsim.feeds.series.values import WhichColumnError
 
 
 def open_either(
@@ -18,12 +17,19 @@ def open_either(
 ) -> PriceSource | Series:
     """Prices, unless the file or the settings, which are those of either table, show a series.
 
-    `guess` takes the first of several columns that could be the series.
+    `guess` takes the first of several columns that could be the series. A `multiplier` among the settings
+    allows prices of zero or less, as an instrument's does.
     """
+    settings = dict(settings)
+    is_signed = settings.pop("multiplier", None) is not None
+    if series is None and (is_signed or settings.get("wide")):
+        series = False
     of_series = settings.keys() - DataSpec.model_fields.keys()
     if series is False or not (series or of_series):
         try:
-            source = open_prices(DataSpec(**settings))
+            prices = DataSpec(**settings)
+            prices._contracts = ("*",) if is_signed else ()
+            source = open_prices(prices)
             if series is False or not _is_series(source.catalog):
                 return source
         except NotPricesError as error:
@@ -43,11 +49,8 @@ def open_either(
 
 def _is_series(catalog: SourceIndex) -> bool:
     """One impossible price is a fault in a file of prices; many, under no heading of a price, are rates."""
-    layout, piece = catalog.layout, catalog.pieces[0]
+    piece = catalog.pieces[0]
     if "column" in piece.reader.table.facts:
         return True
     close = next(piece.read(piece.count)).get("close", np.ones(1))
-    if layout.format.series or not close.any() or (layout.matrices and any(map(is_funding, layout.names))):
-        return True
-    is_wide = layout.matrices.keys() == {"close"}
-    return is_wide and (all(map(is_fiat, layout.symbols)) or int((close <= 0).sum()) >= 10)
+    return not close.any() or (catalog.layout.is_wide and int((close <= 0).sum()) >= 10)

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64, U32, Flags, read_only
+from fxsim.engine.base.durations import NEVER
 from fxsim.engine.base.errors import DataError
-from fxsim.engine.base.words import count_of
 from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.engine.native.jit import jit
 from fxsim.feeds.base.rows import Rows, changes, combine, in_order, previous_of, sided_ranges, size, take
@@ -35,7 +35,6 @@ BLEMISHES = {
     "adjusted": "whose Adj Close differs from Close: prices follow the adjusted series, with open, high and "
     "low scaled to match",
 }
-_SEVERAL = " (if they are different instruments, name the symbol's column with `columns`)"
 _DISORDER, _BAD_VALUE, _OVERLAP, _NO_VOLUME = 1, 2, 4, 8
 _NO_FLOATS, _NO_TIMES = read_only(np.empty(0)), read_only(np.empty(0, np.int64))
 
@@ -48,8 +47,12 @@ class BadBarError(DataError):
         self.time, self.instrument = time, instrument
 
 
-def blemish_notes(counts: Counter[str], noun: str = "row") -> list[str]:
-    return [f"{count_of(counts[name], noun)} {rule}." for name, rule in BLEMISHES.items() if counts[name]]
+class NotPositiveError(BadBarError):
+    """A price is zero or less, and its instrument has no multiplier."""
+
+
+class RivalRowsError(BadBarError):
+    """Two rows give different values for one bar."""
 
 
 def _faults(
@@ -109,12 +112,12 @@ class Checker:
         if "bid_close" in rows:
             rows = self._at_mid(rows)
         if "adj_close" in rows:
-            rows = self._adjusted(rows)
+            rows = self._adjusted(_without_halted_zeros(rows))
         if "close_spread" in rows:
             self._settle_spreads(rows)
         faults = _scan(rows)
         if faults & _BAD_VALUE:
-            rows = self._without(rows, np.isnan(rows["close"]), "missing_close")
+            rows = self._with_closes(_without_halted_zeros(rows))
             if _scan(rows) & _BAD_VALUE:
                 self._repair_prices(rows)
         if "close_spread" in rows and "high" in rows:
@@ -135,14 +138,28 @@ class Checker:
     def _without(self, rows: Rows, marked: Flags, blemish: str) -> Rows:
         return take(rows, ~marked) if self._count(blemish, marked) else rows
 
+    def _with_closes(self, rows: Rows) -> Rows:
+        """The rows that have a close. Empty ones before an instrument's first price are no blemish."""
+        missing = np.isnan(rows["close"])
+        if not missing.any():
+            return rows
+        priced = take(rows, ~missing)
+        if self._filler and not self._ticks and (unseen := np.isnan(self._filler.last_close)).any():
+            first = np.full(len(unseen), NEVER)
+            first[priced["instrument"][::-1]] = priced["time"][::-1]
+            instrument = rows["instrument"][missing]
+            missing = ~unseen[instrument] | (rows["time"][missing] >= first[instrument])
+        self._count("missing_close", missing)
+        return priced
+
     def _refuse_impossible(self, rows: Rows, *names: str) -> None:
         for name in names:
             what = "adjusted close" if name == "adj_close" else name.removesuffix("_close").replace("_", " ")
-            impossible = np.isinf(rows[name]) | ((rows[name] <= 0) & ~self._signed[rows["instrument"]])
-            rule = (
-                "prices are positive and finite, except that an instrument with a `multiplier` may have any"
-            )
-            _refuse(rows, impossible, f"the {what} is {{}}, but {rule}", rows[name])
+            message = f"the {what} is {{}}, but prices are positive and finite"
+            _refuse(rows, np.isinf(rows[name]), message, rows[name])
+            if (low := rows[name] <= 0).any():
+                low &= ~self._signed[rows["instrument"]]
+                _refuse(rows, low, message, rows[name], kind=NotPositiveError)
 
     def _at_mid(self, rows: Rows) -> Rows:
         crossed = np.zeros(size(rows), bool)
@@ -225,13 +242,8 @@ class Checker:
         for name in ("close", *sorted(rows.keys() - {"close"})):
             column, before = rows[name], np.roll(rows[name], 1)
             differs = again & (column != before) & ((column == column) | (before == before))
-            _refuse(
-                rows,
-                differs,
-                f"two rows for one bar disagree, with {name} {{}} and {{}}{_SEVERAL}",
-                before,
-                column,
-            )
+            message = f"two rows for one bar disagree, with {name} {{}} and {{}}"
+            _refuse(rows, differs, message, before, column, kind=RivalRowsError)
         self._count("same_period", repeat & ~again)
         return combine(self._without(rows, again, "duplicate"))
 
@@ -255,8 +267,24 @@ class Checker:
         return rows
 
 
-def _refuse(rows: Rows, marked: Flags, message: str, *columns: F64) -> None:
+def _without_halted_zeros(rows: Rows) -> Rows:
+    """Exchanges write 0 for the prices of a day without trades. The close, if any, stands in."""
+    if "high" not in rows or not (halted := rows["high"] == 0).any():
+        return rows
+    halted &= (rows["low"] == 0) & (rows.get("open", rows["low"]) == 0)
+    halted &= ~(rows["volume"] > 0) if "volume" in rows else rows["close"] != 0
+    close = np.where(rows["close"] == 0, np.nan, rows["close"])
+    prices = rows.keys() & {*PARTS, "adj_close"}
+    return rows | {
+        name: np.where(halted & (rows[name] == 0), np.nan if name == "adj_close" else close, rows[name])
+        for name in prices
+    }
+
+
+def _refuse(
+    rows: Rows, marked: Flags, message: str, *columns: F64, kind: type[BadBarError] = BadBarError
+) -> None:
     if marked.any():
         row = int(marked.argmax())
         values = (f"{column[row]:.12g}" for column in columns)
-        raise BadBarError(message.format(*values), int(rows["time"][row]), int(rows["instrument"][row]))
+        raise kind(message.format(*values), int(rows["time"][row]), int(rows["instrument"][row]))

@@ -12,9 +12,11 @@ from fxsim.engine.plugins.scope import COLUMN
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.base.symbols import refuse_two_spellings
 from fxsim.feeds.cells.column_names import role_of
+from fxsim.feeds.cells.numbers import to_numbers
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.prices import store
 from fxsim.feeds.prices.store import Piece, Store, has_values
+from fxsim.feeds.prices.wide_checks import refuse_false_symbols
 from fxsim.feeds.readers.files import File, bare_name
 from fxsim.feeds.readers.open_table import Origin
 from fxsim.feeds.readers.roles import ColumnRoles, price_layout
@@ -37,6 +39,7 @@ class SourceIndex:
         self.further = further
         self.origin, self.store = Origin(spec), Store()
         self.readers: list[tuple[RowReader, str]] = []
+        self.unused: dict[str, None] = {}  # the names of the columns that are not read, in order
         self._passed_over: set[str] = set()
         members = [member for member in self.origin.members if self._may_hold(member, spec)]
         cells = 0
@@ -49,7 +52,7 @@ class SourceIndex:
         self.layout = self.readers[0][0].layout
         self.columns = self._shared_columns(spec)
         if spec.wide is None and self.layout.matrices.keys() == {"close"}:
-            self._refuse_one_instruments_bars()
+            refuse_false_symbols(self.pieces[0], self.origin.label)
 
     def codes(self, piece: Piece) -> I64:
         return self.codes_of(piece.symbols)
@@ -93,24 +96,30 @@ class SourceIndex:
         return True
 
     def _add(self, table: RawTable, spec: DataSpec, in_place: bool) -> None:
-        layout, name = price_layout(table, spec), spec.symbol or self.name_of(table)
+        layout = price_layout(table, spec)
+        name = spec.symbol or self.name_of(table, layout)
+        drop_unwanted_adjustment(layout, spec)
+        _drop_empty_adjustment(table, layout)
+        if self.further:
+            layout.values |= further_columns(table, layout)
+        unused = [layout.names[at] for at in layout.unused()]
         wanted = set(spec.symbols) if spec.symbols and not spec.symbol else None
         if wanted is not None and layout.key is None:
             self._passed_over.update(layout.symbols or [name])
             if wanted.isdisjoint(layout.symbols or [name]):
                 return
             _keep_symbols(layout, wanted)
-        drop_unwanted_adjustment(layout, spec)
-        if self.further:
-            layout.values |= further_columns(table, layout)
+        self.unused |= dict.fromkeys(unused)
         reader = RowReader(table, layout, spec, wanted)
         self.readers.append((reader, name))
         self.store.add(reader, name, in_place)
 
-    def name_of(self, table: RawTable) -> str:
+    def name_of(self, table: RawTable, layout: ColumnRoles) -> str:
         """A file's name; among several, without the part that only tells one period or part from the next."""
         if table.file is None:
             return UNNAMED
+        if (named := re.search(layout.format.file_name, table.file.name)) and named.groups():
+            return named[1].upper()
         stem = table.file.stem
         if len(self.origin.members) == 1 and self.origin.label == table.file.path.name:
             return stem
@@ -151,26 +160,6 @@ class SourceIndex:
         self.index = {symbol: code for code, symbol in enumerate(sorted(set(wanted)))}
         return list(self.index)
 
-    def _refuse_one_instruments_bars(self) -> None:
-        """An open, high, low and close under names that are not known would pass for four instruments."""
-        piece = self.pieces[0]
-        if not 4 <= piece.width <= 12 or piece.count < 5 or all(name.isupper() for name in piece.symbols):
-            return
-        values = next(piece.read(1000))["close"]
-        with np.errstate(all="ignore"):
-            near = (np.abs(values[:, :, None] / values[:, None, :] - 1) < 0.1).mean(axis=0) > 0.8
-        for columns in near[near.sum(axis=1) >= 4]:
-            bars = values[:, columns]
-            high, low = bars == bars.max(axis=1, keepdims=True), bars == bars.min(axis=1, keepdims=True)
-            inner = bars[:, ~high.all(axis=0) & ~low.all(axis=0)]
-            crossing = inner.shape[1] >= 2 and 0.2 < (inner[:, 0] > inner[:, 1]).mean() < 0.8
-            if high.all(axis=0).any() and low.all(axis=0).any() and crossing:
-                raise DataError(
-                    f"{self.origin.label} has columns {', '.join(piece.symbols)}, which look like one "
-                    "instrument's open, high, low and close. Name them with `columns` (--columns), or set "
-                    "wide = true (--wide) if each is a symbol."
-                )
-
     def _every_symbol(self, spec: DataSpec) -> set[str]:
         readers = (RowReader(reader.table, reader.layout, spec) for reader, _ in self.readers)
         return {
@@ -198,6 +187,24 @@ def drop_unwanted_adjustment(layout: ColumnRoles, spec: DataSpec) -> None:
     if spec.adjusted is False and layout.roles.get("close") is not None:
         layout.values.pop("adj_close", None)
         layout.matrices.pop("adj_close", None)
+
+
+def _drop_empty_adjustment(table: RawTable, layout: ColumnRoles) -> None:
+    """Some exports have the heading Adj Close over no values at all, beside a whole Close."""
+    adjusted = (
+        [layout.values["adj_close"]] if "adj_close" in layout.values else layout.matrices.get("adj_close")
+    )
+    if not adjusted or "close" not in layout.roles:
+        return
+    if table.is_text and table.kinds[adjusted[0]] != "empty":
+        return
+    for block in table.blocks((), [layout.time, *adjusted]):
+        for at in adjusted:
+            values, bad = to_numbers(block.column(at), table.decimal)
+            if bad is not None or not np.isnan(values).all():
+                return
+    layout.values.pop("adj_close", None)
+    layout.matrices.pop("adj_close", None)
 
 
 def further_columns(table: RawTable, layout: ColumnRoles) -> dict[str, int]:

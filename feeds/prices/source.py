@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fxsim.engine.base.arrays import I64, U32, Flags
-from fxsim.engine.base.durations import DAY, HOUR, WEEK, format_instant
+from fxsim.engine.base.durations import DAY, HOUR, WEEK
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.engine.plugins.scope import COLUMN
@@ -18,8 +18,10 @@ from fxsim.feeds.calendar.bar_clock import parse_bar
 from fxsim.feeds.calendar.zones import dates_of, to_utc
 from fxsim.feeds.cells.stamps import EARLIEST, LATEST
 from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices import notes
 from fxsim.feeds.prices.adjustment import adjusted_and_raw, is_adjusted
-from fxsim.feeds.prices.bar_checks import BadBarError, Checker, blemish_notes
+from fxsim.feeds.prices.bad_bars import located
+from fxsim.feeds.prices.bar_checks import BLEMISHES, BadBarError, Checker
 from fxsim.feeds.prices.filler import Filler
 from fxsim.feeds.prices.hours import Hours
 from fxsim.feeds.prices.index import SourceIndex, further_columns
@@ -113,11 +115,13 @@ class PriceSource:
         if resampler and (last := resampler.flush()) and size(last := between(last, start, end)):
             yield last
         elif empty:
-            raise DataError(f"{self.label} has no usable prices. {' '.join(blemish_notes(counts))}")
+            rule = next(
+                (rule for name, rule in BLEMISHES.items() if counts[name]), BLEMISHES["missing_close"]
+            )
+            raise DataError(f"{self.label} has no usable prices. It has rows {rule}.")
 
     def notes(self) -> list[str]:
-        blemishes = blemish_notes(self.counts, "cell" if self.catalog.layout.matrices else "row")
-        return [f"{self.label}: {note}" for note in (*self.timing.notes, *self.hours.notes, *blemishes)]
+        return [*notes.assumed([self]), *notes.found([self])]
 
     def fingerprint(self) -> dict[str, str]:
         return self.catalog.origin.fingerprint()
@@ -194,8 +198,8 @@ class PriceSource:
             self.catalog = SourceIndex(self.spec, further=True)
 
     def finders(self, watched: Flags, unsplit: Flags) -> tuple[SplitFinder, WeekendFinder]:
-        """What looks for trouble in the `watched` symbols. Splits are sought in the `unsplit` and raw ones."""
-        unsplit = watched & unsplit & np.isin(self.symbols, list(self.adjusted_and_raw[1]))
+        """What looks for trouble in the `watched` symbols. Splits are sought in the `unsplit` raw shares."""
+        unsplit = watched & unsplit & ~self.signed & np.isin(self.symbols, list(self.adjusted_and_raw[1]))
         facts = self.symbols, self.market, self.clock.bar
         return SplitFinder(*facts, unsplit), WeekendFinder(*facts, watched)
 
@@ -280,7 +284,7 @@ class PriceSource:
             try:
                 bars = checker.check(chunk)
             except BadBarError as error:
-                raise self._located(error) from None
+                raise located(error, catalog, clock, self.label) from None
             yield bars if as_written else self._on_trading_days(bars, counts)
 
     def _on_trading_days(self, bars: Rows, counts: Counter[str]) -> Rows:
@@ -341,25 +345,6 @@ class PriceSource:
             rows.setdefault(
                 "open", rows["close"] if "close" in rows else (rows["bid_close"] + rows["ask_close"]) / 2
             )
-
-    def _located(self, error: BadBarError) -> DataError:
-        """Finds a bad bar's rows by reading the files again, which spares clean data the bookkeeping."""
-        places = []
-        holders = {
-            piece.reader for piece in self.catalog.pieces if error.instrument in self.catalog.codes(piece)
-        }
-        for reader, name in self.catalog.readers:
-            for parsed in reader.parse(values=False) if reader in holders else ():
-                ours = self.catalog.codes_of(parsed.symbols or [name]) == error.instrument
-                hits = self.clock.closes(parsed.rows["stamp"]) == error.time
-                hits &= ours[parsed.rows["instrument"]] if "instrument" in parsed.rows else ours.any()
-                places += [reader.table.place(parsed.line(row)) for row in np.flatnonzero(hits)[:3]]
-            if len(places) > 2:
-                break
-        bar = f"{self.symbols[error.instrument]}, known at {format_instant(error.time)}"
-        return DataError(
-            f"{' and '.join(places[:3]) or self.label} ({bar}): {error}. Correct or remove the row."
-        )
 
 
 def open_prices(spec: DataSpec, *, alone: bool = True) -> PriceSource:

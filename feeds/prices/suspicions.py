@@ -71,9 +71,9 @@ class SplitFinder:
     def _among(self, bars: Rows) -> list[Jump]:
         instrument, close = bars["instrument"], bars["close"]
         previous = previous_of(instrument)
-        moves = close / np.where(previous >= 0, close[previous], self._last["close"][instrument])
+        before_each = np.where(previous >= 0, close[previous], self._last["close"][instrument])
         found = []
-        for row in np.flatnonzero(_are_large(moves) & self._watched[instrument]):
+        for row in np.flatnonzero(_are_far(close, before_each) & self._watched[instrument]):
             before = {name: last[instrument[row]] for name, last in self._last.items()}
             if previous[row] >= 0:
                 before |= {name: bars[name][previous[row]] for name in before.keys() & bars.keys()}
@@ -111,9 +111,9 @@ class SplitFinder:
         return Jump(self._symbols[bar["instrument"]], time, before, after, words)
 
 
-def _are_large(moves: F64) -> Flags:
-    """Which closes, as multiples of the one before, could hold a split beside the day's own move."""
-    return (moves > 1.3) | (moves < 1 / 1.3)
+def _are_far(closes: F64, before: F64) -> Flags:
+    """Which closes are so far from the one before that they could hold a split beside the day's own move."""
+    return (closes > 1.3 * before) | (before > 1.3 * closes)
 
 
 def _is_calm(bars: Rows, count: int) -> bool:
@@ -124,7 +124,7 @@ def _is_calm(bars: Rows, count: int) -> bool:
         or (instrument[count:] != instrument[:-count]).any()
     ):
         return False
-    return not _are_large(close[count:] / close[:-count]).any()
+    return not _are_far(close[count:], close[:-count]).any()
 
 
 class WeekendFinder:

@@ -51,8 +51,6 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
     bar = _stated_bar(catalog, spec)
     dated = store.midnights and not (bar and bar < DAY)
     notes = [vendor.note] if vendor.note else []
-    if vendor.series:
-        notes.append("its values are traded as prices. A rate or a return belongs in [[series]].")
     named = spec.market or vendor.market
     if dated and vendor.utc_days and reader.zone in (None, "UTC") and not isinstance(named, MarketSpec):
         named = _UTC_DAYS
@@ -60,8 +58,10 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
     if named:
         market = named.build() if isinstance(named, MarketSpec) else stated_market(named)
     elif alone:
+        # Months begin on every day of the week, so their stamps do not show when the market is open.
+        are_months = len(store.head) > 1 and bool(np.diff(store.head).min() > 3 * WEEK)
         market = MARKETS.get(_stored_fact(catalog, "market")) or infer_market(
-            catalog.symbols, store.calendar, dated
+            catalog.symbols, store.calendar, dated or are_months
         )
         notes.append(
             f"the market is taken to be {market.name}, from the symbols and calendar (set `market`)."
@@ -107,10 +107,6 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
         and clock.dating(store.head[:1])[0] > (dates_of(store.head) if dated else store.head // DAY)[0]
     ):
         notes.append("daily bars are stamped on the evening before their trading day.")
-    if catalog.layout.ignored:
-        notes.append(
-            f"columns that do not hold prices are left out: {', '.join(catalog.layout.ignored[:10])}."
-        )
     if footer := sum(reader.footer for reader, _ in catalog.readers):
         notes.append(f"{count_of(footer, 'line')} after the data, with no date: left out.")
     weekly = clock.dating is not None and clock.bar % WEEK == 0

@@ -13,6 +13,7 @@ from fxsim.feeds.cells.column_names import VALUES, find_roles, key_of, role_of
 from fxsim.feeds.readers.tables import Kind, NoRowsError, kind_of_cell, kind_of_cells, refuse_width
 
 SEPARATORS = "\t;|, "  # in order of preference: a comma may be a decimal mark, a space part of a date
+_SYMBOL_LEVELS = ("ticker", "symbol", "symbols")
 _CELLS = 1500  # examined to settle the columns' kinds and the decimal mark
 
 
@@ -164,12 +165,11 @@ def _kinds(row: list[str]) -> set[Kind]:
 
 def _levels(candidates: list[list[str]], header: list[str]) -> tuple[list[str], list[str] | None]:
     """Names, and symbols too under a header of two rows as pandas writes one for yfinance."""
-    others = [row for row in candidates if row is not header and len(row) == len(header) and all(row[1:])]
-    for other in others:
+    filled = list(map(bool, header[1:]))
+    for other in (row for row in candidates if row is not header and list(map(bool, row[1:])) == filled):
         for fields, owners in ((header, other), (other, header)):
-            repeated = len(set(fields[1:])) < len(fields[1:])
-            labelled = key_of(owners[0]) in ("ticker", "symbol", "symbols")
-            if (labelled or repeated) and any(role_of(cell) in VALUES for cell in fields[1:]):
+            prices = [cell for cell in fields[1:] if role_of(cell) in VALUES]
+            if len(set(prices)) < len(prices) or (prices and key_of(owners[0]) in _SYMBOL_LEVELS):
                 return ["date", *fields[1:]], ["", *owners[1:]]
     return header, None
 

@@ -21,9 +21,10 @@ from fxsim.engine.base.errors import DataError
 from fxsim.feeds.base import limits
 
 ZIP = b"PK\x03\x04"
-_DATA = r"csv|tsv|txt|dat|jsonl|ndjson|parquet|parq|pq|arrow|arrows|feather|ipc|xlsx|xlsm|xls|ods"
+_DATA = r"csv|tsv|txt|dat|json|jsonl|ndjson|parquet|parq|pq|arrow|arrows|feather|ipc|xlsx|xlsm|xls|ods"
 _PACKED = r"gz|bz2|xz|zst|zip"
 _SUFFIXES = re.compile(rf"(\.(snappy|zstd|{_DATA}|{_PACKED}))+$", re.IGNORECASE)
+JSON_NAME = re.compile(rf"\.json(\.({_PACKED}))?$", re.IGNORECASE)
 _T = TypeVar("_T")
 _DAMAGE = (OSError, UnicodeError, zipfile.BadZipFile, NotImplementedError, pa.ArrowException)
 
@@ -40,8 +41,12 @@ class File:
     member: str | None = None  # in a zip archive
 
     @property
+    def name(self) -> str:
+        return Path(self.member or self.path).name
+
+    @property
     def stem(self) -> str:
-        return bare_name(Path(self.member or self.path).name)
+        return bare_name(self.name)
 
     def magic(self) -> bytes:
         with reading(self.label), self.path.open("rb") as file:
@@ -98,7 +103,8 @@ def find_files(path: str | os.PathLike[str]) -> list[File]:
     if given.is_file():
         return _counted(_members(File(given, given.name)), given)
     if given.is_dir():
-        root, found = given, (str(file) for file in given.rglob("*") if _SUFFIXES.search(file.name))
+        root = given
+        found: Iterable[str] = _data_files(given)
     elif given.exists():
         raise DataError(f"{given} is not a regular file. Save its contents to one first.")
     else:
@@ -122,6 +128,13 @@ def bare_name(name: str) -> str:
 def file_hash(path: Path) -> str:
     with reading(path.name), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _data_files(folder: Path) -> list[str]:
+    """The folder's data files. JSON beside other data is taken to describe it, as a vendor's manifest does."""
+    named = (file for file in folder.rglob("*") if _SUFFIXES.search(file.name))
+    files = [file for file in _counted(named, folder) if not _is_hidden(file.relative_to(folder))]
+    return list(map(str, [file for file in files if not JSON_NAME.search(file.name)] or files))
 
 
 def _is_hidden(name: Path) -> bool:

@@ -131,6 +131,14 @@ def parse_record(line: bytes) -> dict[str, Any]:
         record = None
     if not isinstance(record, dict):
         raise DataError(f"{line[:60].decode(errors='replace')!r} is not a JSON object.")
+    return flattened(record)
+
+
+def flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """The record with a candle's nested prices as keys of its own: {"mid": {"c": 1}} gives `mid_c`."""
+    for side in ("mid", "bid", "ask"):
+        if isinstance(record.get(side), dict):
+            record |= {f"{side}_{part}": value for part, value in record.pop(side).items()}
     return record
 
 
@@ -143,7 +151,7 @@ def parse_records(text: bytes, place: str, first: int, complain: Complain) -> li
         pass
     else:
         if {dict}.issuperset(map(type, records)):
-            return records
+            return list(map(flattened, records)) if text.count(b"{") > len(lines) else records
     records = []
     for line in lines:
         try:

@@ -16,7 +16,7 @@ _NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 
 
 def is_json_lines(file: File) -> bool:
-    return bool(_NAME.search(file.member or file.path.name))
+    return bool(_NAME.search(file.name))
 
 
 class JsonLines(TextTable):
@@ -51,4 +51,4 @@ class JsonLines(TextTable):
             line += len(records)
 
     def _complain(self, reason: str) -> None:
-        raise DataError(reason)
+        raise DataError(f"{reason} If the file is one list of rows, end its name with .json.")

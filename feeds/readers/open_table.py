@@ -11,8 +11,9 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.feeds.config.specs import FileSpec
 from fxsim.feeds.readers.columnar import IpcStream, IpcTable, ParquetTable
-from fxsim.feeds.readers.files import ZIP, File, file_hash, find_files
+from fxsim.feeds.readers.files import JSON_NAME, ZIP, File, file_hash, find_files
 from fxsim.feeds.readers.frames import open_frame
+from fxsim.feeds.readers.json_document import JsonDocument
 from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
 from fxsim.feeds.readers.tables import Block, NoRowsError, RawTable, kind_of_cell
 from fxsim.feeds.readers.text import TextTable
@@ -94,6 +95,8 @@ def open_file(file: File, spec: FileSpec) -> RawTable:
         from fxsim.feeds.readers.workbook import Workbook
 
         table = Workbook(file, spec)
+    elif JSON_NAME.search(file.name):
+        table = JsonDocument(file, spec)
     elif is_json_lines(file):
         table = JsonLines(file, spec)
     else:

@@ -17,8 +17,17 @@ from fxsim.feeds.cells.column_names import (
     split_owner,
 )
 from fxsim.feeds.cells.numbers import has_ratios, to_numbers
+from fxsim.feeds.cells.stamps import ROUNDED
 from fxsim.feeds.config.specs import DataSpec, FileSpec, SeriesSpec
-from fxsim.feeds.config.vendors import FORMATS, PLAIN, Format, bare_names, find_format, recognise
+from fxsim.feeds.config.vendors import (
+    FORMATS,
+    PLAIN,
+    Format,
+    bare_names,
+    find_format,
+    recognise,
+    recognise_bare,
+)
 from fxsim.feeds.readers.tables import RawTable
 
 _CALENDAR = ("year", "quarter", "month", "week", "weekday", "dayofweek", "dayofyear")
@@ -44,8 +53,9 @@ class ColumnRoles:
     values: dict[str, int] = field(default_factory=dict)
     matrices: dict[str, list[int]] = field(default_factory=dict)
     symbols: list[str] = field(default_factory=list)
-    where: dict[int, object] = field(default_factory=dict)
-    ignored: list[str] = field(default_factory=list)  # a wide table's columns of text, and parts of its dates
+    where: dict[int, str | float] = field(default_factory=dict)
+    is_wide: bool = False  # each column is a symbol's close
+    identity: int | None = None  # a column that must hold one value, since no symbol tells its rows apart
     ratios: list[int] = field(default_factory=list)  # a series' columns of splits written as "4:1"
     time_chosen: bool = False  # by `columns`
     quoted: bool = False  # a bid and an ask at a moment, rather than a bar's
@@ -53,6 +63,12 @@ class ColumnRoles:
 
     def position(self, name: str, label: str) -> int:
         return find_column(self.names, name, label)
+
+    def unused(self) -> list[int]:
+        """The named columns that nothing is read from."""
+        used = {self.time, self.clock, self.key, *self.where, *self.values.values()}
+        used.update(*self.matrices.values())
+        return [at for at, name in enumerate(self.names) if at not in used and not is_index(name)]
 
     def numeric(self, table: RawTable) -> list[int]:
         """The named columns of numbers that are not there to give the time or the key, or to filter."""
@@ -87,6 +103,8 @@ def find_column(names: list[str], name: str | int, label: str) -> int:
 def find_layout(table: RawTable, spec: FileSpec) -> ColumnRoles:
     """The vendor, the time and the filters: what prices, series and weights have in common."""
     vendor = find_format(spec.format) if spec.format else PLAIN
+    if table.bare and table.file and not (spec.format or spec.columns):
+        vendor = recognise_bare(table.file.name, table.bare)
     names = _names(table, spec, vendor)
     if vendor is PLAIN and not table.bare:
         vendor = recognise({key_of(name) for name in names}, table.title)
@@ -96,17 +114,20 @@ def find_layout(table: RawTable, spec: FileSpec) -> ColumnRoles:
     chosen = _chosen(spec.columns, names, table.label) if isinstance(spec.columns, dict) else {}
     if not table.owners:
         _refuse_twins(names, {role: at for role, at in candidates.items() if role not in chosen}, table.label)
-    chosen = dict.fromkeys(vendor.unused) | chosen
+    positions = {key_of(name): at for at, name in enumerate(names) if key_of(name)}
+    chosen = {role: positions.get(key_of(name)) for role, name in vendor.columns.items()} | chosen
     roles = {role: at for role, at in roles.items() if at not in chosen.values() and role not in chosen}
     roles |= {role: at for role, at in chosen.items() if at is not None}
     time, clock = _time_columns(table, names, roles, set(chosen))
-    usual = {name: value for name, value in vendor.where.items() if name in names and "ask" not in roles}
-    filters = usual | spec.where
-    where = {find_column(names, name, table.label): value for name, value in filters.items()}
+    usual = {name: value for name, value in vendor.where.items() if key_of(name) in positions}
+    filters = [*({} if "ask" in roles else usual).items(), *spec.where.items()]
+    where = {find_column(names, name, table.label): value for name, value in filters}
     layout = ColumnRoles(
         vendor, names, roles, time, clock, roles.get("symbol"), where=dict(where), ratios=ratios
     )
     layout.time_chosen = time in chosen.values()
+    if isinstance(spec, DataSpec) and layout.key is None and "symbol" not in chosen:
+        layout.identity = positions.get(key_of(vendor.identity))
     return layout
 
 
@@ -132,11 +153,7 @@ def price_layout(table: RawTable, spec: DataSpec) -> ColumnRoles:
     is_wide = _could_be_tickers(layout, len(numeric)) if spec.wide is None else spec.wide
     if owned or not numeric or not is_wide:
         raise _no_close(table, layout)
-    layout.ignored = [
-        name
-        for at, name in enumerate(layout.names)
-        if table.kinds[at] in ("text", "flag") or (at in parts and at != layout.time)
-    ]
+    layout.is_wide = True
     return wide_layout(table, layout, numeric, "close")
 
 
@@ -277,7 +294,9 @@ def _time_columns(
         packed = table.kinds[time] == "number" and key_of(names[time]) == "time"
         if table.kinds[time] == "clock" or packed:
             return date, time
-        if table.kinds[time] in ("text", "empty") or chosen & {"date", "time"} == {"date"}:
+        is_rounded = any(re.match(ROUNDED, cell) for cell in table.first_row[time : time + 1])
+        is_spoilt = table.kinds[time] in ("text", "empty") or (is_rounded and "time" not in chosen)
+        if is_spoilt or chosen & {"date", "time"} == {"date"}:
             return date, None
     stamps = [at for at, kind in enumerate(table.kinds) if kind == "stamp"]
     named = [at for at in (time, date) if at is not None]

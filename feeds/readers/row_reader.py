@@ -10,19 +10,22 @@ import polars as pl
 from fxsim.engine.base.arrays import F64, I64, U32, Flags
 from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import DataError, SettingNeeded
+from fxsim.engine.base.words import listed
 from fxsim.feeds.base import limits
 from fxsim.feeds.base.rows import Rows, take
 from fxsim.feeds.calendar.dst import WallClock
 from fxsim.feeds.calendar.zones import NO_TIME, is_midnight
 from fxsim.feeds.cells.column_names import VALUES, zone_in
 from fxsim.feeds.cells.numbers import MISSING, to_numbers, to_ratios
-from fxsim.feeds.cells.stamps import StampReader, Stamps, UnclearStampsError, time_of_day
+from fxsim.feeds.cells.stamps import SINCE_MIDNIGHT, StampReader, Stamps, UnclearStampsError, time_of_day
 from fxsim.feeds.config.specs import FileSpec, SeriesSpec
 from fxsim.feeds.readers.roles import ColumnRoles
 from fxsim.feeds.readers.tables import Block, RawTable, refuse_garbled
 
 NO_ZONE = "the stamps give no time zone and are taken as UTC (set `timezone`)."
 _FOOTER_LINES = 50
+_SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")  # that a float holds exactly
+_DATE_IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(0[1-9]|1[0-2])-?([0-3]\d)(?!\d)")
 
 
 @dataclass
@@ -56,13 +59,20 @@ class RowReader:
         self._spec, self._wanted = spec, wanted
         # 5% is 0.05, and must not be divided again by a series that is stated to be in percent.
         self._percent = 1 if isinstance(spec, SeriesSpec) and spec.unit == "percent" else 100
-        self._format = spec.time_format or layout.format.time_format
+        self._format = spec.time_format
+        if not self._format and table.kinds[layout.time] == "number":
+            self._format = layout.format.time_format
         self._stamps = StampReader(self._format, layout.format.day_first, self._whole_time_column)
         self._wall = WallClock(self.zone or "UTC", ticks=layout.quoted or layout.traded)
         self._stray: DataError | None = None  # for a line that is either a footer or a fault
         self.carries = layout.format.changes_only and layout.quoted and layout.key is None
         self._quote: dict[str, float] = {}  # the last bid and ask
         self._scaled = self._begun = False
+        self._identities: set[str] = set()
+
+    @property
+    def time_format(self) -> str | None:
+        return self._stamps.time_format
 
     @property
     def zone_assumed(self) -> bool:
@@ -83,7 +93,8 @@ class RowReader:
 
     def parse(self, part: int | None = None, *, values: bool = True) -> Iterator[Parsed]:
         layout = self.layout
-        keys = [at for at in (layout.time, layout.clock, layout.key, *layout.where) if at is not None]
+        columns = layout.time, layout.clock, layout.key, layout.identity, *layout.where
+        keys = list(dict.fromkeys(at for at in columns if at is not None))
         self._stray, self.footer, self._quote = None, 0, {}
         for block in self.table.blocks(self._value_columns() if values else (), keys, part):
             if parsed := self.read(block, values=values):
@@ -99,6 +110,8 @@ class RowReader:
         elif self._stray:
             raise self._stray
         self._refuse_ragged(block, keep)
+        if layout.identity is not None:
+            self._refuse_several(block.column(layout.identity), layout.names[layout.identity], keep)
         self._begun = True
         rows: Rows = {"stamp": stamps.values}
         symbols = layout.symbols
@@ -180,14 +193,15 @@ class RowReader:
             hours = time_of_day(clock)
             unknown = (stamps.values == NO_TIME) | (hours == NO_TIME)
             stamps = Stamps(np.where(unknown, NO_TIME, stamps.values // DAY * DAY + hours), aware=False)
-        elif self._format == "seconds":
+        elif self._format in SINCE_MIDNIGHT:
             stamps.values = np.where(stamps.values == NO_TIME, NO_TIME, stamps.values + self._date())
         return stamps
 
     def _date(self) -> int:
-        named = re.search(r"(19|20)\d\d-(0[1-9]|1[0-2])-[0-3]\d", self.table.label)
+        named = _DATE_IN_NAME.findall(self.table.label)
         try:
-            return int(np.datetime64(self._spec.date or (named[0] if named else "?"), "ns").astype(np.int64))
+            date = self._spec.date or ("-".join(named[-1]) if named else "?")
+            return int(np.datetime64(date, "ns").astype(np.int64))
         except ValueError:
             raise SettingNeeded(
                 f"{self.table.label} gives only the time of day.", "Set `date` (--date)."
@@ -197,11 +211,14 @@ class RowReader:
         keep = None
         for at, value in self.layout.where.items():
             column = block.column(at)
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                equal = to_numbers(column, self.table.decimal)[0] == value
-            else:
+            equal = np.zeros(block.height, bool)
+            if is_number := not isinstance(value, str) or _SHORT_NUMBER.fullmatch(value):
+                equal |= to_numbers(column, self.table.decimal)[0] == float(
+                    value
+                )  # 40 may be 40.0, and true 1
+            if not (is_number and column.dtype.is_numeric()):
                 text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
-                equal = (text == str(value).lower()).fill_null(False).to_numpy()
+                equal |= (text == str(value).lower()).fill_null(False).to_numpy()
             keep = equal if keep is None else keep & equal
         return keep
 
@@ -259,6 +276,18 @@ class RowReader:
             raise DataError(
                 f"{self.table.place(block.start + block.height - 1)} stops part way, as if the file were cut "
                 "short. Download it again, or remove that line."
+            )
+
+    def _refuse_several(self, cells: pl.Series, name: str, keep: Flags | None) -> None:
+        kept = cells if keep is None else cells.filter(keep)
+        self._identities.update(kept.unique().drop_nulls().cast(pl.String).str.strip_chars())
+        if len(self._identities) > 1:
+            found = sorted(self._identities)
+            raise SettingNeeded(
+                f"{self.table.label} has no symbols, and several values of {name} ({listed(found)}), which "
+                "may change from day to day.",
+                f"Download it with symbols, or keep one with where = {{{name} = {found[0]}}} (--where "
+                f'{name}={found[0]}). If all are one instrument, set columns = {{symbol = ""}} (--columns symbol=).',
             )
 
     def _read_symbols(self, block: Block, at: int, keep: Flags | None) -> tuple[U32, list[str], Flags | None]:
@@ -321,7 +350,9 @@ def _coded(column: pl.Series) -> tuple[U32, list[str]]:
         kind = pl.Categorical(pl.Categories.random())
         column = column.cast(pl.Int64, strict=False) if column.dtype.is_float() else column
         column = column.cast(pl.String).fill_null("").cast(kind)
-    return column.to_physical().to_numpy(), [(name or "").strip() for name in kind.categories.to_series()]
+    # An apostrophe tells a spreadsheet that a code such as '000001 is text.
+    names = [(name or "").strip().removeprefix("'") for name in kind.categories.to_series()]
+    return column.to_physical().to_numpy(), names
 
 
 def _texts(block: Block, at: int, rows: I64) -> pl.Series:

@@ -45,6 +45,7 @@ class RawTable(ABC):
     kinds: list[Kind]
     owners: list[str] | None = None  # each column's symbol, under a header of two rows
     bare: list[str] | None = None  # the first line's cells, when there is no header
+    first_row: Sequence[str] = ()  # of a text file, as it is written
     title: str = ""  # the lines before the data
     decimal: Decimal = "."
     is_text: bool = False
@@ -79,7 +80,8 @@ def refuse_garbled(place: str, *texts: str) -> None:
     ):
         raise SettingNeeded(
             f"{place}: {text[:60]!r} is not UTF-8.",
-            "Set `encoding` (--encoding), which for a file from Windows is often 'cp1252', or save the file as UTF-8.",
+            "Save the file as UTF-8, or set `encoding` (--encoding) to its language's: 'cp1252' for Western Europe, "
+            "'cp1251' for Russian, 'gbk' for Chinese, 'cp932' for Japanese or 'cp949' for Korean.",
         )
 
 

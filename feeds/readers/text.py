@@ -41,6 +41,7 @@ class TextTable(RawTable):
         self.kinds, self.owners = dialect.kinds, dialect.owners
         refuse_garbled(self.label, *self.names, *self.owners or ())
         self.bare = None if dialect.names else dialect.sample[0]
+        self.first_row = dialect.sample[0]
         self.decimal = spec.decimal or self._find_decimal()
         del dialect.sample[1:]  # a source may have thousands of files
 
@@ -100,20 +101,23 @@ class TextTable(RawTable):
         if b"\0" in head or head.lstrip()[:2] in (b'{"', b"[{", b"{\n", b"[\n", b"<!", b"<?"):
             raise DataError(
                 f"{self.label} is not a CSV, Parquet, Arrow or Excel file: it starts {head[:24]!r}. If it is "
-                "an archive, unpack it: only text is read from inside one."
+                "an archive, unpack it: only text is read from inside one. If it is JSON, end its name with "
+                ".json, or .jsonl for an object on each line."
             )
         return head.decode(errors="replace").split("\n")
 
     def _find_decimal(self) -> Decimal:
-        if "," not in "".join(map("".join, self.dialect.sample)):
+        # A spreadsheet separates fields by semicolons where it groups thousands by points.
+        marks = ",." if self.dialect.separator == ";" and not self.bare else ","
+        if marks == "," and "," not in "".join(map("".join, self.dialect.sample)):
             return "."
         numeric = [at for at, kind in enumerate(self.kinds) if kind == "number"]
         cells = [row[at] for row in self.dialect.sample for at in numeric if at < len(row)]
-        if decimal := find_decimal(cells) if any("," in cell for cell in cells) else ".":
+        example = next((cell for cell in cells if any(mark in cell for mark in marks)), None)
+        if decimal := find_decimal(cells) if example else ".":
             return decimal
-        example = next(cell for cell in cells if "," in cell)
         raise SettingNeeded(
-            f"{self.label} has numbers such as '{example}', where the comma could mark decimals or thousands.",
+            f"{self.label} has numbers such as '{example}', whose mark could be for decimals or thousands.",
             "Set decimal to ',' or '.' (--decimal).",
         )
 

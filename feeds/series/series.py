@@ -38,20 +38,21 @@ class Series:
     returns: bool  # its vendor gives each period's return, not a rate a year
     columns: dict[str, str]  # the headings of the time and the key
     numeric: list[str]  # the headings of all that could be the values
+    unused: list[str]  # the headings of the columns that were not read
     rows_read: int
     stamp_marks: str | None  # "close" if the rows keep their own times, even on the bars' stamps
     lag: int
     naive: bool  # the stamps give no zone
     zones: tuple[str, ...]
     _origin: Origin = field(repr=False)
-    _notes: list[str] = field(repr=False)
+    remarks: list[str] = field(repr=False)
 
     @property
     def files(self) -> list[Path]:
         return self._origin.files
 
     def notes(self) -> list[str]:
-        return [f"{self.name}: {note}" for note in self._notes]
+        return [f"{self.name}: {note}" for note in self.remarks]
 
     def fingerprint(self) -> dict[str, str]:
         return self._origin.fingerprint()
@@ -117,6 +118,7 @@ def read_series(spec: SeriesSpec) -> Series:
         found.facts.get("returns", layout.format.returns),
         {role: layout.names[at] for role, at in headings.items() if at is not None},
         [layout.names[at] for at in layout.numeric(found.reader.table)],
+        [layout.names[at] for at in layout.unused() if layout.names[at] != spec.release],
         read,
         _stamp_marks(found, spec, column),
         lag,

@@ -15,6 +15,7 @@ from fxsim.config.validate_table import ValidateSpec
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.settings import Settings
 from fxsim.engine.plugins.base import Plugin
+from fxsim.feeds.base.currency_units import currency_code
 from fxsim.feeds.config.specs import DataSpec, SeriesSpec
 
 # The table's name is also that of a method which pydantic has deprecated.
@@ -25,7 +26,7 @@ LONGEST_DELAY = 1_000  # bars
 
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
-Currency = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{2,12}$"), AfterValidator(str.upper)]
+Currency = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{2,12}$"), AfterValidator(currency_code)]
 
 
 def _annual_rate(rate: Any) -> Any:

@@ -13,6 +13,7 @@ from fxsim.engine.base.durations import WEEK
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.scope import SeriesSlots, Table
 from fxsim.feeds.calendar.markets import MONDAY
+from fxsim.feeds.prices import notes
 from fxsim.feeds.prices.index import UNNAMED
 from fxsim.feeds.prices.series_times import with_bars_times
 from fxsim.feeds.prices.source import PriceSource, open_prices
@@ -59,10 +60,9 @@ class Inputs:
             np.array([self.index[each] for each in source.symbols], np.uint32) for source in self.sources
         ]
         self.fields = frozenset[str]().union(*(source.fields for source in self.sources))
-        for name in (
-            name for name, count in Counter(spec.name for spec in config.series).items() if count > 1
-        ):
-            raise ConfigError(f"Two [[series]] are named '{name}'.")
+        for name, count in Counter(spec.name for spec in config.series).items():
+            if count > 1:
+                raise ConfigError(f"Two [[series]] are named '{name}'.")
         self.series_specs = {
             spec.name: spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.series
         }
@@ -169,7 +169,7 @@ class Inputs:
         return by_label(item for each in read for item in each.fingerprint().items())
 
     def notes(self) -> list[str]:
-        of_prices = sorted(source.notes() for source in self.sources)  # whatever the order of [[data]]
-        return [
-            note for notes in (*of_prices, *(each.notes() for each in self.series.values())) for note in notes
-        ]
+        """What was assumed about the data and the series, and then what was found in the data."""
+        sources = sorted(self.sources, key=lambda source: source.label)  # whatever the order of [[data]]
+        of_series = ((name, note) for name, series in self.series.items() for note in series.remarks)
+        return [*notes.assumed(sources), *notes.one_line_each(of_series), *notes.found(sources)]

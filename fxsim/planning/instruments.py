@@ -9,6 +9,7 @@ from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.scope import Instrument, Swap
 from fxsim.engine.setup.currencies import reachable
+from fxsim.feeds.base.currency_units import currency_code, major_unit
 from fxsim.feeds.base.symbols import is_fx, split_pair
 from fxsim.planning.inputs import Inputs
 
@@ -57,7 +58,7 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
     source, data = inputs.sources[inputs.source_of[symbol]], inputs.specs[inputs.source_of[symbol]]
     is_us_stock = source.market.holidays and source.market.name in ("us_equity", "XNYS")
     base, quote = split_pair(symbol) or (None, "USD" if is_us_stock else UNKNOWN)
-    currency = spec.currency or (data.currency or "").upper() or quote
+    currency, units = _currency_of(spec.currency or currency_code(data.currency or "") or quote, config)
     is_currency_pair = is_fx(symbol)
     pip = spec.pip or (_pip(base, quote) if is_currency_pair else None)
     swap = _swap(inputs, symbol, spec, pip, (base, quote) if base and is_currency_pair else None)
@@ -74,7 +75,7 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
         has_volume="volume" in source.fields,
         has_quotes="close_spread" in source.fields,
         tradable=data.tradable,
-        multiplier=spec.multiplier,
+        multiplier=spec.multiplier / units,
         lot=spec.lot,
         pip=pip,
         leverage=spec.leverage or config.account.leverage,
@@ -86,6 +87,16 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
         market=source.market,
         stated_raw=source.timing.adjusted is False,
     )
+
+
+def _currency_of(code: str, config: Config) -> tuple[str, float]:
+    """The currency that prices in `code` are valued in, and how many of their units make one of it."""
+    currency, units = major_unit(code)
+    if account := config.account.currency:  # which may be kept in pence too
+        account_major, account_units = major_unit(account)
+        if account_major == currency:
+            return account, units / account_units
+    return currency, units
 
 
 def _fee_is_meant(config: Config, symbol: str) -> bool:

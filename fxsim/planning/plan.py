@@ -287,13 +287,12 @@ class Plan:
             *self._ended_series(simulation.last_step),
             *self._late_delistings(summary["positions"], simulation.last_step),
         ]
-        notes += self.inputs.notes()
         if (sleeve := self.end()[1]) and not simulation.ruined:
             notes.append(
                 f"The run ends at {format_instant(simulation.last_step)}, "
                 f"where sleeve '{sleeve}' has no data left."
             )
-        return summary | {"assumptions": list(dict.fromkeys(notes))}
+        return summary | {"assumptions": list(dict.fromkeys([*notes, *self.inputs.notes()]))}
 
     def _unmodelled(self, simulation: Simulation) -> Iterator[str]:
         traded = [self.blueprint.instruments[i] for i in self.traded]

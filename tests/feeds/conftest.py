@@ -1,3 +1,4 @@
+import tomllib
 from dataclasses import dataclass
 
 import numpy as np
@@ -5,7 +6,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from fxsim.feeds.base.toml_text import toml_value
 from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices.complete_spec import complete_spec
 from fxsim.feeds.prices.source import PriceSource, open_prices
 
 
@@ -77,3 +80,19 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def assert_spec_is_complete(load):
+    """Checks that a source's printed spec reads the same bars, with nothing left to assume."""
+
+    def check(path, **settings):
+        inferred = load(path, **settings)
+        spec = tomllib.loads(f"spec = {toml_value(complete_spec(inferred.source))}")["spec"]
+        stated = load(path, alone=False, **spec)
+        assert stated.frame.equals(inferred.frame), (path.name, spec)
+        assert stated.source.symbols == inferred.source.symbols
+        assert stated.source.adjusted_and_raw == inferred.source.adjusted_and_raw
+        assert "(set `" not in stated.notes
+
+    return check

@@ -163,7 +163,7 @@ def test_columns_are_known_by_their_usual_names(load, write, header):
 )
 def test_a_word_that_is_not_utf8_needs_its_encoding(load, write, lines):
     path = write(lines.encode("cp1252"))
-    with pytest.raises(DataError, match=r"is not UTF-8\. Set `encoding`"):
+    with pytest.raises(DataError, match=r"is not UTF-8\. .* set `encoding`"):
         load(path)
     assert load(path, encoding="cp1252").frame.equals(load(write(lines)).frame)
 
@@ -198,7 +198,7 @@ def test_a_late_row_can_settle_the_order_of_day_and_month(load, write, monkeypat
 
 def test_a_comma_that_fits_either_use_needs_a_choice(load, write):
     path = write("Date;Close", "2024-01-02;110,123", "2024-01-03;110,456")
-    with pytest.raises(DataError, match="'110,123', where the comma could mark decimals or thousands"):
+    with pytest.raises(DataError, match="'110,123', whose mark could be for decimals or thousands"):
         load(path)
     assert load(path, decimal=",")["close"] == [110.123, 110.456]
     assert load(path, decimal=".")["close"] == [110123, 110456]

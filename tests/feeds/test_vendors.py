@@ -172,6 +172,12 @@ def test_a_vendors_layout_gives_its_close_and_clock(load, write, sample):
     assert (loaded["close"][0], loaded["time"][0]) == (close, f"2024-01-02 {time}")
 
 
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_vendors_spec_is_complete(assert_spec_is_complete, write, sample):
+    vendor, lines, *_ = SAMPLES[sample]
+    assert_spec_is_complete(write(lines, name="X_2024-01-02.csv"), format=vendor)
+
+
 def test_a_file_without_a_header_names_the_formats_that_fit(load, write):
     path = write(SAMPLES["histdata"][1])
     with pytest.raises(DataError, match=r'format = "histdata" .* or format = "ninjatrader" .* `columns`'):
@@ -309,6 +315,13 @@ def test_real_vendor_files_give_the_expected_values(shared):
                 for text in (expected[f"{theirs}_parsed"], entry[ours])
             ]
             assert stamps[0].item() == stamps[1].item(), name
+
+
+def test_real_vendor_files_specs_are_complete(assert_spec_is_complete, shared):
+    for path in (shared / "data" / "vendor").glob("*.csv"):
+        if not path.name.startswith(("expected", "fred", "kenfrench")):
+            vendor = next((name for start, name in BARE.items() if path.name.startswith(start)), None)
+            assert_spec_is_complete(path, format=vendor)
 
 
 def test_every_research_file_loads(shared):
