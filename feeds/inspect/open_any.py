@@ -50,7 +50,5 @@ def open_either(
 def _is_series(catalog: SourceIndex) -> bool:
     """One impossible price is a fault in a file of prices; many, under no heading of a price, are rates."""
     piece = catalog.pieces[0]
-    if "column" in piece.reader.table.facts:
-        return True
     close = next(piece.read(piece.count)).get("close", np.ones(1))
     return not close.any() or (catalog.layout.is_wide and int((close <= 0).sum()) >= 10)

@@ -20,7 +20,9 @@ from fxsim.feeds.readers.tables import NoRowsError
 
 CHUNK_BYTES = 2 * limits.LINE_BYTES
 SETTLE = 5.0  # seconds for which a file that cannot be read may still be being written
-_NOT_LINES = re.compile(r"\.(parq\w*|pq|arrows?|feather|ipc|xls\w?|ods|gz|bz2|xz|zst|zip)$", re.IGNORECASE)
+_NOT_LINES = re.compile(
+    r"\.(parq\w*|pq|arrows?|feather|ipc|json|xls\w?|ods|gz|bz2|xz|zst|zip)$", re.IGNORECASE
+)
 LOCKED = (LockedFileError, PermissionError)
 Found = TypeVar("Found")
 

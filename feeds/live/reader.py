@@ -35,7 +35,6 @@ class LiveReader(RowReader):
         self.index, self._symbols = index, sorted(index, key=index.__getitem__)
         self._has_chosen = bool(spec.symbols or spec.symbol)
         self.numeric = self._value_columns()
-        self.keys = [at for at in (layout.time, layout.clock, layout.key, *layout.where) if at is not None]
         self._lookalikes: Lookalikes | None = None
         with suppress(DataError):
             first = next(table.blocks((), self.keys))

@@ -224,7 +224,7 @@ class Tail:
     def _reader(self, table: RawTable) -> tuple[LiveReader, str]:
         source, catalog = self._source, self._source.catalog
         reader = LiveReader(table, source.spec, catalog.index, catalog.further)
-        layout, symbol = reader.layout, source.spec.symbol or catalog.name_of(table)
+        layout, symbol = reader.layout, source.spec.symbol or catalog.name_of(table, reader.layout)
         if odd := (bar_columns(layout) ^ catalog.columns) - {"volume", "adj_close"}:
             raise DataError(
                 f"{table.label} and the session's other files differ in having {', '.join(sorted(odd))}."

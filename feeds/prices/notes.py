@@ -2,13 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from fxsim.engine.base.words import count_of, listed
 from fxsim.feeds.prices.bar_checks import BLEMISHES
-
-if TYPE_CHECKING:
-    from fxsim.feeds.prices.source import PriceSource
+from fxsim.feeds.prices.source import PriceSource
 
 
 def one_line_each(notes: Iterable[tuple[str, str]]) -> list[str]:
@@ -19,14 +16,14 @@ def one_line_each(notes: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{_labels(each)}: {note}" for note, each in names.items()]
 
 
-def assumed(sources: Sequence["PriceSource"]) -> list[str]:
+def assumed(sources: Sequence[PriceSource]) -> list[str]:
     """What was taken for granted about the sources' markets and clocks."""
     return one_line_each(
         (source.label, note) for source in sources for note in (*source.timing.notes, *source.hours.notes)
     )
 
 
-def blemishes(sources: Sequence["PriceSource"]) -> list[str]:
+def blemishes(sources: Sequence[PriceSource]) -> list[str]:
     """Each kind of blemish, counted over all the sources."""
     lines = []
     for name, rule in BLEMISHES.items():
@@ -39,7 +36,7 @@ def blemishes(sources: Sequence["PriceSource"]) -> list[str]:
     return lines
 
 
-def found(sources: Sequence["PriceSource"]) -> list[str]:
+def found(sources: Sequence[PriceSource]) -> list[str]:
     """The blemishes, and then the columns that were not used."""
     lines = blemishes(sources)
     if holders := [source for source in sources if source.catalog.unused]:

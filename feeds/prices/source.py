@@ -18,7 +18,6 @@ from fxsim.feeds.calendar.bar_clock import parse_bar
 from fxsim.feeds.calendar.zones import dates_of, to_utc
 from fxsim.feeds.cells.stamps import EARLIEST, LATEST
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.feeds.prices import notes
 from fxsim.feeds.prices.adjustment import adjusted_and_raw, is_adjusted
 from fxsim.feeds.prices.bad_bars import located
 from fxsim.feeds.prices.bar_checks import BLEMISHES, BadBarError, Checker
@@ -119,9 +118,6 @@ class PriceSource:
                 (rule for name, rule in BLEMISHES.items() if counts[name]), BLEMISHES["missing_close"]
             )
             raise DataError(f"{self.label} has no usable prices. It has rows {rule}.")
-
-    def notes(self) -> list[str]:
-        return [*notes.assumed([self]), *notes.found([self])]
 
     def fingerprint(self) -> dict[str, str]:
         return self.catalog.origin.fingerprint()

@@ -56,6 +56,10 @@ class RowReader:
         self.months = 0
         self.period_ends = layout.time in table.period_ends
         self.footer = 0  # lines after the data that were passed over
+        keys = layout.time, layout.clock, layout.key, layout.identity, *layout.where
+        self.keys = list(
+            dict.fromkeys(at for at in keys if at is not None)
+        )  # the columns that are not values
         self._spec, self._wanted = spec, wanted
         # 5% is 0.05, and must not be divided again by a series that is stated to be in percent.
         self._percent = 1 if isinstance(spec, SeriesSpec) and spec.unit == "percent" else 100
@@ -92,14 +96,11 @@ class RowReader:
         return own or ([self.zone] if self.zone else [] if self.naive else ["UTC"])
 
     def parse(self, part: int | None = None, *, values: bool = True) -> Iterator[Parsed]:
-        layout = self.layout
-        columns = layout.time, layout.clock, layout.key, layout.identity, *layout.where
-        keys = list(dict.fromkeys(at for at in columns if at is not None))
         self._stray, self.footer, self._quote = None, 0, {}
-        for block in self.table.blocks(self._value_columns() if values else (), keys, part):
+        for block in self.table.blocks(self._value_columns() if values else (), self.keys, part):
             if parsed := self.read(block, values=values):
                 yield parsed
-            if self._stray and layout.format.one_table:
+            if self._stray and self.layout.format.one_table:
                 return
 
     def read(self, block: Block, *, values: bool = True) -> Parsed | None:

@@ -51,9 +51,6 @@ class Series:
     def files(self) -> list[Path]:
         return self._origin.files
 
-    def notes(self) -> list[str]:
-        return [f"{self.name}: {note}" for note in self.remarks]
-
     def fingerprint(self) -> dict[str, str]:
         return self._origin.fingerprint()
 

@@ -8,6 +8,7 @@ import pytest
 
 from fxsim.feeds.base.toml_text import toml_value
 from fxsim.feeds.config.specs import DataSpec
+from fxsim.feeds.prices import notes
 from fxsim.feeds.prices.complete_spec import complete_spec
 from fxsim.feeds.prices.source import PriceSource, open_prices
 
@@ -31,7 +32,7 @@ class Loaded:
 
     @property
     def notes(self):
-        return " ".join(self.source.notes())
+        return " ".join([*notes.assumed([self.source]), *notes.found([self.source])])
 
 
 def assert_promises_kept(source, batches, frame):

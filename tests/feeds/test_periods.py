@@ -36,7 +36,7 @@ def test_each_key_waits_for_the_end_of_its_own_period(frequency, months):
     assert known(found, "slow") == known(series(keys["slow"])) == period_ends(keys["slow"], months)
     assert known(found, "monthly") == period_ends(keys["monthly"], 1)
     assert known(found, "daily") == next_days(keys["daily"])
-    assert "period = '1d'" in found.notes()[-1]
+    assert "period = '1d'" in found.remarks[-1]
 
 
 @pytest.mark.parametrize(("frequency", "months"), [("MS", 1), ("BMS", 1), ("QS", 3)])

@@ -32,7 +32,7 @@ def test_a_dated_row_is_known_when_its_day_ends_in_new_york(write):
     found = series(write("DATE,DTB3", "2024-01-02,5.25", "2024-01-03,.", "2024-07-02,0"), unit="percent")
     assert written(found.time) == ["2024-01-03 05:00", "2024-07-03 04:00"]
     assert (list(found.value), list(found.day)) == ([0.0525, 0], [19724, 19906])
-    assert found.notes() == ["test: 1 row without a value: left out."]
+    assert found.remarks == ["1 row without a value: left out."]
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_a_live_source_waits_for_midnight_until_something_shows_its_hours():
     first = session("2024-04-01", "10:00", "15:00")
     source = live(prices(first))
     assert known(source, "2024-04-04") == "05 04:00"
-    assert "hours = 'regular'" in source.notes()[0]
+    assert "hours = 'regular'" in source.hours.notes[0]
     assert known(live(prices(first), hours="regular"), "2024-04-04") == "04 20:00"
     longer = prices(first.append(session("2024-04-02", "10:00", "10:00")))
     assert known(live(longer), "2024-04-04") == "04 20:00"
