@@ -114,7 +114,8 @@ class Impact(Cost):
 
     def notes(self) -> list[str]:
         missed = (
-            "Trades in an instrument's first three bars paid no impact; a later `start` gives it history."
+            "Trades in an instrument's first three bars, or within `window` of a price of zero, paid no impact; "
+            "a later `start` gives it history."
         )
         return [missed] if self._unmeasured else []
 

@@ -55,7 +55,9 @@ class returns(lagged):
     keeps_units = False
 
     def update(self, bar: Input, i: int) -> float:
-        return float(bar.value[i] / self._earlier(bar, i) - 1.0)
+        earlier = self._earlier(bar, i)
+        change = bar.value[i] / earlier - 1.0
+        return float(-change if earlier < 0.0 else change)  # from below zero too, a rise is a gain
 
 
 @compiled

@@ -57,7 +57,7 @@ def roll(state: State, weekday: int) -> None:
                 difference = market.series[carry.base_rate[i]] - market.series[carry.quote_rate[i]]
                 long, short = long + difference, short - difference
             nights = 3.0 if weekday == carry.triple_day[i] else 1.0
-            scale = nights if carry.swap_in_price[i] else nights * market.mark[i] / 365
+            scale = nights if carry.swap_in_price[i] else nights * abs(market.mark[i]) / 365
             pay(state, i, long * scale, -short * scale, SWAP_FLOW)
 
 

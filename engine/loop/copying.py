@@ -81,6 +81,7 @@ def _read_weights(state: State, sleeve: SleeveState) -> bool:
             is_due = True
             account.pending_quantity[j] = 0.0
             if market.unit_value[i] <= 0.0 and not record.rebalance_pending[j]:  # no weight can say it
+                reset_capital(state)  # for the scale at this price
                 goal = (record.position[j] + record.pending_quantity[j]) * sleeve.scale * cap
                 account.pending_quantity[j] = nearest_lot(goal, market.lot[i]) - account.position[j]
                 account.rebalance_pending[j] = False

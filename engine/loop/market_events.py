@@ -22,7 +22,8 @@ def apply_market_event(state: State, rows: Rows) -> None:
     elif not has_price(market, i):
         return  # not listed yet, so nobody holds it
     elif kind == FUNDING:
-        pay(state, i, -value * market.mark[i], -value * market.mark[i], FUNDING_FLOW)
+        amount = -value * abs(market.mark[i])
+        pay(state, i, amount, amount, FUNDING_FLOW)
     elif kind == DIVIDEND:
         _pay_dividend(state, i, value)
     elif kind == SPLIT:

@@ -174,7 +174,7 @@ class OrderEntry(Context):
 
     def is_open(self, id: int) -> bool:
         """Whether an order, or any of its exits, is still working."""
-        return id > 0 and _find(self._orders, (id - 1) % self.n, id) != END
+        return id > 0 and _find(self._orders, int(id - 1) % self.n, id) != END
 
     def open_orders(self, i: int) -> I64:
         """The ids of the instrument's open orders, oldest first. Protection is not among them."""
@@ -192,6 +192,7 @@ class OrderEntry(Context):
 
     def on_order(self, i: int) -> float:
         """The signed quantity that the instrument's orders have yet to trade, not counting exits."""
+        _check(self, i, 0, 0)
         orders = self._orders
         total = self._pending[i] if self._order_controlled[i] else 0.0
         k = orders.first[i]
@@ -216,7 +217,7 @@ def _new_id(bar: OrderEntry, i: int) -> int:
 
 
 def _instrument_of(bar: OrderEntry, number: int) -> int:
-    earlier, i = divmod(number - 1, bar.n)
+    earlier, i = divmod(int(number - 1), bar.n)  # an id may have been kept in an array of floats
     if not 0 <= earlier < bar._orders.placed[i]:
         raise ValueError("no order of this sleeve has that id; `bar.order` returns one")
     return int(i)
@@ -306,8 +307,10 @@ def _has_wrong_exit(orders: Orders, k: int, close: float) -> bool:
             stop_loss = _either(terms["stop_loss"], stop_loss)
             take_profit = _either(terms["take_profit"], take_profit)
         k = terms["next"]
-    entry = _either(stop, _either(limit, close))
-    return bool(order["side"] * (entry - stop_loss) <= 0.0 or order["side"] * (take_profit - entry) <= 0.0)
+    side = order["side"]
+    entry = close if side * (close - stop) > 0.0 else _either(stop, close)
+    entry = entry if side * (limit - entry) > 0.0 else _either(limit, entry)
+    return bool(side * (entry - stop_loss) <= 0.0 or side * (take_profit - entry) <= 0.0)
 
 
 def _refuse(orders: Orders, order: np.void, reason: int) -> None:

@@ -68,6 +68,8 @@ def _reference(
     basket = tables["basket"].collect()
     latest = instants(basket).searchsorted(instants(days), "right")
     levels = np.append(1.0, basket["level"].to_numpy())[np.append(0, latest)]
+    if np.isnan(levels).any():  # a contract's price was zero or less
+        return None, ""
     about = (
         "The grey line holds the sleeve's instruments in equal shares, reset each day. It is price changes alone, "
         "each in its own currency: no costs, dividends or carry."

@@ -171,9 +171,14 @@ def _open_bucket(cursor: I64, price: F64, when: I64, i: int, now: int, level: fl
 
 
 def _mean_move(last: F64, base: F64) -> float:
-    """An instrument counts from its first price on. One whose market is closed does not move."""
+    """An instrument counts from its first price on. One whose market is closed does not move.
+
+    Equal weights mean nothing once a price is zero or less, and the move is then NaN.
+    """
     total, count = 0.0, 0
     for i in range(len(last)):
+        if base[i] <= 0.0 or last[i] <= 0.0:
+            return np.nan
         if base[i] > 0.0:
             total += last[i] / base[i] - 1.0
             count += 1

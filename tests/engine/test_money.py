@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from desk import DESKS, amend, cancel, look, order, seen, target
-from support import allocate, bars, closes, near, rows, stamps, stocks, trades
+from support import allocate, bars, closes, near, rows, script, stamps, stocks, trades, watch
 
 import fxsim
 
@@ -232,7 +232,28 @@ def test_a_contract_below_zero_is_read_held_and_reported(desk, tmp_path):
     assert equity(result) == [near(1e6 + 1_000 * gain) for gain in (0, -110, 8, -22, 2)]
     assert seen(result, "open_pnl") == [near(-110_000)]
     assert result.positions["quantity"].to_list() == [2, 3, 2, 0]
-    assert "CL" in fxsim.report(tmp_path / "run").read_text(encoding="utf-8")
+    assert (result.summary["max_drawdown"], result.summary["total_return"]) == (near(0.11), near(0.002))
+    page = fxsim.report(tmp_path / "run").read_text(encoding="utf-8")
+    assert "The book made 0.20%" in page
+    assert "Equal-weight instruments" not in page
+
+
+def test_below_zero_a_long_still_pays_its_swap_and_funding(desk):
+    terms = {"multiplier": 1_000, "swap_long": -0.0365, "swap_short": 0, "funding": "funding"}
+    result = fxsim.backtest(
+        {"CL": bars(*[-10] * 4, start="2024-01-08 19:00Z", freq="h")},
+        desk([order(1)]),
+        market="crypto",
+        series={"funding": rows(["2024-01-08 21:00Z"], rate=[0.01])},
+        instruments={"CL": terms},
+    )
+    assert result.summary["carry"] == {"swap": near(-1), "funding": near(-100)}
+
+
+def test_below_zero_a_policy_scales_the_quantity_by_the_capital_at_the_fill(desk):
+    sleeves = [desk([order(10)], name="oil"), desk(name="idle")]
+    result = fxsim.backtest({"CL": bars(5, 5, -5, -6)}, sleeves, policies=[fxsim.EqualWeight()], **CONTRACT)
+    assert result.summary["positions"] == {"CL": near(10 * (890_000 / 2) / 390_000)}
 
 
 def test_levels_may_be_zero_or_less_and_costs_stay_costs(desk):
@@ -249,6 +270,23 @@ def test_below_zero_any_weight_but_nothing_is_refused(desk):
     assert trades(result) == [(1, 18), (-1, -14)]
 
 
+def test_below_zero_a_fall_is_still_a_negative_return():
+    seen = watch(bars(4, -2, -3, 3), {"change": fxsim.returns()}, instruments={"A": {"multiplier": 1}})
+    assert list(seen["change"][1:, 0]) == [-1.5, -0.5, 2]
+
+
 def test_without_a_multiplier_a_price_below_zero_is_refused(desk):
     with pytest.raises(fxsim.DataError, match="multiplier"):
         stocks(OIL, desk())
+
+
+def test_sizing_by_orders_or_by_weights_loses_the_same_to_costs():
+    def spend(bar):
+        bar.order(0, 0.5 * bar.equity / bar.close[0])
+
+    def sell(bar):
+        bar.order(0, -bar.position[0])
+
+    for steps in ([spend, sell] * 3, [0.5, 0.0] * 3):
+        result = stocks(bars(*[100] * 7, start="2024-03-04"), script(*steps), costs=[fxsim.Fee(bps=1_000)])
+        assert result.summary["final_equity"] == near(1e6 * 0.9**3)

@@ -52,8 +52,8 @@ class Gambler(fxsim.Sleeve):
     def enter(self, bar, side, away, oco):
         price = bar.close[0] + side * away * (0, -1, 1, 1, 0)[self.entry]
         stop = price if self.entry == STOP or self.entry == STOP_LIMIT else None
-        limit_price = price + side * (THROUGH - 2 * (self.entry == STOP_LIMIT))
-        limit = limit_price if self.entry == LIMIT or self.entry == STOP_LIMIT else None
+        price -= 2 * side * (self.entry == STOP_LIMIT)
+        limit = price + side * THROUGH if self.entry == LIMIT or self.entry == STOP_LIMIT else None
         stop_loss = price - side * self.stop_loss if self.stop_loss else None
         take_profit = price + side * (self.take_profit - THROUGH) if self.take_profit else None
         trail = self.trail if self.trail else None
@@ -120,7 +120,7 @@ def gamble(data, way, **settings):
 
 def t_statistic(result):
     changes = np.diff(result.equity["equity"].to_numpy())
-    return changes.sum() / np.sqrt((changes**2).sum()) if changes.any() else 0.0
+    return changes.sum() / np.sqrt((changes**2).sum())
 
 
 @pytest.fixture(scope="module")
@@ -135,12 +135,12 @@ def noise():
 @pytest.mark.parametrize("seed", range(30))
 def test_no_way_of_placing_orders_earns_more_than_chance(noise, prices, seed):
     result = gamble(noise[prices], some_way(seed))
-    assert result.summary["fills"] > 100 or result.summary["refusals"]
+    assert result.summary["fills"] > 100
     assert t_statistic(result) < CHANCE
 
 
 def test_the_noise_is_enough_to_show_a_rule_that_flatters_a_tight_stop(noise):
-    way = {"entry": STOP, "stop_loss": 1}
+    way = {"entry": STOP, "stop_loss": 1, "take_profit": 3}
     assert t_statistic(gamble(noise["trades"], way, intrabar="nearest")) > 2 * CHANCE
     assert t_statistic(gamble(noise["trades"], way)) < 0
 

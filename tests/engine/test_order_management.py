@@ -1,8 +1,10 @@
 """Ids, exits, one-cancels-other, reduce-only orders, amendments, orders at the close, and their events."""
 
 import math
+from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
 from desk import DESKS, amend, cancel, look, order, seen, target
 from support import bars, closes, near, script, stamps, stocks, trades
@@ -194,12 +196,37 @@ def test_a_change_made_while_the_bar_is_open_waits_for_its_close(desk):
         order(1, limit=95, stop_loss=96),
         order(1, stop=105, take_profit=104),
         order(-1, stop=95, limit=90, stop_loss=93),
+        order(1, stop=102, limit=98, stop_loss=99),
+        order(1, limit=110, stop_loss=105),
+        order(-1, stop=105, take_profit=102),
     ],
 )
 def test_an_exit_on_the_wrong_side_refuses_its_order(desk, wrong):
     result = stocks(bars(100, (100, 120, 80, 100)), desk([wrong, look()]))
     assert (trades(result), refusals(result)) == ([], [("exit on the wrong side", 1)])
     assert (seen(result, "is_open"), len(result.orders)) == ([0], 0)
+
+
+@pytest.mark.parametrize(
+    ("right", "expected"),
+    [
+        (order(1, limit=110, take_profit=105), [(1, 100), (-1, 105)]),
+        (order(1, stop=90, stop_loss=95), [(1, 100), (-1, 95)]),
+        (order(1, stop=102, limit=94, take_profit=96), [(1, 94), (-1, 96)]),
+    ],
+)
+def test_exits_are_judged_from_where_the_entry_would_fill(desk, right, expected):
+    assert trades(stocks(bars(100, (100, 106), (106, 93), (93, 97)), desk([right]))) == expected
+
+
+def test_an_id_may_be_kept_as_a_float():
+    def place(bar):
+        first, second = (float(bar.order(0, 1, limit=90)) for _ in range(2))
+        bar.amend(first, limit=95)
+        bar.cancel(0, second)
+        assert (bar.is_open(first), bar.is_open(second)) == (True, False)
+
+    assert trades(stocks(bars(100, (100, 80)), script(place))) == [(1, 95)]
 
 
 def test_a_refused_amendment_leaves_its_order_as_it_was(desk):
@@ -374,3 +401,17 @@ def test_a_sleeve_knows_whether_its_schedule_is_due(desk):
     data = bars(*[100] * 4, start="2024-01-04")
     assert seen(stocks(data, desk(*[[look()]] * 4, rebalance="week")), "rebalancing") == [1, 0, 1, 0]
     assert seen(stocks(data, desk(*[[look()]] * 4)), "rebalancing") == [1] * 4
+
+
+def test_the_breakout_example_loses_one_percent_at_its_stop_and_nothing_once_half_is_off():
+    result = fxsim.run(Path(__file__).parents[2] / "data_samples" / "breakout.toml")
+    day = pl.col("time").dt.date()
+    kinds = result.triggers.group_by(day).agg("kind")
+    equity = result.equity.group_by(day, maintain_order=True).agg(pl.col("equity").last())
+    days = equity.with_columns(gain=pl.col("equity").pct_change()).join(kinds, on="time")
+    gains = {}
+    for kind, gain in days.select("kind", "gain").rows():
+        gains.setdefault(tuple(kind[2:]), []).append(gain)
+    assert gains["stop_loss", "stop_loss"] == pytest.approx([-0.01] * 8, abs=1e-4)
+    assert gains["take_profit", "stop_loss"] == pytest.approx([0.005] * 3, abs=2e-4)
+    assert (result.summary["positions"], result.summary["refusals"]) == ({}, {})

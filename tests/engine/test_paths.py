@@ -140,3 +140,12 @@ def test_a_stop_that_triggers_at_the_open_is_netted(desk):
 def test_sleeves_that_fill_at_one_level_inside_a_bar_are_netted(desk):
     sleeves = [desk([order(100, stop=105)], name="a"), desk([order(-70, limit=105)], name="b")]
     assert trades(stocks(bars(100, (100, 110)), sleeves)) == [(30, 105)]
+
+
+def test_the_order_of_sleeves_changes_nothing_under_margin(desk):
+    data = {"A": bars(100, 100, 100, 110), "B": bars(100, 100, 100, 90)}
+    buyer = desk([], [order(8_000)], [order(9_000)], name="buyer")
+    seller = desk([order(8_000, i=1)], [order(-8_000, i=1)], name="seller")
+    for sleeves in ([buyer, seller], [seller, buyer]):
+        summary = stocks(data, sleeves, leverage=1).summary
+        assert (summary["net_pnl"], summary["refusals"]) == (near(80_000), {"margin": 1})
