@@ -125,12 +125,14 @@ def test_a_file_for_each_symbol_waits_for_the_slowest(tmp_path):
         assert_same(session.stop(), fxsim.run(config(folder)))
 
 
-def test_a_replaced_parquet_file_gives_only_its_new_rows(tmp_path):
-    prices, path = bars(40), tmp_path / "prices.parquet"
-    prices.head(40).write_parquet(path)
+@pytest.mark.parametrize("kind", ["parquet", "json"])
+def test_a_replaced_file_gives_only_its_new_rows(tmp_path, kind):
+    prices, path = bars(40), tmp_path / f"prices.{kind}"
+    write = getattr(pl.DataFrame, f"write_{kind}")
+    write(prices.head(40), path)
     with Running(config(path), tmp_path / "out", follow=True) as session:
         session.reach(20)
-        prices.write_parquet(path)
+        write(prices, path)
         session.reach(40)
         assert session.events == []
         assert_same(session.stop(), fxsim.run(config(path)))
