@@ -67,20 +67,26 @@ def _origin(folder: Path | None) -> Provenance:
     )
 
 
+def _tables_shown(result: Result) -> list[str]:
+    """A result lists only the tables that its release recorded, and a report can do without those of orders."""
+    return [*_RUN_TABLES, *(name for name in ("orders", "triggers") if name in dir(result))]
+
+
 def _run_in_folder(result: Result) -> Page:
     assert result.folder
-    paths = {name: result.folder / f"{name}.parquet" for name in (*_RUN_TABLES, "prices", "basket")}
+    shown = _tables_shown(result)
+    paths = {name: result.folder / f"{name}.parquet" for name in (*shown, "prices", "basket")}
     tables = {
         name: pl.scan_parquet(path, glob=False)
         for name, path in paths.items()
-        if name in _RUN_TABLES or path.exists()
+        if name in shown or path.exists()
     }
-    tables |= {name: with_all_columns(name, tables[name]) for name in _RUN_TABLES}
+    tables |= {name: with_all_columns(name, tables[name]) for name in shown}
     return run_page(result.summary, tables, _origin(result.folder))
 
 
 def _run_in_memory(result: Result) -> Page:
-    tables, origin = {name: getattr(result, name).lazy() for name in _RUN_TABLES}, _origin(None)
+    tables, origin = {name: getattr(result, name).lazy() for name in _tables_shown(result)}, _origin(None)
     if found := result.look_back and result.look_back():
         manifest, config, digested = found
         tables |= {name: pl.DataFrame(table).lazy() for name, table in digested.items()}

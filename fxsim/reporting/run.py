@@ -10,6 +10,7 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, trades
+from fxsim.reporting.orders import order_table
 from fxsim.reporting.page import Page, Provenance, Section, section
 from fxsim.reporting.performance import Track, instants
 from fxsim.reporting.sleeves import Sleeves, gross_to_net_chart, sleeve_table
@@ -37,7 +38,7 @@ def run_page(summary: Row, tables: Tables, origin: Provenance) -> Page:
     sections = [
         _performance([book, reference] if reference else [book], summary, about),
         section("Sleeves and costs", [*by_day, gross_to_net_chart(summary), sleeve_table(summary)]),
-        section("Trades", [trade_chart, trades.instrument_table(totals, summary)]),
+        section("Trades", [trade_chart, trades.instrument_table(totals, summary), order_table(tables)]),
     ]
     kind = "Paper session" if "paper" in summary else "Backtest"
     remarks = list(_remarks(summary, reference))

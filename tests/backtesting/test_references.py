@@ -183,8 +183,10 @@ def check_yen_quotes(path):
     rising = pd.Series(close).rolling(30).mean() > pd.Series(close).rolling(200).mean() + 1e-7 * np.pi
     held = 100_000 * rising.shift(fill_value=False).to_numpy()
     trades = np.diff(held, prepend=0)
-    yen = held[-1] * close[-1] - trades @ opening
-    expected = 1e6 + yen / close[-1] - np.abs(trades) @ (half_spread / opening)
+    # Each round trip's yen are converted at its exit, and those of one still open at the last close.
+    entries = opening[trades > 0]
+    exits = np.append(opening[trades < 0], close[-1])[: len(entries)]
+    expected = 1e6 + 100_000 * np.sum((exits - entries) / exits) - np.abs(trades) @ (half_spread / opening)
 
     summary = fxsim.backtest(path, Lots(30, 200), symbol="USDJPY", currency="USD").summary
     assert summary["fills"] == np.count_nonzero(trades) > 100

@@ -170,6 +170,16 @@ def test_a_learned_sleeves_episode_equals_its_replay(terms, run):
     assert result.summary["final_equity"] == infos["equity"].iloc[-1]
 
 
+def test_a_learned_sleeve_with_every_sees_and_earns_what_it_would_on_those_bars():
+    def history(data, **terms):
+        sleeve = fxsim.AgentSleeve(episode="whole", reward="sharpe_change", reward_window=5, **SHORT, **terms)
+        env = fxsim.make_env(config(data, sleeves=[{"use": sleeve}]))
+        return np.concatenate([each.ravel() for each in episode(env)[:2]])
+
+    prices = quoted(200, ["AAA"])
+    assert history(prices, every="1h") == pytest.approx(history({"path": prices, "resample": "1h"}))
+
+
 @each_rule
 def test_the_audit_passes(rules):
     assert fxsim.audit(book(rules, policies=POLICY), cuts=3).findings == []

@@ -27,7 +27,7 @@ def book(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     days = [f"2024-{month:02}-{day:02}" for month in range(1, 7) for day in range(1, 29)]
     rows = "".join(f"{day},A,{100 + k % 7}\n" for k, day in enumerate(days))
-    rows += "".join(f"{day},{EVIL},{50 + k % 5}\n" for k, day in enumerate(days[:150]))
+    rows += "".join(f"{day},{EVIL},{50 + k % 5}\n" for k, day in enumerate(days[:-5]))  # it ends stale
     Path("prices.csv").write_text(f"date,symbol,close\n{rows}", encoding="utf-8")
     Path("bad.csv").write_text(f"date,close\n2024-01-01,1\n2024-01-02,{EVIL}\n", encoding="utf-8")
     name = json.dumps(EVIL)

@@ -198,7 +198,10 @@ def test_data_above_the_config_and_behind_a_link_is_withheld_under_each_name(boo
     [
         (f"bar.order(0, 1 if {RISES} else -1)", "open order's quantity"),
         ("bar.order(0, 1, limit=CLOSE[min(k + 1, 119)] / 2, bars=1)", "open order's limit"),
-        ("bar.target[0] = 1.0\nbar.protect(0, stop_loss=CLOSE[min(k + 1, 119)] / 3)", "stop_loss"),
+        (
+            "bar.target[0] = 1.0\nbar.protect(0, stop_loss=CLOSE[min(k + 1, 119)] / 3)",
+            "open order's stop_loss",
+        ),
     ],
 )
 def test_an_order_that_peeks_is_caught_before_it_fills(book, body, decision):

@@ -73,7 +73,7 @@ def test_a_split_is_no_loss_for_the_instruments():
     assert list(trace(result.plot(), "Equal-weight").y) == near([100, 100, 110, 110])
 
 
-def test_several_sleeves_are_set_against_their_blend_before_costs():
+def test_several_sleeves_are_set_against_their_blend_after_costs():
     sleeves = [
         fxsim.BuyHold(name=name, symbols=[name], allocation=share) for name, share in (("A", 0.6), ("B", 0.2))
     ]
@@ -81,7 +81,9 @@ def test_several_sleeves_are_set_against_their_blend_before_costs():
         fxsim.backtest(closes(**TWO), sleeves, adjusted=True, cash=1_000, costs=costs)
         for costs in ([], fxsim.Fee(bps=50))
     )
-    assert list(trace(charged.plot(), "Equal-weight sleeves").y) == near([1_000, 1_000, 850, 956.25])
+    # Alone, each sleeve pays the fee out of its purchase. Then A gains 20% and 25%, and B halves.
+    blend = [1_000, *(level / 1.005 for level in (1_000, 850, 956.25))]
+    assert list(trace(charged.plot(), "Equal-weight sleeves, after costs").y) == near(blend)
     assert trace(free.plot("pnl"), "A").y == (0, 120, 300)
     assert trace(free.plot("allocations"), "B").y[-1] == pytest.approx(100 / 1_200, abs=1e-5)
     gross, fee, net = charged.plot("gross_to_net").data[0].y

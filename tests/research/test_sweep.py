@@ -215,6 +215,7 @@ def test_samples_of_a_huge_grid_are_distinct_and_seeded():
 def started_sweep(tmp_path, workers):
     config = project(tmp_path, f'pause = 0.03\nlog = "{tmp_path}"')
     arguments = [str(config), "--grid", "sleeves.slow.size=0.01:0.41:0.01", "--out", str(tmp_path / "out")]
+    (tmp_path / "hold").touch()  # the later half waits, so the sweep cannot finish before it is stopped
     process = subprocess.Popen([*COMMAND, *arguments, "--workers", workers], start_new_session=True)
     journal, deadline = tmp_path / "out/work/trials.jsonl", time.monotonic() + 120
     while not journal.exists() or journal.read_text().count("\n") < 10:
@@ -227,9 +228,10 @@ def started_sweep(tmp_path, workers):
 def test_a_stopped_sweep_resumes_without_repeating_trials(tmp_path, stop, workers):
     process, arguments, journal = started_sweep(tmp_path, workers)
     os.killpg(process.pid, stop)
-    assert process.wait(10) != 0
+    assert process.wait(60) != 0
+    (tmp_path / "hold").unlink()
     finished = journal.read_text().count("\n")
-    assert finished < 40
+    assert finished <= 20
     with journal.open("a") as file:
         file.write("[39, [0.5, ")
     (tmp_path / "started").write_text("")

@@ -28,6 +28,8 @@ class Slow(fxsim.Sleeve):
             if self.size == self.fatal:
                 os._exit(1)
             time.sleep(self.pause)
+            while self.log and self.size > 0.2 and os.path.exists(self.log + "/hold"):
+                time.sleep(0.01)
         self.seen += 1
         bar.target[0] = weight_for(self.size, self.seen)
 """
