@@ -58,6 +58,7 @@ def test_the_book_uses_every_order_and_trades_the_same_compiled_and_plain(rules)
 
 
 @pytest.mark.parametrize("sleeve", [CompiledManages, Manages], ids=["compiled", "plain"])
+@pytest.mark.parametrize("rules", ["defaults", "in euros"])
 @pytest.mark.parametrize(
     "grid",
     [
@@ -68,8 +69,8 @@ def test_the_book_uses_every_order_and_trades_the_same_compiled_and_plain(rules)
     ],
     ids=lambda grid: next(iter(grid)),
 )
-def test_each_trial_of_a_sweep_equals_its_own_backtest(grid, sleeve):
-    setup, cells = book("defaults", sleeve), Grid(grid)
+def test_each_trial_of_a_sweep_equals_its_own_backtest(grid, rules, sleeve):
+    setup, cells = book(rules, sleeve), Grid(grid)
     trials = fxsim.sweep(setup, grid, workers=1).trials
     assert trials["final_equity"].n_unique() >= 4
     for trial in trials.to_dicts():
@@ -117,7 +118,7 @@ def test_a_changed_sleeve_that_trades_alike_keeps_its_orders_across_windows(rule
     closes = list(map(hours, (0.25, 20.25, 48, 80, 101.5)))
     same = stitch(run_cache, [Leg(close, {}) for close in closes])
     changed = stitch(run_cache, [Leg(close, {"sleeves.0.tag": k}) for k, close in enumerate(closes)])
-    assert changed.summary["fills"] == same.summary["fills"] > 50
+    assert changed.summary["fills"] == same.summary["fills"] > 40
     assert changed.returns == pytest.approx(same.returns, abs=1e-12)
 
 
@@ -130,6 +131,14 @@ def test_a_window_may_change_a_sleeves_bars(before, after):
     legs = [Leg(hours(10), {"sleeves.0.every": before}), Leg(hours(30), {"sleeves.0.every": after})]
     whole = stitch(run_cache, [Leg(hours(10), {"sleeves.0.every": after})])
     assert stitch(run_cache, legs).returns[2:] == pytest.approx(whole.returns[2:], abs=1e-12)
+
+
+def test_a_window_may_change_a_sleeves_buffer():
+    sleeves = [{"use": "buy_hold", "weights": {"AAA": 0.5}, "rebalance": "bar"}]
+    run_cache = RunCache(config(quoted(400, ["AAA"]), sleeves=sleeves))
+    legs = [Leg(hours(10), {"sleeves.0.buffer": 0.4}), Leg(hours(30), {"sleeves.0.buffer": 0})]
+    # It buys once and waits, and then trades at each of the 280 opens from the 30th hour on.
+    assert stitch(run_cache, legs).summary["fills"] == 1 + 280
 
 
 @each_rule

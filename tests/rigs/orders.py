@@ -58,7 +58,7 @@ class Manages(fxsim.Sleeve):
 
 CompiledManages = fxsim.compiled(Manages)
 
-# What changes a book's rules: keys of its sleeve of orders, of its sleeve of weights, and of `[run]`.
+# What changes a book's rules: keys of its two sleeves, of `[run]` and of its instruments.
 RULES = {
     "defaults": {},
     "every": {"sleeves.0.every": "1h", "sleeves.1.every": "30min"},
@@ -68,6 +68,7 @@ RULES = {
         "run.intrabar": "nearest",
     },
     "delay and decision": {"run.delay": 2, "run.sizing": "decision", "sleeves.0.width": 2},
+    "in euros": {"instruments.AAA.currency": "EUR", "instruments.BBB": {"currency": "EUR", "multiplier": 2}},
 }
 
 
@@ -77,7 +78,12 @@ def managed_book(data, sleeve=CompiledManages, rules="defaults", **tables):
         {"use": "sma_cross", "fast": 2, "slow": 5, "allocation": 0.5},
     ]
     costs = [{"use": "fee", "maker_bps": -0.5, "taker_bps": 2}]
-    return config(data, sleeves=sleeves, costs=costs, **tables).with_values(RULES[rules])
+    sources = [data]
+    if rules == "in euros":
+        rate = quoted(700, ["EURUSD"], seed=1)
+        sources.append(rate.with_columns(pl.col(pl.Float64) / 100))
+        sleeves = [{**each, "symbols": ["AAA", "BBB"]} for each in sleeves]
+    return config(*sources, sleeves=sleeves, costs=costs, **tables).with_values(RULES[rules])
 
 
 def with_a_death(count):
