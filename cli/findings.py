@@ -2,16 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from fxsim.cli.summary import PrintableConsole, table, table_of
 from fxsim.engine.base.words import count_of
 from fxsim.reporting.text import Column, Row, number, percent, short_keys, signed
-from fxsim.reporting.verdicts import evidence, fold_columns, misses, shared_assumptions
+from fxsim.reporting.verdicts import (
+    CONDITIONS,
+    evidence,
+    fold_columns,
+    in_sample,
+    reasons,
+    rivals,
+    shared_assumptions,
+)
 
 MOST_FOLDS = 40  # printed; the folder and the JSON have them all
 
 _SHARES = ("total_return", "cagr", "volatility", "max_drawdown")
 _TRIAL_FIGURES = ("sharpe", "total_return", "max_drawdown", "turnover")
-_CONDITIONS = {"p_value": "p", "holm_p_value": "Holm p", "max_drawdown": "drawdown", "uplift": "uplift"}
+_COLOURS = {"PASS": "green", "REJECT": "red", "UNTESTED": "yellow"}
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_CHART_WIDTH = 48
 _ARMS = (
     Column("name", "Arm"),
     Column("verdict", "Verdict"),
@@ -37,16 +49,21 @@ def print_sweep(summary: Row, trials: Sequence[Row]) -> None:
     console.print(table(_search_lines(summary)))
     for failure in summary["errors"][:3]:
         console.print(f"Trial {failure['trial']} failed: {failure['error']}")
-    console.print("\nThese figures are in sample. `fxsim validate --grid` tests the search out of sample.")
+    console.print(f"\n{in_sample(summary)}")
     console.print_list("Assumptions", summary["best_summary"]["assumptions"])
 
 
-def print_verdict(summary: Row) -> None:
+def print_verdict(summary: Row, placebos: Sequence[float]) -> None:
     console = PrintableConsole()
-    console.print(_headline(summary), style=f"bold {'green' if summary['verdict'] == 'PASS' else 'red'}")
+    console.print(_headline(summary), style=f"bold {_COLOURS[summary['verdict']]}")
+    for key, advice in summary["unstated"].items():
+        console.print(f"{key}: {advice}\n")
     console.print(table(_context(summary), text_columns=2))
     console.print()
     console.print(table(_evidence(summary)))
+    if placebos:
+        console.print("\nUplifts on placebo markets", style="bold")
+        console.print("\n".join(_histogram(placebos, summary["uplift"], console.encoding.startswith("utf"))))
     console.print()
     console.print(table(_side_by_side(summary), ("", "Book", "Baseline")))
     if summary["search"]:
@@ -61,14 +78,23 @@ def print_verdict(summary: Row) -> None:
 
 
 def _headline(summary: Row) -> str:
-    reasons = "; ".join(misses(summary)) or "all three conditions are met"
-    return f"{summary['verdict']}{' (inconclusive)' if summary['inconclusive'] else ''}: {reasons}.\n"
+    doubt = " (inconclusive)" if summary["inconclusive"] else ""
+    return f"{summary['verdict']}{doubt}: {'; '.join(reasons(summary))}.\n"
+
+
+def _histogram(placebos: Sequence[float], real: float, has_blocks: bool) -> list[str]:
+    """A line of bars between the lowest and highest uplift, and one that points at the real uplift."""
+    counts, edges = np.histogram(placebos, np.histogram_bin_edges([*placebos, real], _CHART_WIDTH))
+    shades = _BLOCKS if has_blocks else " ..::||##"
+    bars = "".join(shades[height] for height in np.ceil(8 * counts / counts.max()).astype(int))
+    left, place = f"{signed(edges[0])} ", min(int(edges.searchsorted(real, "right")), _CHART_WIDTH) - 1
+    return [f"{left}{bars} {signed(edges[-1])}", f"{' ' * (len(left) + place)}^ real: {signed(real)}"]
 
 
 def _context(summary: Row) -> Iterator[tuple[str, str]]:
     windows, folds = summary["windows"], summary["folds"]
+    yield from rivals(summary)
     yield "Tested", f"{folds[0]['test_start']} to {folds[-1]['test_end']}, {summary['periods']:,} returns"
-    yield "Baseline", summary["baseline"]["description"]
     yield "Bar", _bar_text(summary["bar"])
     if summary["fitted"]:
         kind = "expanding from" if windows["expanding"] else "rolling"
@@ -131,17 +157,19 @@ def print_study(summary: Row) -> None:
 
 
 def _arm_row(arm: Row) -> Row:
-    if arm["reason"]:
+    if arm["uplift"] is None:
         return {"name": arm["name"], "verdict": arm["verdict"]}
     return {**arm, "verdict": arm["verdict"] + "*" * arm["inconclusive"]}
 
 
 def _remarks(arm: Row) -> str:
     remarks = [arm["description"], arm["reason"]]
-    if not arm["reason"]:
+    if arm["uplift"] is not None:
         remarks += [
             f"Against {arm['baseline']}, {arm['start']} to {arm['end']}.",
-            arm["failed"] and f"Missed: {', '.join(_CONDITIONS[name] for name in arm['failed'])}.",
+            arm["failed"] and f"Missed: {', '.join(CONDITIONS[name] for name in arm['failed'])}.",
+            arm.get("placebo_p_value")
+            and f"Among placebos p = {arm['placebo_p_value']:.3f}, or {arm['holm_placebo_p_value']:.3f} adjusted.",
             arm["seed_uplifts"] and f"Seeds: {' to '.join(map(signed, arm['seed_uplifts']))}.",
             arm["switches"] and f"Switches: {arm['switches']:,.0f}.",
         ]

@@ -15,7 +15,7 @@ from fxsim.cli.research import grid_options, parse_grid, worker_options
 @worker_options
 @result_options
 def command(grid: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Walk forward, and give PASS or REJECT. With --out, the same command resumes.
+    """Walk forward, and give PASS, REJECT or UNTESTED. With --out, the same command resumes.
 
     \b
       fxsim validate --example book
@@ -29,11 +29,11 @@ def command(grid: tuple[str, ...], as_json: bool, **options: Any) -> None:
     options = {key: value for key, value in options.items() if value is not None}
     if axes:
         options["grid"] = dotted(config.validate.grid) | axes
-    with progress_bar("Training windows") as progress:
-        summary = validate(config, progress=progress, **options).summary
+    with progress_bar("Training windows, then placebos") as progress:
+        found = validate(config, progress=progress, **options)
     if as_json:
-        print_json(summary)
+        print_json(found.summary)
     else:
         from fxsim.cli.findings import print_verdict
 
-        print_verdict(summary)
+        print_verdict(found.summary, found.placebo_uplifts())

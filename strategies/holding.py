@@ -70,6 +70,14 @@ class EqualHolding(Sleeve):
         _normalise_targets(bar)
 
 
+@compiled
+class Cash(Sleeve):
+    """The baseline that holds nothing."""
+
+    def on_bar(self, bar: Bar) -> None:
+        pass
+
+
 def _normalise_targets(bar: Bar) -> None:
     total = bar.target.sum()
     for i in range(bar.n):

@@ -55,7 +55,7 @@ class Simulation:
         plain: bool = False,
         history: History | None = None,
     ) -> None:
-        self.blueprint, self._history = blueprint, history
+        self.blueprint, self.history = blueprint, history
         self.assembly = assembly = Assembly(blueprint, plain)
         self.state = state = assembly.state
         self.loop = link(state, blueprint)  # run(state, rows)
@@ -303,8 +303,8 @@ class Simulation:
         if not binding.is_compiled:
             raise PluginError(f"{binding.who} returned a value {when}, which the engine would ignore.")
         with uncompiled(binding.jitted):
-            if self._history:
-                self._replay(self._history(), binding.call)
+            if self.history:
+                self._replay(self.history(), binding.call)
             with blamed(binding.who, when):
                 binding.call_plain()
         raise PluginError(f"{binding.who} failed {when} as compiled code, but not when run again as Python.")

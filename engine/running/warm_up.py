@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import NEVER
 from fxsim.engine.base.errors import TooLittleData
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.state import SleeveState
+from fxsim.engine.loop.state import SleeveState, State
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.running.simulation import History, Simulation
 
@@ -42,6 +43,29 @@ def is_warm_at(simulation: Simulation, history: History, close: int) -> bool:
     simulation.run_until(history, close)
     simulation.step(0)
     return all(met() for signs in _signs(simulation) for met in signs.values())
+
+
+def first_invested(simulation: Simulation, history: History, until: int) -> int:
+    """The run's start, or the first day's last close after it, by which the book has traded or has decided to.
+
+    NEVER if there is none before `until`. Nothing later than that close is looked at.
+    """
+    simulation.run_until(history, simulation.blueprint.start)
+    simulation.step(0)
+    for _ in chain([None], _day_ends(simulation, history)):
+        if simulation.last_step >= until:
+            break
+        if simulation.trading and _is_invested(simulation.state):
+            return simulation.last_step
+    return NEVER
+
+
+def _is_invested(state: State) -> bool:
+    return state.book.stats.turnover > 0.0 or any(
+        sleeve.book_account.pending_quantity.any()
+        or (sleeve.book_account.equity > 0.0 and sleeve.accepted[~np.isnan(sleeve.bars.close)].any())
+        for sleeve in state.sleeves
+    )
 
 
 def _signs(simulation: Simulation) -> tuple[dict[str, Sign], dict[str, Sign]]:

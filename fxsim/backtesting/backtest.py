@@ -70,7 +70,7 @@ def configure(
     sleeves: Listed | Sequence[Listed],
     *,
     policies: Listed | Sequence[Listed] = (),
-    costs: Listed | Sequence[Listed] = (),
+    costs: Listed | Sequence[Listed] | None = None,
     series: Mapping[str, Any] | None = None,
     instruments: Mapping[str, Mapping[str, Any]] | None = None,
     **settings: Any,
@@ -102,7 +102,8 @@ def configure(
     tables["series"] = [{"name": name, **_source(each)} for name, each in (series or {}).items()]
     tables["instruments"] = instruments or {}
     for kind, given in (("sleeves", sleeves), ("policies", policies), ("costs", costs)):
-        tables[kind] = [_plugin_table(each) for each in _as_list(given)]
+        if given is not None or kind == "sleeves":  # a verdict tells `costs=[]` from costs that were left out
+            tables[kind] = [_plugin_table(each) for each in _as_list(given)]
     return Config.from_tables(tables, Path.cwd())
 
 

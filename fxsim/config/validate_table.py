@@ -10,6 +10,7 @@ from fxsim.engine.base.settings import Settings
 _SPAN = re.compile(r"(\d{1,5}) ?(d|w|mo?|y)")
 _UNITS = {"d": (0, 1), "w": (0, 7), "m": (1, 0), "mo": (1, 0), "y": (12, 0)}
 _LONGEST_MONTHS = 200 * 12
+MOST_TRIED = 10_000
 
 
 def months_and_days(span: str) -> tuple[int, int]:
@@ -44,8 +45,10 @@ class ValidateSpec(Settings):
     grid: dict[str, Any] = Field(default_factory=dict)
     samples: Annotated[int, Field(ge=1)] | None = None
     seeds: Annotated[int, Field(ge=1, le=100)] = 5  # of a learner
-    seed: Annotated[int, Field(ge=0)] = 0  # of the bootstrap and the samples, and a learner's first
+    seed: Annotated[int, Field(ge=0)] = 0  # of the bootstrap, the placebos and the samples; a learner's first
     resamples: Annotated[int, Field(ge=100, le=1_000_000)] = 10_000
+    placebos: Annotated[int, Field(ge=0, le=1_000_000)] | None = None  # by default 199, or what `tried` needs
+    tried: Annotated[int, Field(ge=1, le=MOST_TRIED)] = 1
     min_uplift: float = 0.10
     max_p_value: Annotated[float, Field(gt=0, le=0.5)] = 0.05
     drawdown_limit: Annotated[float, Field(gt=0, le=1)] = 0.30

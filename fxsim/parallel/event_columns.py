@@ -31,3 +31,6 @@ class EventColumns:
         dtype = np.int64 if name == "time" else np.float64
         parts = [np.frombuffer(each[name].buffers()[1], dtype, len(each)) for each in self._batches[kind]]
         return np.concatenate([np.empty(0, dtype), *parts])
+
+    def texts(self, kind: type[Event], name: str) -> list[str]:
+        return [text for batch in self._batches[kind] for text in batch[name].to_pylist()]

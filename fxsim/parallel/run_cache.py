@@ -119,18 +119,23 @@ class RunCache:
         self.local.planned = _Planned(plan, setup, changes)
         return setup
 
-    def built(self, setup: Setup) -> tuple[Simulation, EventColumns]:
-        """A simulation before its first step, and the columns of its days. This thread's next call reuses both."""
-        reuse, event_columns, history = vars(self.local).pop("run", (None, None, None))
+    def built(self, setup: Setup, role: int = 0) -> tuple[Simulation, EventColumns]:
+        """A simulation before its first step, and the columns of its days.
+
+        This thread's next call with the same `role` reuses both.
+        """
+        runs = vars(self.local).setdefault("runs", {})
+        reuse, event_columns = runs.pop(role, (None, None))
         is_ready = False
-        if history is setup.history:
+        if reuse:
             with suppress(Exception):  # building afresh raises it again, in the plugin's name
                 is_ready = reuse.to(setup.blueprint)
         if not is_ready:
             event_columns = EventColumns(Day)
             reuse = Reuse(event_columns.listen(setup.simulation()))
         event_columns.clear()
-        self.local.run = reuse, event_columns, setup.history
+        reuse.simulation.history = setup.history
+        runs[role] = reuse, event_columns
         return reuse.simulation, event_columns
 
 
@@ -189,9 +194,14 @@ def frozen(value: Any) -> object:
 
 
 def _history(plan: Plan) -> History:
+    return kept_if_short(partial(plan.batches, BATCH_ROWS), MOST_ROWS_KEPT)
+
+
+def kept_if_short(history: History, most_rows: int) -> History:
+    """The same batches from memory, unless they have more rows than that."""
     batches, rows = [], 0
-    for batch in plan.batches(BATCH_ROWS):
+    for batch in history():
         batches.append(batch)
-        if (rows := rows + len(batch)) > MOST_ROWS_KEPT:
-            return plan.batches
+        if (rows := rows + len(batch)) > most_rows:
+            return history
     return lambda: batches

@@ -32,6 +32,7 @@ from fxsim.feeds.batches.merge import Merger, merge
 from fxsim.feeds.calendar.book_day import BookDay
 from fxsim.feeds.prices.source import PriceSource, Watch
 from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder, refuse_suspicions
+from fxsim.feeds.series.series import Series
 from fxsim.planning.columns import column_slots, slots_by_source
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.instruments import describe, settings_by_symbol, settle_currencies
@@ -161,6 +162,11 @@ class Plan:
             getattr(spec, key): key for spec in self._settings.values() for key in (*KINDS, "swap_rates")
         }
         return named | {self.config.account.cash_rate: "cash_rate"}
+
+    @property
+    def series_for_plugins(self) -> dict[str, Series]:
+        """Those that the engine itself has no use for."""
+        return {name: each for name, each in self.series.items() if name not in self._uses}
 
     def _with_paths(self, plugin: Any) -> Any:
         located = {name: self.config.locate(getattr(plugin, name)) for name in plugin._paths}

@@ -1,5 +1,6 @@
 """The report of a study."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,25 +9,25 @@ from fxsim.reporting import plotting as draw
 from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
 from fxsim.reporting.text import Column, Row, chance, label, number, percent, signed
 from fxsim.reporting.validation import equity_chart, evidence_charts
-from fxsim.reporting.verdicts import shared_assumptions
-from fxsim.research.study import UNTESTED, Study
+from fxsim.reporting.verdicts import CONDITIONS, shared_assumptions
+from fxsim.research.study import Study
 from fxsim.research.validation import Validation
 
 MOST_DETAILED = 16  # arms with charts of their own
-_CONDITIONS = {"p_value": "p", "holm_p_value": "Holm p", "max_drawdown": "drawdown"}
 
 
 def study_page(study: Study, origin: Provenance) -> Page:
     summary, arms, bar = study.summary, study.summary["arms"], study.summary["bar"]
-    tested = [arm for arm in arms if arm["verdict"] != UNTESTED]
+    tested = [arm for arm in arms if arm["uplift"] is not None]
+    counts = Counter(arm["verdict"] for arm in arms)
     passed = [arm["name"] for arm in arms if arm["verdict"] == "PASS"]
     headline = f"{len(passed) or 'None'} of {count_of(len(arms), 'arm')} passed"
     headline += f": {', '.join(passed)}." if passed else "."
     facts = [
         ("Passed", str(len(passed))),
-        ("Rejected", str(len(tested) - len(passed))),
+        ("Rejected", str(counts["REJECT"])),
         ("Of those, inconclusive", str(sum(bool(arm["inconclusive"]) for arm in tested))),
-        ("Untested", str(len(arms) - len(tested))),
+        ("Untested", str(counts["UNTESTED"])),
         ("Uplift needed", f"> {bar['min_uplift']:g}"),
         ("Holm-adjusted p needed", f"< {bar['max_p_value']:g}"),
         ("Drawdown needed", f"< {100 * bar['drawdown_limit']:g}%"),
@@ -39,7 +40,9 @@ def study_page(study: Study, origin: Provenance) -> Page:
         *(_arm_section(arm, study.validations[arm["name"]]) for arm in detailed[:MOST_DETAILED]),
     ]
     span = f"{min(arm['start'] for arm in tested)} to {max(arm['end'] for arm in tested)}"
-    head = "Study", span, "PASS" if passed else "REJECT", headline, list(_stop_rules(summary))
+    waiting = [f"{arm['name']} is untested. {arm['reason']}" for arm in tested if arm["reason"]]
+    verdict = "PASS" if passed else "UNTESTED" if waiting else "REJECT"
+    head = "Study", span, verdict, headline, [*waiting, *_stop_rules(summary)]
     return Page(*head, facts, sections, shared_assumptions(tested), origin)
 
 
@@ -62,16 +65,25 @@ def _verdict_table(arms: Sequence[Row]) -> PageTable:
         Column("interval_high", "to", signed),
         Column("p_value", "p", chance),
         Column("holm_p_value", "Holm p", chance),
+        Column("holm_placebo_p_value", "Holm p of placebos", chance),
         Column("max_drawdown", "Drawdown", percent),
         Column("gross_uplift", "Gross uplift", signed),
         Column("turnover", "Turnover", number),
     ]
     rows = []
     for arm in arms:
-        missed = ", ".join(_CONDITIONS.get(name, name) for name in arm["failed"] or ())
+        missed = ", ".join(CONDITIONS[name] for name in arm["failed"] or ())
         low, high = arm["interval"] or (None, None)
         missed += " (inconclusive)" if arm["inconclusive"] else ""
-        rows.append({**arm, "missed": missed, "interval_low": low, "interval_high": high})
+        rows.append(
+            {
+                "holm_placebo_p_value": None,
+                **arm,
+                "missed": missed,
+                "interval_low": low,
+                "interval_high": high,
+            }
+        )
     note = f"Holm p allows for having tried {count_of(len(arms), 'arm')}. Inconclusive: the margin is not ruled out."
     return PageTable("arms", "Verdicts", columns, rows, note, shown=len(rows))
 

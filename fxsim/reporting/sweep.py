@@ -23,6 +23,7 @@ from fxsim.reporting.text import (
     span_of,
     whole,
 )
+from fxsim.reporting.verdicts import in_sample
 from fxsim.research.search import LOWER_IS_BETTER
 from fxsim.research.sweep import Sweep
 
@@ -66,7 +67,7 @@ def sweep_page(sweep: Sweep, origin: Provenance) -> Page:
         f"Best by {summary['rank_by']}: {chosen}.",
         *([OVERFITTED] if is_overfitted else []),
         *(f"Trial {each['trial']} failed: {each['error']}" for each in summary["errors"][:1]),
-        "These figures are in sample. `fxsim validate --grid` tests the search out of sample.",
+        in_sample(summary),
     ]
     facts = [("Best trial's Sharpe", number(best["sharpe"])), *search_facts(summary)]
     head = "Sweep", span_of(best), "IN SAMPLE", _headline(summary), remarks

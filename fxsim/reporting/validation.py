@@ -23,7 +23,7 @@ from fxsim.reporting.text import (
     whole,
 )
 from fxsim.reporting.training import learning_charts
-from fxsim.reporting.verdicts import evidence, fold_columns, misses
+from fxsim.reporting.verdicts import charged_for, evidence, fold_columns, reasons, rivals
 from fxsim.research.resumable import WORK
 from fxsim.research.validation import Validation
 from fxsim.strategies.learning.models.model import Model
@@ -63,16 +63,17 @@ def equity_chart(validation: Validation) -> Chart:
 
 
 def evidence_charts(validation: Validation) -> list[Chart]:
-    return [_bootstrap_chart(validation), _fold_chart(validation.summary)]
+    return [_bootstrap_chart(validation), *_placebo_chart(validation), _fold_chart(validation.summary)]
 
 
 def _headline(summary: Row) -> str:
-    if not summary["failed"]:
-        return f"The book's Sharpe ratio beats the baseline's by {number(summary['uplift'])}, and the bar is met."
-    return f"T{', and '.join(misses(summary))[1:]}."
+    text = ", and ".join(reasons(summary))
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _remarks(summary: Row) -> Iterator[str]:
+    yield from summary["unstated"].values()
+    yield from (f"{name}, {text}." for name, text in rivals(summary))
     if (arms := summary.get("study_arms") or 1) > 1:
         yield (
             f"This is one of a study's {arms} arms, judged as if alone. The study's own verdict allows for "
@@ -80,7 +81,6 @@ def _remarks(summary: Row) -> Iterator[str]:
         )
     if summary["inconclusive"]:
         yield f"Inconclusive: the interval still allows an uplift above {summary['bar']['min_uplift']:g}."
-    yield f"The baseline is {summary['baseline']['description']}."
     windows = summary["windows"]
     if summary["fitted"]:
         kind = "expanding from" if windows["expanding"] else "rolling over"
@@ -91,6 +91,15 @@ def _remarks(summary: Row) -> Iterator[str]:
 
 def _conditions(summary: Row) -> PageTable:
     bar, limit = summary["bar"], 100 * summary["bar"]["drawdown_limit"]
+    below, charged = f"below {bar['max_p_value']:g}", charged_for(summary)
+    conditions = [
+        ("uplift", "Sharpe uplift", number(summary["uplift"], 3), f"above {bar['min_uplift']:g}"),
+        ("p_value", f"p-value, one-sided{charged}", chance(summary["p_value"]), below),
+        ("max_drawdown", "Max drawdown", percent(summary["max_drawdown"]), f"below {limit:g}%"),
+    ]
+    if summary["placebo_p_value"]:
+        found = chance(summary["placebo_p_value"])
+        conditions.append(("placebo_p_value", f"p-value among placebo markets{charged}", found, below))
     rows = [
         {
             "condition": name,
@@ -98,14 +107,11 @@ def _conditions(summary: Row) -> PageTable:
             "needed": needed,
             "result": "Missed" if key in summary["failed"] else "Met",
         }
-        for key, name, found, needed in (
-            ("uplift", "Sharpe uplift", number(summary["uplift"], 3), f"above {bar['min_uplift']:g}"),
-            ("p_value", "p-value, one-sided", chance(summary["p_value"]), f"below {bar['max_p_value']:g}"),
-            ("max_drawdown", "Max drawdown", percent(summary["max_drawdown"]), f"below {limit:g}%"),
-        )
+        for key, name, found, needed in conditions
     ]
     columns = [Column(key, key.capitalize()) for key in rows[0]]
-    return PageTable("bar", "The bar", columns, rows, "A PASS needs all three.")
+    note = "A PASS needs them all. Placebo markets are run only when the first three are met."
+    return PageTable("bar", "The bar", columns, rows, note)
 
 
 def _side_by_side(summary: Row) -> PageTable:
@@ -144,6 +150,23 @@ def _bootstrap_chart(validation: Validation) -> Chart:
     )
     figure = draw.figure([bars, *marks], *axes, bargap=0.05, shapes=[band])
     return Chart("bootstrap", "Bootstrap distribution", figure, note, wide=False)
+
+
+def _placebo_chart(validation: Validation) -> Iterator[Chart]:
+    if not (uplifts := validation.placebo_uplifts()):
+        return
+    uplift, figures = validation.summary["uplift"], validation.summary["placebo_markets"]
+    bars = draw.histogram("Placebos", np.array(uplifts))
+    real = draw.upright(f"Real: {signed(uplift)}", uplift, max(bars["y"]), draw.INK)
+    axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Placebo markets")
+    note = (
+        f"The same book and baseline on {count_of(figures['run'], 'market')} whose every move a coin has mirrored, "
+        f"so that no edge can exist. On {figures['matched']:,} the book did as well as on the real one."
+    )
+    note += " No more were run once the answer was sure." if figures["run"] < figures["planned"] else ""
+    yield Chart(
+        "placebos", "Placebo markets", draw.figure([bars, real], *axes, bargap=0.05), note, wide=False
+    )
 
 
 def _fold_chart(summary: Row) -> Chart:

@@ -3,37 +3,82 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fxsim.engine.base.words import count_of
 from fxsim.reporting.text import Column, Row, chance, number, percent, short_keys, signed
 
 HIGHEST_COST = 1000  # basis points; the break-even estimate is linear, and means little above this
+CONDITIONS = {
+    "uplift": "uplift",
+    "p_value": "p",
+    "max_drawdown": "drawdown",
+    "placebo_p_value": "placebos",
+    "holm_p_value": "Holm p",
+    "holm_placebo_p_value": "Holm p of the placebos",
+}
 
 
-def misses(summary: Row) -> list[str]:
+def reasons(summary: Row) -> list[str]:
+    """Clauses that say why the verdict is what it is."""
+    if summary["unstated"]:
+        return [f"it would pass, but the config does not state {' or '.join(summary['unstated'])}"]
+    placebos = summary["placebo_markets"]
+    passed = f", and the uplift stands out among {placebos['run']:,} placebo markets" if placebos else ""
+    return _misses(summary) or [f"all three conditions are met{passed}"]
+
+
+def rivals(summary: Row) -> list[tuple[str, str]]:
+    """The strategy and its baseline, each with its Sharpe ratio."""
+    return [
+        (name, f"Sharpe {number(book['sharpe'] or 0.0)}: {book.get('description', 'not recorded')}")
+        for name, book in (("Strategy", summary["book"]), ("Baseline", summary["baseline"]))
+    ]
+
+
+def charged_for(summary: Row) -> str:
+    return f" (times {tried:,} ideas tried)" if (tried := summary.get("tried", 1)) > 1 else ""
+
+
+def _misses(summary: Row) -> list[str]:
     """A clause for each condition that failed."""
     bar = summary["bar"]
     clauses = {
         "uplift": f"the Sharpe uplift of {summary['uplift']:+.3f} is not above {bar['min_uplift']:g}",
-        "p_value": f"the p-value of {chance(summary['p_value'])} is not below {bar['max_p_value']:g}",
+        "p_value": f"the p-value{charged_for(summary)} of {chance(summary['p_value'])} is not below "
+        f"{bar['max_p_value']:g}",
         "max_drawdown": f"the drawdown of {percent(summary['max_drawdown'])} is not below "
         f"{100 * bar['drawdown_limit']:g}%",
     }
     if summary["sharpe"] is None:
         clauses["uplift"] = "the book only ever held cash"
+    if placebos := summary["placebo_markets"]:
+        clauses["placebo_p_value"] = (
+            f"the book did as well on {placebos['matched']:,} of {count_of(placebos['run'], 'placebo market')}, "
+            "where no edge can exist"
+        )
     return [clauses[name] for name in summary["failed"]]
 
 
 def evidence(summary: Row) -> list[tuple[str, str]]:
-    cost = summary["break_even_bps"]
+    cost, placebo = summary["break_even_bps"], summary["placebo_p_value"]
     break_even = f"{cost:,.1f} bp" if cost and cost <= HIGHEST_COST else f"over {HIGHEST_COST:,} bp"
     return [
         ("Sharpe uplift", signed(summary["uplift"])),
         ("90% interval", " to ".join(map(signed, summary["interval"]))),
-        ("p-value", chance(summary["p_value"])),
+        (f"p-value{charged_for(summary)}", chance(summary["p_value"])),
+        *([("p-value among placebos", chance(placebo))] if placebo else []),
+        *([("Placebos' mean uplift", signed(summary["placebo_markets"]["mean_uplift"]))] if placebo else []),
         ("Smallest detectable uplift", number(summary["detectable"])),
         ("Median window's uplift", signed(summary["median_uplift"])),
         ("Uplift before costs", signed(summary["gross_uplift"])),
         ("Break-even cost", break_even if summary["gross_uplift"] > 0 else "none"),
     ]
+
+
+def in_sample(sweep: Row) -> str:
+    return (
+        "These figures are in sample, and validating the best trial alone would often pass noise. Give the same "
+        f"--grid to `fxsim validate`, which chooses out of sample, or else set validate.tried={sweep['trials']}."
+    )
 
 
 def fold_columns(folds: Sequence[Row], show_value: Callable[[Any], str]) -> list[Column]:

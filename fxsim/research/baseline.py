@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from fxsim.config.config import Config
+from fxsim.config.keys import position
 from fxsim.config.plugin_loader import BUILT_IN, installed, split_file_use
 from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.kinds import Sleeve, Stage
-from fxsim.engine.setup.assembly import name_of
-from fxsim.parallel.run_cache import Changes, RunCache
-from fxsim.strategies.holding import EqualHolding
+from fxsim.engine.setup.assembly import allocations_of, name_of, sleeve_names
+from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
+from fxsim.research.grid import Grid
+from fxsim.strategies.holding import Cash, EqualHolding
 from fxsim.training.learners import learner_key
 
 
@@ -28,14 +32,19 @@ def without_learner(run_cache: RunCache, learner: str | None) -> dict[str, Any]:
     return changes
 
 
-def baseline_of(run_cache: RunCache, learner: str | None, sleeves: Sequence[Sleeve]) -> Baseline:
+def baseline_of(run_cache: RunCache, learner: str | None, grid: Grid, sleeves: Sequence[Sleeve]) -> Baseline:
     config, given = run_cache.config, run_cache.config.validate.baseline
-    is_learned_sleeve = bool(learner and learner.startswith("sleeves."))
-    if given == "equal_weight" and len(config.sleeves) == 1 and (not config.policies or is_learned_sleeve):
-        # Equal weight across one sleeve would be the strategy itself.
-        sleeve = sleeves[0]
-        changes = {"sleeves": [_holding(sleeve)], "policies": []}
-        return Baseline(changes, f"equal weights across the instruments of '{name_of(sleeve)}', set monthly")
+    fitted = _fitted(config, learner, grid)
+    if given == "equal_weight":
+        return _equal_weight(config, fitted, sleeves)
+    if given == "cash":
+        symbols = sorted({symbol for each in sleeves for symbol in each.symbols or ()})
+        wide = any(each.symbols is None for each in sleeves)
+        return Baseline(
+            {"sleeves": [{"use": Cash(symbols=None if wide else symbols)}], "policies": []}, "cash"
+        )
+    if isinstance(given, Mapping) and "without" in given:
+        return _without(config, given, fitted, sleeves)
     tables: dict[str, list[Any]] = {"sleeves": [], "policies": []}
     for entry in given if isinstance(given, list | tuple) else [given]:
         table = dict(entry) if isinstance(entry, Mapping) else {"use": entry}
@@ -43,7 +52,54 @@ def baseline_of(run_cache: RunCache, learner: str | None, sleeves: Sequence[Slee
     changes = without_learner(run_cache, learner) | {kind: each for kind, each in tables.items() if each}
     if learner_key(run_cache.configured(changes)):
         raise ConfigError("validate.baseline is a learner without a `model`. A baseline is fixed in advance.")
-    return Baseline(changes, _describe(tables, is_learned_sleeve))
+    return Baseline(changes, _describe(tables, bool(learner and learner.startswith("sleeves."))))
+
+
+def _fitted(config: Config, learner: str | None, grid: Grid) -> dict[str, set[str]]:
+    """The plugins that are fitted, by keys such as "sleeves.0", each with the parameters that are."""
+    fitted, tables = {learner: {"model"}} if learner else {}, config.tables()
+    for key, (kind, entry, name) in parameters_among(grid.axes).items():
+        fitted.setdefault(f"{kind}.{position(tables[kind], entry, key)}", set()).add(name)
+    return fitted
+
+
+def _equal_weight(config: Config, fitted: Mapping[str, set[str]], sleeves: Sequence[Sleeve]) -> Baseline:
+    """A sleeve whose rule is fitted holds its instruments: nobody would hold it with its untuned parameters."""
+    names, tables = sleeve_names(sleeves), config.tables()["sleeves"]
+    searched = [fitted.get(f"sleeves.{k}", set()) for k in range(len(sleeves))]
+    shares = allocations_of(sleeves)
+    funded = [k for k, share in enumerate(shares) if share or "allocation" in searched[k] or not any(shares)]
+    holds = [k for k in funded if searched[k] - {"allocation"}]
+    if len(funded) == 1 and (holds or not config.policies):  # equal weight would be the strategy itself
+        changes = {"sleeves": [_holding(sleeves[funded[0]])], "policies": []}
+        return Baseline(changes, f"equal weights across the instruments of '{names[funded[0]]}', set monthly")
+    for k in holds:
+        share = None if "allocation" in searched[k] else sleeves[k].allocation
+        tables[k] = _holding(sleeves[k]) | {"allocation": share}
+    kept = [tables[k] | {"name": names[k]} for k in funded]
+    described = [f"the instruments of {names[k]}" if k in holds else names[k] for k in funded]
+    changes = {"sleeves": kept, "policies": [{"use": "equal_weight", "every": "month"}]}
+    return Baseline(changes, f"equal weights in {listed(described)}, set monthly")
+
+
+def _without(
+    config: Config, given: Mapping[str, Any], fitted: Mapping[str, set[str]], sleeves: Sequence[Sleeve]
+) -> Baseline:
+    names, name = sleeve_names(sleeves), given["without"]
+    if len(given) > 1 or not isinstance(name, str):
+        raise ConfigError('validate.baseline leaves out one sleeve, as in { without = "trend" }.')
+    if name not in names:
+        raise ConfigError(f"validate.baseline: no sleeve is called '{name}'. {suggestion(name, names)}")
+    if len(names) == 1:
+        raise ConfigError(f"validate.baseline: '{name}' is the only sleeve. Use baseline = \"cash\".")
+    if others := sorted(fitted.keys() - {f"sleeves.{names.index(name)}"}):
+        raise ConfigError(
+            f"validate.baseline: {others[0]} is fitted and a baseline is not, so the books would differ by more "
+            f"than '{name}'. Fit only that sleeve."
+        )
+    tables = zip(names, config.tables()["sleeves"], strict=True)
+    kept = [table | {"name": each} for each, table in tables if each != name]
+    return Baseline({"sleeves": kept}, f"the same book without '{name}'")
 
 
 def _holding(sleeve: Sleeve) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,9 @@ class Choices:
     facts: Sequence[dict[str, Any]]  # of each fold
     search: dict[str, Any] | None = None
     tables: dict[str, pa.Table] = field(default_factory=dict)
+
+    def from_fold(self, first: int) -> "Choices":
+        return replace(self, changes=[each[first:] for each in self.changes], facts=self.facts[first:])
 
 
 def check_grid_keys(grid: Grid) -> None:

@@ -1,5 +1,6 @@
 """From stitched books to the verdict and its evidence."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, stdev
@@ -10,12 +11,12 @@ import pyarrow as pa
 
 from fxsim.config.validate_table import BAR_KEYS, ValidateSpec
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.errors import TooLittleData
+from fxsim.engine.base.errors import ConfigError, TooLittleData
 from fxsim.engine.io.bus import TIME
 from fxsim.feeds.calendar.book_day import BookDay
 from fxsim.research.folds import Fold, date_of
 from fxsim.research.stitching import Stitched
-from fxsim.verdict.comparison import Comparison, annual_sharpe, compare, compounded_drawdown
+from fxsim.verdict.comparison import MOST_RESAMPLES, Comparison, annual_sharpe, compare, compounded_drawdown
 from fxsim.verdict.inputs import FEWEST_PERIODS
 
 
@@ -102,8 +103,26 @@ def judge(book: JudgedBook, baseline: JudgedBook, spec: ValidateSpec) -> Compari
         spec.resamples,
         spec.seed,
         max_drawdown=book.max_drawdown(),
+        tried=spec.tried,
         **{key: getattr(spec, key) for key in BAR_KEYS},
     )
+
+
+def with_enough_draws(spec: ValidateSpec, arms: int) -> ValidateSpec:
+    """The settings, with as many resamples and placebos as it takes to resolve a p-value that is charged for
+    every idea tried, and for a study's arms. By default a PASS survives one placebo that does better.
+    """
+    fewest = math.floor(spec.tried * arms / spec.max_p_value)
+    usual = {
+        "resamples": max(spec.resamples, min(20 * fewest, MOST_RESAMPLES)),
+        "placebos": max(3 * fewest, 200) - 1,
+    }
+    counts = {key: getattr(spec, key) if key in spec.model_fields_set else None for key in usual}
+    counts = {key: usual[key] if count is None else count for key, count in counts.items()}
+    for key, count in counts.items():
+        if 0 < count < fewest:
+            raise ConfigError(f"With so few {key}, nothing could pass. Raise `{key}` to at least {fewest:,}.")
+    return spec.model_copy(update=counts)
 
 
 def break_even_bps(book: Mapping[str, Any], baseline: Mapping[str, Any]) -> float | None:

@@ -8,11 +8,12 @@ import numpy as np
 
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import LONG_AGO
+from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.loop import events
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.handover import hand_over, record_levels, standing_by, work_done
 from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.running.warm_up import first_invested
 from fxsim.parallel.event_columns import EventColumns
 from fxsim.parallel.run_cache import Changes, RunCache, Setup, frozen
 from fxsim.parallel.workers import run_through
@@ -25,6 +26,19 @@ class Leg(NamedTuple):
 
     close: int
     changes: Changes
+
+
+class Stretch(NamedTuple):
+    """A leg that is ready to run, with the positions of the plugins that differ from the stretch before."""
+
+    setup: Setup
+    choice: object = None  # equal for equal changes
+    sleeves: Sequence[int] = ()
+    policies: Sequence[int] = ()
+
+    @property
+    def close(self) -> int:
+        return self.setup.blueprint.start
 
 
 @dataclass(frozen=True)
@@ -51,33 +65,77 @@ def last_closes(setup: Setup, instants: Sequence[int]) -> list[int]:
     return [int(each) for each in found]
 
 
-def stitch(run_cache: RunCache, legs: Sequence[Leg], with_steps: bool = False) -> Stitched:
-    """Trade from the first leg's close, and hand the book over wherever the next leg differs."""
+def stretches_of(run_cache: RunCache, legs: Sequence[Leg]) -> list[Stretch]:
+    """One for the first leg, and for each that differs from the leg before."""
     legs = list({leg.close: leg for leg in legs}.values())  # a window without bars gives way to the next
-    event_columns, config = _new_columns(with_steps), run_cache.configured(legs[0].changes)
-    setup = run_cache.setup(legs[0].changes).but(start=legs[0].close)
-    simulation, successors = event_columns.listen(setup.simulation()), _Successors(legs)
-    for leg in legs[1:]:
-        following = run_cache.configured(leg.changes)
+    stretches, config = list[Stretch](), run_cache.configured(legs[0].changes)
+    for leg in legs:
+        following = run_cache.configured(leg.changes) if stretches else config
         sleeves, policies = (_differing(config, following, kind) for kind in ("sleeves", "policies"))
-        if not sleeves and not policies:
-            continue
-        simulation.run_until(setup.history, leg.close)
-        if simulation.ruined:
-            break
-        config, setup = following, run_cache.setup(leg.changes).but(start=leg.close)
-        successor = successors.warmed(setup, leg, work_done(simulation))
-        if policies and set(levels := record_levels(simulation, successor)) != {1.0}:
-            successor = standing_by(setup.simulation(), levels)
-            successor.run_until(setup.history, leg.close)
-        hand_over(simulation, event_columns.listen(successor), sleeves, policies)
-        simulation = successor
-    return _finish(simulation, setup, event_columns)
+        if sleeves or policies or not stretches:
+            setup = run_cache.setup(leg.changes).but(start=leg.close)
+            stretches.append(Stretch(setup, frozen(leg.changes), sleeves, policies))
+        config = following
+    return stretches
+
+
+def first_position(run: Sequence[Stretch]) -> int:
+    """The close by which the book first has a position or is about to, or NEVER."""
+    for stretch, until in zip(run, [*(each.close for each in run[1:]), NEVER], strict=True):
+        if (close := first_invested(stretch.setup.simulation(), stretch.setup.history, until)) < NEVER:
+            return close
+    return NEVER
+
+
+def stitch(run_cache: RunCache, legs: Sequence[Leg], with_steps: bool = False) -> Stitched:
+    return run_stretches(stretches_of(run_cache, legs), with_steps)
 
 
 def run_whole(setup: Setup) -> Stitched:
-    event_columns = _new_columns(False)
-    return _finish(event_columns.listen(setup.simulation()), setup, event_columns)
+    return run_stretches([Stretch(setup)])
+
+
+def run_stretches(run: Sequence[Stretch], with_steps: bool = False) -> Stitched:
+    columns = EventColumns(
+        events.Day, events.SleeveDay, events.Flow, *([events.Equity] if with_steps else [])
+    )
+    return _figures(*_trade(run, columns.listen(run[0].setup.simulation()), columns), columns)
+
+
+def daily_returns(run_cache: RunCache, run: Sequence[Stretch], role: int) -> tuple[F64, F64]:
+    """Only the book's returns and cash's. The simulation that last had this `role` is used again."""
+    simulation, columns = run_cache.built(run[0].setup, role)
+    _trade(run, simulation, columns)
+    return columns.column(events.Day, "book_return"), columns.column(events.Day, "cash_return")
+
+
+def fills_of(run: Sequence[Stretch]) -> tuple[dict[str, tuple[I64, F64]], int]:
+    """The times and quantities of each symbol's fills, and the run's last instant."""
+    columns = EventColumns(events.Fill)
+    simulation, _ = _trade(run, columns.listen(run[0].setup.simulation()), columns)
+    times, quantities = (columns.column(events.Fill, name) for name in ("time", "quantity"))
+    symbols = np.array(columns.texts(events.Fill, "symbol"))
+    fills = {each: (times[symbols == each], quantities[symbols == each]) for each in set(symbols.tolist())}
+    return fills, simulation.last_step
+
+
+def _trade(run: Sequence[Stretch], simulation: Simulation, columns: EventColumns) -> tuple[Simulation, Setup]:
+    """Run to the end, handing the book over at each stretch. Returns the last simulation, and its set-up."""
+    setup, successors = run[0].setup, _Successors(run)
+    for stretch in run[1:]:
+        simulation.run_until(setup.history, stretch.close)
+        if simulation.ruined:
+            break
+        setup = stretch.setup
+        successor = successors.warmed(stretch, work_done(simulation))
+        if stretch.policies and set(levels := record_levels(simulation, successor)) != {1.0}:
+            successor = standing_by(setup.simulation(), levels)
+            successor.run_until(setup.history, stretch.close)
+        hand_over(simulation, columns.listen(successor), stretch.sleeves, stretch.policies)
+        simulation = successor
+    run_through(simulation, setup.history)
+    simulation.finish()
+    return simulation, setup
 
 
 class _Successors:
@@ -86,21 +144,21 @@ class _Successors:
     A choice that comes back goes on from where it was left, if a snapshot holds all of its state.
     """
 
-    def __init__(self, legs: Sequence[Leg]) -> None:
-        self._last_use = {frozen(leg.changes): leg.close for leg in legs}
+    def __init__(self, run: Sequence[Stretch]) -> None:
+        self._last_use = {stretch.choice: stretch.close for stretch in run}
         self._kept: dict[object, tuple[Snapshot, Snapshot]] = {}  # when new, and when last warm
 
-    def warmed(self, setup: Setup, leg: Leg, work: int) -> Simulation:
-        simulation, key = standing_by(setup.simulation()), frozen(leg.changes)
-        returns = self._last_use[key] > leg.close
+    def warmed(self, stretch: Stretch, work: int) -> Simulation:
+        setup, key = stretch.setup, stretch.choice
+        simulation, returns = standing_by(setup.simulation()), self._last_use[key] > stretch.close
         if simulation.needs_python or work < WORK_WORTH_SNAPSHOTS or not (returns or key in self._kept):
-            simulation.run_until(setup.history, leg.close)
+            simulation.run_until(setup.history, stretch.close)
             return simulation
         new, kept = simulation.snapshot(), self._kept.pop(key, None)
         # A plugin that takes note of when trading starts is another in each window.
         if kept and _as_bytes(kept[0]) == _as_bytes(new):
             simulation.restore(kept[1])
-        simulation.run_until(setup.history, leg.close)
+        simulation.run_until(setup.history, stretch.close)
         if returns and not simulation.ruined:
             self._kept[key] = new, simulation.snapshot()
         return simulation
@@ -115,13 +173,7 @@ def _differing(config: Config, other: Config, kind: str) -> list[int]:
     return [k for k, (before, after) in enumerate(pairs) if before != after]
 
 
-def _new_columns(with_steps: bool) -> EventColumns:
-    return EventColumns(events.Day, events.SleeveDay, events.Flow, *([events.Equity] if with_steps else []))
-
-
-def _finish(simulation: Simulation, setup: Setup, event_columns: EventColumns) -> Stitched:
-    run_through(simulation, setup.history)
-    simulation.finish()
+def _figures(simulation: Simulation, setup: Setup, event_columns: EventColumns) -> Stitched:
     column = event_columns.column
     cash = setup.blueprint.cash
     time = column(events.Day, "time")

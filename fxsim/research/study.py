@@ -20,6 +20,7 @@ from fxsim.engine.base.settings import Settings
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.parallel.files import digest
 from fxsim.parallel.run_cache import DataCache, parameters_among
+from fxsim.research.checks import UNTESTED
 from fxsim.research.grid import dotted
 from fxsim.research.resumable import Findings, resumable
 from fxsim.research.validation import Validation, WalkForward, prefixed_errors
@@ -28,8 +29,8 @@ from fxsim.verdict.selection import holm
 
 Tables = list[dict[str, Any]]
 
-UNTESTED = "UNTESTED"
 _REPLACED = ("data", "series", "sleeves", "policies", "costs")
+_P_VALUES = ("p_value", "placebo_p_value")
 _REPORTED = ("uplift", "interval", "p_value", "detectable", "inconclusive", "gross_uplift", "median_uplift")
 
 
@@ -217,8 +218,6 @@ def _one_bar(walks: Mapping[str, WalkForward]) -> dict[str, float]:
             f"Arms '{first}' and '{others[0]}' have different bars. "
             f"Set {', '.join(BAR_KEYS)} once, in the study's [validate]."
         )
-    if any((1 + walk.spec.resamples) * bar["max_p_value"] <= len(walks) for walk in walks.values()):
-        raise ConfigError(f"With {len(walks)} arms and so few resamples, none could pass. Raise `resamples`.")
     return bar
 
 
@@ -244,14 +243,19 @@ def _findings(
 ) -> Study:
     """Gather the arms' verdicts. An untested arm counts in Holm's correction, but is not a rejection."""
     names = [arm.name for arm in spec.arms]
-    adjusted = holm([validations[name].p_value if name in validations else 1.0 for name in names])
+    adjusted = {
+        key: holm([(name in validations and validations[name].summary[key]) or 1.0 for name in names])
+        for key in _P_VALUES
+    }
     rows: list[dict[str, Any]] = []
-    for number, (arm, p_value) in enumerate(zip(spec.arms, adjusted, strict=True), 1):
+    for number, arm in enumerate(spec.arms, 1):
         row = {"name": arm.name, "description": arm.description, "verdict": UNTESTED}
+        row["reason"] = reasons.get(arm.name)
         if arm.name in validations:
-            row |= _arm_figures(validations[arm.name].summary, p_value, bar)
+            p_values = {key: each[number - 1] for key, each in adjusted.items()}
+            row |= _arm_figures(validations[arm.name].summary, p_values, bar)
         place = f"work/{_folder_name(number, arm.name)}" if saved and arm.name in validations else None
-        rows.append({**row, "reason": reasons.get(arm.name), "folder": place})
+        rows.append({**row, "folder": place})
     keys = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
     rows = [{key: row.get(key) for key in keys} for row in rows]
     verdicts = {row["name"]: row["verdict"] for row in rows}
@@ -271,17 +275,22 @@ def _findings(
     return found
 
 
-def _arm_figures(summary: Mapping[str, Any], holm_p_value: float, bar: Mapping[str, float]) -> dict[str, Any]:
-    failed = list(summary["failed"])
-    only_holm = not failed and holm_p_value >= bar["max_p_value"]
-    failed += ["holm_p_value"] if only_holm else []
+def _arm_figures(
+    summary: Mapping[str, Any], adjusted: Mapping[str, float], bar: Mapping[str, float]
+) -> dict[str, Any]:
+    holm_values = {f"holm_{key}": None if summary[key] is None else adjusted[key] for key in _P_VALUES}
+    too_high = [key for key, each in holm_values.items() if each is not None and each >= bar["max_p_value"]]
+    failed = list(summary["failed"]) or too_high
+    unstated = {} if failed else summary["unstated"]
     book, seeds = summary["book"], summary["seeds"]
     return {
-        "verdict": "REJECT" if failed else "PASS",
+        "verdict": "REJECT" if failed else summary["verdict"],
         "failed": failed,
+        "reason": " ".join(unstated.values()) or None,
         **{key: summary[key] for key in (*_REPORTED, "sharpe", "baseline_sharpe", "max_drawdown", "periods")},
-        "inconclusive": summary["inconclusive"] or only_holm,
-        "holm_p_value": holm_p_value,
+        "inconclusive": summary["inconclusive"] or bool(failed and not summary["failed"]),
+        "placebo_p_value": summary["placebo_p_value"],
+        **holm_values,
         "turnover": book["turnover"],
         "switches": book["switches"],
         "seed_uplifts": seeds and [seeds["lowest"], seeds["highest"]],

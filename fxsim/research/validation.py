@@ -15,31 +15,50 @@ from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.base.words import listed
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.running.warm_up import warm_instant
+from fxsim.engine.setup.assembly import name_of, sleeve_names
 from fxsim.parallel.files import content_hashes, digest
-from fxsim.parallel.run_cache import DataCache, RunCache, Setup
+from fxsim.parallel.run_cache import DataCache, RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.research import judging
 from fxsim.research.baseline import baseline_of, without_learner
+from fxsim.research.checks import NO_CHECKS, Checks
 from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train_learner
+from fxsim.research.contest import BaselineRun, Contest
 from fxsim.research.folds import Fold, Window, date_of, make_folds
 from fxsim.research.grid import Grid
 from fxsim.research.resumable import Findings, ResumableFolder, is_finished, resumable
 from fxsim.research.search import value_column
-from fxsim.research.stitching import Leg, Stitched, last_closes, run_whole, stitch
+from fxsim.research.stitching import Leg, Stitched, first_position, last_closes, run_stretches, run_whole
 from fxsim.research.trials import first_that_builds, suits_threads, warm_trials, warm_up_only
 from fxsim.results.folder import finite
 from fxsim.training.learners import learner_key
+
+_SHARED_WITH_BASELINE = ("periods_per_year", "seven_day", "calendar", "source_count")
 
 
 class Validation(Findings):
     """What `validate` found: a `Comparison`'s attributes, and the frames `days`, `folds`, `draws` and any `trials`.
 
+    `verdict` may also be "UNTESTED", and then `unstated` has the keys to state. Where placebo markets were run,
+    `placebo_p_value` is the uplift's rank among theirs, which are in the frame `placebos`.
+
     >>> low, high = fxsim.validate("book.toml", resamples=1000, workers=1).interval
     """
 
     shown = ("verdict", "uplift", "p_value", "interval")
+
+    def __init__(self, summary: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> None:
+        super().__init__(
+            {**summary, **{key: summary.get(key, value) for key, value in NO_CHECKS.items()}}, tables
+        )
+
+    def placebo_uplifts(self) -> list[float]:
+        """Those of the placebo markets that were run and did not fail."""
+        table = self.tables.get("placebos")
+        return [] if table is None else table["uplift"].drop_null().to_pylist()
 
 
 @second_ctrl_c_exits()
@@ -61,6 +80,8 @@ def validate(
         settings: Keys of `[validate]`. A `grid` is searched, or a learner trained, on each `train` window ("3y"),
             and then traded in the next `test` window ("6m"). To pass, the Sharpe ratio must exceed that of
             `baseline` ("equal_weight") by `min_uplift` (0.10), within `max_p_value` (0.05) and `drawdown_limit` (0.30).
+            The uplift must then stand out among those on `placebos` (199) markets without an edge. `tried` (1) charges
+            the p-values for the number of ideas that this one is the best of.
 
     >>> fxsim.validate("book.toml", test="5y", grid={"sleeves.trend.fast": [10, 20]}, workers=1).verdict
     'REJECT'
@@ -77,7 +98,7 @@ class WalkForward:
     ) -> None:
         self._study_arms = study_arms
         self.config = config
-        self.spec = config.validate
+        self.spec = judging.with_enough_draws(config.validate, study_arms or 1)
         self.run_cache = RunCache(config, data_cache)
         self.grid = Grid(self.spec.grid, self.spec.samples, self.spec.seed)
         check_grid_keys(self.grid)
@@ -103,27 +124,26 @@ class WalkForward:
         self._never_warm: dict[int, str] = {}
         self._set_up()
         with prefixed_errors("validate.baseline", ConfigError):
-            self.baseline_setup.simulation()
+            self._baseline_needs_python = self.baseline_setup.simulation().needs_python
 
     def _set_up(self) -> None:
         """Set up the baseline on the book's own batches, to be marked and charged as the book is."""
         self.plan = self.run_cache.plan(self.stand_in)
         self.history = self.run_cache.data_cache.history(self.plan)
         blueprint = self.plan.blueprint
-        self.baseline = baseline_of(self.run_cache, self.learner, blueprint.sleeves)
+        self.baseline = baseline_of(self.run_cache, self.learner, self.grid, blueprint.sleeves)
         changes = {**self.baseline.changes, "account.currency": blueprint.currency}
+        fields = {
+            **{name: getattr(blueprint, name) for name in _SHARED_WITH_BASELINE},
+            "selects": (self.run_cache.plan({}).blueprint if self.learner else blueprint).charges_by_rule,
+            # Halted at its worst and left in cash, a baseline would lose to almost anything.
+            "max_drawdown": math.inf,
+            "max_exposure": math.inf,
+        }
+        self._baseline_run = BaselineRun(changes, self.stand_in, fields)
         with prefixed_errors("validate.baseline", ConfigError):
             plan = self.run_cache.plan(changes)
-        self.baseline_setup = Setup(plan.blueprint, self.history, plan.summary).but(
-            periods_per_year=blueprint.periods_per_year,
-            seven_day=blueprint.seven_day,
-            calendar=blueprint.calendar,
-            source_count=blueprint.source_count,
-            selects=(self.run_cache.plan({}).blueprint if self.learner else blueprint).charges_by_rule,
-            # Halted at its worst and left in cash, a baseline would lose to almost anything.
-            max_drawdown=math.inf,
-            max_exposure=math.inf,
-        )
+        self.baseline_setup = self._baseline_run.planned(plan, self.history)
         ours, theirs = (
             self.run_cache.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
         )
@@ -173,19 +193,56 @@ class WalkForward:
     ) -> Validation:
         with workers:
             span = Window(self._first_instant(workers, record), last_closes(self.baseline_setup, [NEVER])[0])
-            folds = make_folds(self.spec, self.plan.book_day, span, bool(self.learner or self.grid.axes))
-            closes = last_closes(
-                self.baseline_setup, [max(fold.test.start - 1, span.start) for fold in folds]
-            )
-            closes[0] = max(closes[0], span.start)
-            baseline = run_whole(self.baseline_setup.but(start=closes[0]))
-            if not baseline.summary["ruined"]:
-                judging.Calendar.of([baseline])  # too few days are refused before any training
+            folds, choices, contest = self._fit(workers, span, record, progress)
+            *books, baseline = contest.runs(self.run_cache)
+            if len(books) == 1:
+                runs = [run_stretches(books[0])]
+            else:
+                done = dict(workers.map(partial(_stitch, contest), range(len(books)), native=False))
+                runs = [done[k] for k in range(len(books))]
+            summary, tables, calendar = self._findings(folds, choices, runs, run_stretches(baseline))
+            if summary["verdict"] == "PASS":
+                checks = Checks(self.plan, self.spec, contest, calendar)
+                native = self._native(workers) and not self._baseline_needs_python
+                journal = record.journal("placebos") if record else None
+                summary, placebos = checks.applied(summary, workers, native, journal, progress)
+                tables |= placebos
+        return Validation(finite(summary), tables)
+
+    def _fit(
+        self, workers: Workers, span: Window, record: ResumableFolder | None, progress: Progress | None
+    ) -> tuple[list[Fold], Choices, Contest]:
+        """Make each window's choice. Testing starts at the book's first position: waiting is no skill."""
+        is_fitted = bool(self.learner or self.grid.axes)
+        folds = make_folds(self.spec, self.plan.book_day, span, is_fitted)
+        closes = self._closes(folds, span)
+        if is_fitted and not (run := run_whole(self.baseline_setup.but(start=closes[0]))).summary["ruined"]:
+            judging.Calendar.of([run])  # too few days are refused before any training
+        choices = self._choose(workers, folds, record, progress)
+        contest = self._contest(closes, choices)
+        start = NEVER
+        for book in contest.runs(self.run_cache)[:-1]:
+            if (start := min(start, first_position(book))) <= contest.start:
+                break
+        if not contest.start < start < NEVER:
+            return folds, choices, contest
+        span = span._replace(start=start)
+        if is_fitted:
+            idle = sum(fold.test.end <= start for fold in folds[:-1])
+            folds, choices = folds[idle:], choices.from_fold(idle)
+            folds[0] = folds[0]._replace(test=Window(max(start, folds[0].test.start), folds[0].test.end))
+        else:
+            folds = make_folds(self.spec, self.plan.book_day, span, is_fitted)
             choices = self._choose(workers, folds, record, progress)
-            tasks = [(seed, list(map(Leg, closes, each))) for seed, each in enumerate(choices.changes)]
-            work = partial(_stitch, with_steps=len(tasks) > 1)
-            runs = {task[0]: run for task, run in workers.map(work, tasks, native=False)}
-        return self._findings(folds, choices, [runs[k] for k in range(len(runs))], baseline)
+        return folds, choices, self._contest(self._closes(folds, span), choices)
+
+    def _closes(self, folds: Sequence[Fold], span: Window) -> list[int]:
+        """The close at which each window's choice takes over."""
+        closes = last_closes(self.baseline_setup, [max(fold.test.start - 1, span.start) for fold in folds])
+        return [max(close, span.start) for close in closes]
+
+    def _contest(self, closes: Sequence[int], choices: Choices) -> Contest:
+        return Contest([list(map(Leg, closes, each)) for each in choices.changes], self._baseline_run)
 
     def _native(self, workers: Workers) -> bool:
         return self._sample is not None and suits_threads(self._sample, self.plan, self.grid, workers.size)
@@ -239,7 +296,7 @@ class WalkForward:
 
     def _findings(
         self, folds: Sequence[Fold], choices: Choices, runs: Sequence[Stitched], baseline_run: Stitched
-    ) -> Validation:
+    ) -> tuple[dict[str, Any], dict[str, pa.Table], judging.Calendar]:
         calendar = judging.Calendar.of([*runs, baseline_run])
         book, baseline = judging.JudgedBook(runs, calendar), judging.JudgedBook([baseline_run], calendar)
         comparison = judging.judge(book, baseline, self.spec)
@@ -259,7 +316,8 @@ class WalkForward:
             "gross_uplift": calendar.uplift(book.gross_returns, baseline.gross_returns),
             "median_uplift": judging.median_uplift(rows),
             "break_even_bps": judging.break_even_bps(ours, theirs),
-            "book": ours,
+            "tried": self.spec.tried,
+            "book": {"description": self._description(), **ours},
             "baseline": {"description": self.baseline.description, **theirs},
             "seeds": judging.seed_figures(self.seeds, book, baseline) if self.seeds else None,
             "search": choices.search,
@@ -273,15 +331,22 @@ class WalkForward:
             "folds": self._fold_table(rows),
             "draws": pa.table({"uplift": comparison.draws}),
         }
-        return Validation(finite(summary), tables | choices.tables)
+        return summary, tables | choices.tables, calendar
+
+    def _description(self) -> str:
+        blueprint = self.run_cache.plan({}).blueprint if self.learner else self.plan.blueprint
+        sleeves, policies = listed(sleeve_names(blueprint.sleeves)), list(map(name_of, blueprint.policies))
+        return f"{sleeves} under {listed(policies, ' then ')}" if policies else sleeves
 
     def _why_no_difference(self) -> str:
         ours = self.run_cache.plan({}).blueprint if self.learner else self.plan.blueprint
-        if repr(list(ours.policies)) == repr(list(self.baseline_setup.blueprint.policies)):
+        if not ours.policies or repr(list(ours.policies)) == repr(
+            list(self.baseline_setup.blueprint.policies)
+        ):
             return "The book and its baseline are the same. Set validate.baseline to another."
         return (
             "The book has its baseline's returns on every day, so the policies made no difference. "
-            "A volatility target only scales down, and does nothing while the book is calmer than that."
+            "By default a volatility target only scales down, and does nothing while the book is calmer than that."
         )
 
     def _fold_table(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
@@ -311,5 +376,5 @@ def _train_end(model: Any) -> int:
     return to_instant((model if isinstance(model, Model) else Model.load(model)).card.train_end)
 
 
-def _stitch(run_cache: RunCache, task: tuple[int, list[Leg]], with_steps: bool) -> Stitched:
-    return stitch(run_cache, task[1], with_steps)
+def _stitch(contest: Contest, run_cache: RunCache, seed: int) -> Stitched:
+    return run_stretches(contest.runs(run_cache)[seed], with_steps=True)

@@ -95,6 +95,7 @@ def compare(
     cash_returns: Any = None,
     max_drawdown: float | None = None,
     block_length: float | None = None,
+    tried: int = 1,
 ) -> Comparison:
     """Judge `returns` against `baseline_returns` with a paired stationary bootstrap of their Sharpe ratios.
 
@@ -107,6 +108,7 @@ def compare(
             Sharpe ratios and not for the drawdown.
         max_drawdown: A drawdown measured more finely than `returns` allow, to judge instead of theirs.
         block_length: The mean block length in periods, instead of the automatic one.
+        tried: How many ideas this is the best of. The p-value is multiplied by it.
 
     >>> returns = np.random.default_rng(0).normal(0, 0.01, 500)
     >>> fxsim.compare(returns + 0.002, returns).verdict
@@ -114,7 +116,8 @@ def compare(
     """
     bar = PassBar(min_uplift, max_p_value, drawdown_limit)
     scale = annual_scale(periods_per_year)
-    resamples = whole_number("resamples", resamples, least=int(1 / max_p_value))  # fewer could never pass
+    level = max_p_value / whole_number("tried", tried, least=1)
+    resamples = whole_number("resamples", resamples, least=int(1 / level))  # fewer could never pass
     if resamples > MOST_RESAMPLES:
         raise ConfigError(f"resamples must be at most {MOST_RESAMPLES:,}, not {resamples:,}.")
     seed = whole_number("seed", seed, least=0)
@@ -130,7 +133,7 @@ def compare(
     uplift = (sharpe or 0.0) - (baseline_sharpe or 0.0)
     draws = scale * sharpe_difference_draws(ours, theirs, block_length, resamples, seed)
     p_value, (low, high) = _p_value_and_interval(uplift, draws)
-    normal = NormalDist()
+    p_value, normal = min(1.0, tried * p_value), NormalDist()
 
     met = {
         "uplift": sharpe is not None and uplift > min_uplift,
@@ -143,7 +146,7 @@ def compare(
         uplift=uplift,
         p_value=p_value,
         interval=(low, high),
-        detectable=(normal.inv_cdf(1 - max_p_value) + normal.inv_cdf(POWER)) * float(draws.std(ddof=1)),
+        detectable=(normal.inv_cdf(1 - level) + normal.inv_cdf(POWER)) * float(draws.std(ddof=1)),
         inconclusive=bool(not (met["uplift"] and met["p_value"]) and high > min_uplift),
         sharpe=sharpe,
         baseline_sharpe=baseline_sharpe,

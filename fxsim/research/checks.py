@@ -1,0 +1,86 @@
+"""What a book that meets the three conditions must also survive: placebo markets, and what was left unstated."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from fxsim.backtesting.driving import Progress
+from fxsim.config.validate_table import ValidateSpec
+from fxsim.engine.base.words import count_of
+from fxsim.parallel.run_cache import RunCache
+from fxsim.parallel.workers import Workers
+from fxsim.planning.plan import Plan, plugin_tables
+from fxsim.research import judging
+from fxsim.research.contest import Contest, Variation, varied
+from fxsim.research.placebos import PlaceboTest
+from fxsim.research.resumable import TrialLog
+from fxsim.research.stitching import run_stretches
+from fxsim.research.unstated import unstated
+
+UNTESTED = "UNTESTED"
+NO_CHECKS: dict[str, Any] = {"placebo_p_value": None, "placebo_markets": None, "unstated": {}}
+
+
+@dataclass(frozen=True)
+class Checks:
+    plan: Plan
+    spec: ValidateSpec
+    contest: Contest
+    calendar: judging.Calendar
+
+    def applied(
+        self,
+        summary: Mapping[str, Any],
+        workers: Workers,
+        native: bool,
+        journal: TrialLog | None,
+        progress: Progress | None,
+    ) -> tuple[dict[str, Any], dict[str, pa.Table]]:
+        """The summary of a PASS as the checks leave it, and any table of placebos."""
+        spec, runs = self.spec, self.contest.runs(workers.run_cache)
+        found, tables = dict(summary), {}
+        if spec.placebos:
+            test = PlaceboTest(summary["uplift"], spec.placebos, spec.seed, spec.tried, spec.max_p_value)
+            native = native and not any(run[0].setup.calls_functions for run in runs)
+            placebos = test.run(workers, self.contest, self.calendar, native, journal, progress)
+            tables["placebos"] = pa.table(
+                {"uplift": pa.array([each.uplift for each in placebos], pa.float64())}
+            )
+            figures = test.figures(placebos)
+            found |= {"placebo_p_value": figures.pop("p_value"), "placebo_markets": figures}
+        found["assumptions"] = [*self._notes(found.get("placebo_markets")), *summary["assumptions"]]
+        if spec.placebos and found["placebo_p_value"] >= spec.max_p_value:
+            left = summary["interval"][1] - max(figures["mean_uplift"] or 0.0, 0.0)
+            found |= {
+                "verdict": "REJECT",
+                "failed": ["placebo_p_value"],
+                "inconclusive": left > spec.min_uplift,
+            }
+        elif keys := unstated(self.plan, runs, partial(self._meets_conditions, workers.run_cache)):
+            found |= {"verdict": UNTESTED, "unstated": keys}
+        return found, tables
+
+    def _meets_conditions(self, run_cache: RunCache, vary: Variation) -> bool:
+        planned = self.contest.runs(run_cache)
+        *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
+        calendar = judging.Calendar.of(runs)
+        judged = judging.JudgedBook(books, calendar), judging.JudgedBook([baseline], calendar)
+        return not judging.judge(*judged, self.spec).failed
+
+    def _notes(self, figures: Mapping[str, Any] | None) -> Iterator[str]:
+        if figures is None:
+            yield "No placebo markets were run, so the uplift may be one that the book also gets on noise."
+        elif figures["failed"]:
+            yield (
+                f"On {count_of(figures['failed'], 'placebo market')} a run failed, which counts against the book. "
+                f"The first: {figures['first_error']}"
+            )
+        tables = plugin_tables(self.plan.blueprint).values()
+        if self.plan.columns or any(not getattr(each, "computed", False) for each in tables):
+            yield (
+                "A finished table or column is taken on trust: it cannot be checked for look-ahead, or worked out "
+                "again on placebo markets. A function can."
+            )

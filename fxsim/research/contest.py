@@ -1,0 +1,51 @@
+"""A book and its baseline over the test span, in a form that a worker can run again under other conditions."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fxsim.engine.running.simulation import History
+from fxsim.parallel.run_cache import Changes, RunCache, Setup
+from fxsim.planning.plan import Plan
+from fxsim.research.stitching import Leg, Stretch, stretches_of
+
+Variation = Callable[[Setup], Setup]
+
+
+@dataclass(frozen=True)
+class BaselineRun:
+    changes: Changes
+    book: Changes  # whose batches it runs on, to be marked and charged as the book is
+    fields: Mapping[str, Any]  # of the blueprint
+
+    def setup(self, run_cache: RunCache) -> Setup:
+        history = run_cache.data_cache.history(run_cache.plan(self.book))
+        return self.planned(run_cache.plan(self.changes), history)
+
+    def planned(self, plan: Plan, history: History) -> Setup:
+        return Setup(plan.blueprint, history, plan.summary).but(**self.fields)
+
+
+@dataclass(frozen=True)
+class Contest:
+    books: Sequence[Sequence[Leg]]  # one for each seed
+    baseline: BaselineRun
+    _token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def start(self) -> int:
+        return self.books[0][0].close
+
+    def runs(self, run_cache: RunCache) -> list[list[Stretch]]:
+        """Each seed's book, and last the baseline. A thread plans them once."""
+        token, runs = getattr(run_cache.local, "contest", (None, []))
+        if token != self._token:
+            runs = [stretches_of(run_cache, legs) for legs in self.books]
+            runs.append([Stretch(self.baseline.setup(run_cache).but(start=self.start))])
+            run_cache.local.contest = self._token, runs
+        return runs
+
+
+def varied(run: Sequence[Stretch], vary: Variation) -> list[Stretch]:
+    return [stretch._replace(setup=vary(stretch.setup)) for stretch in run]

@@ -1,0 +1,140 @@
+"""What a PASS would rest on though the config never said it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fxsim.config.plugin_loader import BASES
+from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.durations import DAY
+from fxsim.engine.base.words import listed
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.loop import codes
+from fxsim.engine.plugins.base import tables_of
+from fxsim.engine.plugins.scope import SeriesSlots, Table
+from fxsim.engine.running.simulation import History
+from fxsim.engine.setup.assembly import name_of, sleeve_names
+from fxsim.feeds.base.rows import take
+from fxsim.feeds.base.symbols import is_fx
+from fxsim.feeds.calendar.markets import MARKETS
+from fxsim.feeds.series.series import Series
+from fxsim.parallel.run_cache import Setup
+from fxsim.planning.plan import Plan
+from fxsim.research.contest import Variation
+from fxsim.research.stitching import Stretch, fills_of
+
+LIKELY_CASH_RATE = 0.05
+
+Survives = Callable[[Variation], bool]  # whether the three conditions hold with both books run so
+Found = Iterator[tuple[str, str]]
+
+
+def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -> dict[str, str]:
+    """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
+    return dict(
+        [*_costs(plan), *_swap(plan, runs), *_cash_rate(plan, survives), *_stamps(plan, runs, survives)]
+    )
+
+
+def _costs(plan: Plan) -> Found:
+    quoted = all(plan.blueprint.instruments[i].has_quotes for i in plan.traded)
+    if not quoted and "costs" not in plan.config.model_fields_set:
+        yield "costs", "Trades cost nothing here. Give `costs`, or `costs = []` if they really are free."
+
+
+def _swap(plan: Plan, runs: Sequence[Sequence[Stretch]]) -> Found:
+    pairs = {each.symbol for each in plan.blueprint.instruments if each.swap is None and is_fx(each.symbol)}
+    if pairs and (held := sorted(pairs & {symbol for run in runs for symbol in _held_overnight(run)})):
+        yield (
+            "swap",
+            f"The book or its baseline holds {listed(held)} overnight with no swap. Give `swap_rates`, or "
+            "`swap_long` and `swap_short`, under [instruments]. They may be 0.",
+        )
+
+
+def _held_overnight(run: Sequence[Stretch]) -> Iterator[str]:
+    fills, end = fills_of(run)
+    for symbol, (times, quantities) in fills.items():
+        is_open = np.abs(quantities.cumsum()) > 1e-9 * np.abs(quantities).max()
+        since, until = times[is_open], np.append(times[1:], end)[is_open]
+        days = np.arange(times[0] // DAY - 1, end // DAY + 7)
+        rolls = MARKETS["fx"].closes(days[MARKETS["fx"].is_open(days)])
+        if ((rolls[rolls.searchsorted(since)] <= until) & (since < until)).any():
+            yield symbol
+
+
+def _cash_rate(plan: Plan, survives: Survives) -> Found:
+    if "cash_rate" in plan.config.account.model_fields_set:
+        return
+    if not survives(lambda setup: setup.but(cash_rate=LIKELY_CASH_RATE)):
+        yield (
+            "cash_rate",
+            f"Cash earns nothing here, and at {LIKELY_CASH_RATE:.0%} a year the book would not pass. "
+            "Give `cash_rate` under [account]: a rate, a series' name or 0.",
+        )
+
+
+def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -> Found:
+    """A row that is labelled by the start of its period shows that period's prices early."""
+    blueprint = runs[0][0].setup.blueprint
+    plugins = [*blueprint.sleeves, *blueprint.policies, *blueprint.costs]
+    labels = [*sleeve_names(blueprint.sleeves), *map(name_of, plugins[len(blueprint.sleeves) :])]
+    names = [
+        f"the table of '{label}'" for label, each in zip(labels, plugins, strict=True) if _unstamped(each)
+    ]
+    names = [] if not names or survives(_with_later_tables) else names
+    bar = min(blueprint.instruments[i].bar for i in plan.traded)
+    for name, series in plan.series_for_plugins.items():
+        is_in_doubt = series.stamp_marks is None and _is_sparse(series, bar)
+        if is_in_doubt and not survives(partial(_with_later_series, blueprint.series[name])):
+            names.append(f"the series '{name}'")
+    if names:
+        yield (
+            "stamp",
+            f"With {listed(names)} one row later, the book would not pass. Give each its `stamp`: 'open' if a row "
+            "uses prices from the period that begins at its stamp, or 'close' if it uses none after its stamp. "
+            "A function in place of a table is checked for look-ahead instead.",
+        )
+
+
+def _unstamped(plugin: Any) -> dict[str, Table]:
+    if getattr(plugin, "stamp", None) in ("open", "close"):
+        return {}
+    return {name: each for name, each in tables_of(plugin).items() if not getattr(each, "computed", False)}
+
+
+def _with_later_tables(setup: Setup) -> Setup:
+    def later(plugin: Any) -> Any:
+        tables = _unstamped(plugin).items()
+        return plugin._with(
+            {name: Table(each.times[1:], each.symbols, each.values[:-1]) for name, each in tables}
+        )
+
+    return setup.but(**{kind: list(map(later, getattr(setup.blueprint, kind))) for kind in BASES})
+
+
+def _is_sparse(series: Series, bar: int) -> bool:
+    """With a row for each bar, the rule for the bars' own stamps leaves no doubt."""
+    gaps = np.diff(np.unique(series.time))
+    return bool(len(gaps) and np.median(gaps) > 1.5 * bar)
+
+
+def _with_later_series(slots: SeriesSlots, setup: Setup) -> Setup:
+    return replace(setup, history=partial(_later_rows, setup.history, slots))
+
+
+def _later_rows(history: History, slots: SeriesSlots) -> Iterator[Batch]:
+    """The batches, with each row of a series giving the value of the row before."""
+    latest: dict[int, float] = {}
+    for batch in history():
+        events = batch.market_events
+        slot: I64 = events["slot"]
+        values, kept = events["value"].copy(), np.ones(len(slot), bool)
+        is_own = (events["kind"] == codes.SERIES) & (slot >= slots.first) & (slot < slots.first + slots.size)
+        for row in np.flatnonzero(is_own):
+            kept[row] = slot[row] in latest
+            values[row], latest[slot[row]] = latest.get(slot[row], 0.0), values[row]
+        yield Batch(batch.closes, batch.opens, take(events | {"value": values}, np.flatnonzero(kept)))
