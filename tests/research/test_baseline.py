@@ -17,7 +17,8 @@ def crossovers(**settings):
 
 
 def test_against_a_selector_the_baseline_pays_nothing_for_changes_of_target():
-    found = fxsim.validate(crossovers(policies=fxsim.Selector(rules=["equal_weight"])), **QUICK)
+    config = crossovers(policies=fxsim.Selector(rules=["equal_weight"]))
+    found = fxsim.validate(config, baseline={"use": "equal_weight"}, **QUICK)
     assert found.baseline["costs"] == found.book["costs"] == {"per_switch": 0}
     assert (found.verdict, found.uplift) == ("REJECT", 0)
 
@@ -75,3 +76,84 @@ def test_a_lone_sleeves_baseline_keeps_no_cash_for_instruments_that_list_later()
 def test_a_lone_sleeves_baseline_waits_for_a_market_that_opens_a_day_later():
     config = stocks({"A": walk(1), "B": walk(2).iloc[1:]}, fxsim.BuyHold(rebalance="month"))
     assert fxsim.validate(config, **QUICK).uplift == 0
+
+
+def two_holdings(**settings):
+    sleeves = [Hold(symbols=[symbol], name=symbol) for symbol in "AB"]
+    return stocks({"A": walk(1), "B": walk(2)}, sleeves, **settings)
+
+
+def test_equal_weights_are_set_monthly():
+    found = fxsim.validate(two_holdings(policies=fxsim.EqualWeight(every="month")), **QUICK)
+    assert found.uplift == 0 and found.baseline["description"] == "equal weights in A, B, set monthly"
+    assert found.baseline["fills"] == 2 * 28  # 600 weekdays touch 28 months
+
+
+def test_a_sleeve_without_an_allocation_is_left_out():
+    sleeves = [Hold(symbols=["A"], name="A", allocation=1), Hold(symbols=["B"], name="B", allocation=0)]
+    found = fxsim.validate(stocks({"A": walk(1), "B": walk(2)}, sleeves), **QUICK)
+    assert found.uplift == pytest.approx(0, abs=1e-9)
+
+
+def test_a_sleeve_that_is_searched_holds_its_instruments_in_the_baseline():
+    grid = {"sleeves.A.slow": [20, 40], "sleeves.B.slow": [20, 40]}
+    found = fxsim.validate(crossovers(), grid=grid, train="1y", **QUICK)
+    holding = two_holdings(
+        policies=fxsim.EqualWeight(every="month"), costs=fxsim.PerSwitch(), start=found.start
+    )
+    assert found.baseline_sharpe == pytest.approx(fxsim.run(holding).summary["sharpe"], abs=0.02)
+
+
+def test_against_cash_the_uplift_is_the_books_own_sharpe_ratio():
+    config = two_holdings(cash_rate=0.03)
+    found = fxsim.validate(config, baseline="cash", **QUICK)
+    assert found.baseline_sharpe is None and found.baseline["fills"] == 0
+    assert found.uplift == pytest.approx(fxsim.run(config).summary["sharpe"])
+
+
+def test_without_a_sleeve_the_baseline_is_the_rest_of_the_book():
+    found = fxsim.validate(two_holdings(), baseline={"without": "A"}, **QUICK)
+    assert found.baseline_sharpe == pytest.approx(fxsim.run(stocks(walk(2), Hold())).summary["sharpe"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"baseline": {"without": "a"}}, "no sleeve is called 'a'"),
+        ({"baseline": {"without": "A"}, "grid": {"sleeves.B.weight": [0.5, 1]}}, "Fit only that sleeve"),
+    ],
+)
+def test_a_baseline_that_would_differ_by_more_than_one_sleeve_is_refused(settings, message):
+    with pytest.raises(fxsim.ConfigError, match=message):
+        fxsim.validate(two_holdings(), **settings)
+
+
+class Late(fxsim.Sleeve):
+    wait: int = 300
+    by_order: bool = False
+    seen: int = 0
+
+    def features(self):
+        return {"change": fxsim.returns(5)}
+
+    def on_bar(self, bar):
+        self.seen += 1
+        if self.seen == self.wait and self.by_order:
+            bar.order(0, 1000)
+        elif self.seen == self.wait:
+            bar.target[0] = 1.0
+
+
+@pytest.mark.parametrize("fitted", [{}, {"grid": {"sleeves.late.wait": [300]}, "train": "3m", "test": "3m"}])
+def test_sitting_out_a_crash_before_the_first_position_earns_nothing(fitted):
+    prices = walk(1, drift=np.r_[np.full(300, -0.003), np.zeros(300)])
+    found = fxsim.validate(stocks(prices, Late()), **fitted, **QUICK)
+    assert found.start[:10] == str(prices.index[299].date())
+    assert found.uplift == pytest.approx(0, abs=1e-9)
+    assert found.folds["periods"].sum() == 300 and found.folds["periods"].min() > 0
+
+
+def test_testing_starts_once_an_order_is_on_its_way():
+    prices = walk(1)
+    found = fxsim.validate(stocks(prices, Late(by_order=True)), **QUICK)
+    assert found.start[:10] in [str(day.date()) for day in prices.index[299:301]]

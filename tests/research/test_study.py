@@ -12,7 +12,7 @@ from fxsim.cli.main import main
 def trending():
     data = walk(4, 900, step=0.005)
     data *= np.exp(0.1 * np.sin(np.arange(900) / 12))[:, None]
-    return stocks(data, fxsim.SmaCross(2, 8))
+    return stocks(data, fxsim.SmaCross(2, 8), costs=[], cash_rate=0)
 
 
 def study(*arms, stop=(), **shared):

@@ -83,7 +83,8 @@ def test_each_window_takes_the_trial_with_the_best_sharpe_ratio_in_training():
         for slow in (8, 20, 40)
     }
     for fold in found.folds.to_dicts():
-        assert 12 <= (fold["test_start"] - fold["train_end"]).days <= 18
+        gap = (fold["test_start"] - fold["train_end"]).days
+        assert gap >= 12 and (gap <= 18 or fold["fold"] == 1)  # which waits for the first position
         sharpes = {}
         for pair, days in runs.items():
             inside = days["time"].dt.date().is_between(fold["train_start"], fold["train_end"])

@@ -42,6 +42,11 @@ def walk(seed, days=600, drift=0.0, step=0.01, start="2015-01-05"):
     return pd.DataFrame({"open": opening, "close": close}, pd.bdate_range(start, periods=days, name="date"))
 
 
+def trending(seed, days=600):
+    """A market whose drift changes sign every 25 days."""
+    return walk(seed, days, drift=np.resize(np.repeat([0.006, -0.006], 25), days))
+
+
 def stocks(data, sleeves, **settings):
     data = {"A": data} if isinstance(data, pd.DataFrame) else data
     return fxsim.configure(data, sleeves, **{"market": "us_equity", **settings})
