@@ -169,7 +169,7 @@ def _refuse_mixed_lengths(catalog: SourceIndex, bar: int) -> None:
             raise DataError(
                 f"{label} has stamps at least {format_bar(gap)} apart, but other files in "
                 f"{catalog.origin.label} have bars of {format_bar(bar)}. Give each length its own [[data]] "
-                "table, or set `bar`."
+                f"table. If it too has such bars, with some missing, set `bar` (--bar {format_bar(bar)})."
             )
 
 

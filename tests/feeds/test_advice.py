@@ -167,3 +167,39 @@ def test_what_fxsim_data_shows_as_a_series_is_traded_only_if_it_is_said_to_be_pr
         load(path)
     assert set(load(path, wide=True)["close"]) == {5}
     assert last_bar(run(path, "--wide")) == (5, MARCH_19)
+
+
+def test_a_thinly_traded_file_among_others_is_given_their_length(write, tmp_path):
+    for name, step in (("A", 2), ("B", 1)):
+        write(
+            "time,close", *(f"2024-03-18 {hour:02}:00Z,5" for hour in range(0, 23, step)), name=f"{name}.csv"
+        )
+    assert "(--bar 1h)" in run(tmp_path).stderr
+    assert last_bar(run(tmp_path, "--bar 1h")) == (5, "03-18T23:00")
+
+
+def test_bars_after_the_close_are_converted_as_extended_hours(write, tmp_path):
+    path = write("time,close", *(f"2024-03-18 {hour}:00-04:00,5" for hour in range(14, 18)))
+    options = f"--market XNYS --out {shlex.quote(str(tmp_path / 'out.parquet'))} --hours"
+    assert "Set it to 'extended'" in run(path, f"{options} regular").stderr
+    assert last_bar(run(path, f"{options} extended")) == (5, "03-18T22:00")
+
+
+@pytest.mark.parametrize(
+    ("lines", "advice", "options", "expected"),
+    [
+        (["date,symbol,eps,sales", "2024-03-18,A,1,2"], "`column` to one of eps, sales", "--column sales", 2),
+        (["date,value,paid", "2024-03-18,0,2"], "Name the values with `column`", "--column paid", 2),
+        (["date,value", "2024-03-18,1", "2024-03-18,2"], "repeats", "--repeats sum", 3),
+        (
+            ["date,reported,value", "2024-01-31,2024-03-18,1"],
+            "(--columns time=…)",
+            "--columns time=reported",
+            1,
+        ),
+    ],
+)
+def test_the_advice_leads_to_the_right_series(write, tmp_path, lines, advice, options, expected):
+    path, converting = write(*lines), f"--series --out {shlex.quote(str(tmp_path / 'out.parquet'))}"
+    assert advice in run(path, converting).stderr
+    assert last_bar(run(path, f"{converting} {options}")) == (expected, "03-19T04:00")

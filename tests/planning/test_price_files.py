@@ -79,6 +79,17 @@ def test_two_sources_are_told_what_they_must_state():
     assert fxsim.backtest(data, fxsim.BuyHold()).summary["total_return"] == near(0.2)
 
 
+def test_a_rate_is_asked_for_its_unit_until_it_is_plausible():
+    def interest(**unit):
+        series = {"bills": {"path": rows(["2024-01-02"], value=[5.0]), **unit}}
+        return hundred_shares(1, 1, 1, series=series, cash_rate="bills").summary["final_equity"]
+
+    for unit in ({}, {"unit": "fraction"}):
+        with pytest.raises(fxsim.ConfigError, match=r'`unit`,? "percent"'):
+            interest(**unit)
+    assert interest(unit="percent") == near(hundred_shares(1, 1, 1, cash_rate=0.05).summary["final_equity"])
+
+
 @pytest.fixture
 def faults(shared, monkeypatch):
     if not (folder := shared / "faults" / "files").is_dir():
