@@ -39,7 +39,7 @@ def gate(coins):
 
 
 class Sleeve:
-    """Its stand-alone excess returns and drifting weights. `orders` has the weights traded at each close."""
+    """Its stand-alone excess returns after costs, and drifting weights. `orders` has the weights traded at each close."""
 
     def __init__(self, prices, orders, bps, interest):
         self.moves = prices.reindex(DAYS).ffill().pct_change().fillna(0).to_numpy()
@@ -49,7 +49,10 @@ class Sleeve:
         weights, self.weights, self.returns = np.zeros(prices.shape[1]), [], []
         for move, order, rate in zip(self.moves, orders.to_numpy(), interest, strict=True):
             growth = 1 + weights @ move + (1 - weights.sum()) * rate
-            weights = weights * (1 + move) / growth if np.isnan(order).any() else order
+            weights = weights * (1 + move) / growth
+            if not np.isnan(order).any():
+                growth *= 1 - np.abs(order - weights).sum() * self.cost
+                weights = order
             self.weights.append(weights)
             self.returns.append(growth / (1 + rate) - 1)
 

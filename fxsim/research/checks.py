@@ -79,8 +79,9 @@ class Checks:
                 f"The first: {figures['first_error']}"
             )
         tables = plugin_tables(self.plan.blueprint).values()
-        if self.plan.columns or any(not getattr(each, "computed", False) for each in tables):
+        from_bars = any(each is not self.plan.inputs.series[name] for name, each in self.plan.series.items())
+        if from_bars or self.plan.columns or any(not getattr(each, "computed", False) for each in tables):
             yield (
-                "A finished table or column is taken on trust: it cannot be checked for look-ahead, or worked out "
+                "A finished table, column or series is taken on trust: it cannot be checked for look-ahead, or worked out "
                 "again on placebo markets. A function can."
             )

@@ -113,12 +113,11 @@ def with_enough_draws(spec: ValidateSpec, arms: int) -> ValidateSpec:
     every idea tried, and for a study's arms. By default a PASS survives one placebo that does better.
     """
     fewest = math.floor(spec.tried * arms / spec.max_p_value)
-    usual = {
+    counts = {
         "resamples": max(spec.resamples, min(20 * fewest, MOST_RESAMPLES)),
         "placebos": max(3 * fewest, 200) - 1,
     }
-    counts = {key: getattr(spec, key) if key in spec.model_fields_set else None for key in usual}
-    counts = {key: usual[key] if count is None else count for key, count in counts.items()}
+    counts |= spec.model_dump(include=set(counts), exclude_unset=True, exclude_none=True)
     for key, count in counts.items():
         if 0 < count < fewest:
             raise ConfigError(f"With so few {key}, nothing could pass. Raise `{key}` to at least {fewest:,}.")

@@ -66,7 +66,9 @@ class Mirror:
 
     def _mirrored(self, batch: Batch, keys: np.ndarray, real: F64, placebo: F64) -> Batch:
         closes, opens, events = batch.closes, batch.opens, batch.market_events
-        bars = {name: closes[name].copy() for name in ("open", "high", "low", "close") if name in closes}
+        bars: Columns = {
+            name: closes[name].copy() for name in ("open", "high", "low", "close") if name in closes
+        }
         prices, values = opens["price"].copy(), events["value"].copy()
         scale, open_scale = np.ones(len(batch)), np.ones(len(prices))
         flipped = np.zeros(len(batch), bool)

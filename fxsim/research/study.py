@@ -249,7 +249,7 @@ def _findings(
     }
     rows: list[dict[str, Any]] = []
     for number, arm in enumerate(spec.arms, 1):
-        row = {"name": arm.name, "description": arm.description, "verdict": UNTESTED}
+        row: dict[str, Any] = {"name": arm.name, "description": arm.description, "verdict": UNTESTED}
         row["reason"] = reasons.get(arm.name)
         if arm.name in validations:
             p_values = {key: each[number - 1] for key, each in adjusted.items()}

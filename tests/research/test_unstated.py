@@ -43,7 +43,7 @@ class Mornings(fxsim.Sleeve):
 
 def test_a_book_that_is_flat_each_night_needs_a_swap_only_for_its_baseline():
     hours = pd.date_range("2024-01-08", periods=24 * 90, freq="h", tz="UTC", name="time")
-    hours = hours[hours.weekday < 4]
+    hours = hours[hours.dayofweek < 4]
     returns = np.random.default_rng(0).normal(0, 5e-4, len(hours)) + np.where(
         np.isin(hours.hour, (9, 10)), 1e-3, -1e-4
     )
@@ -59,8 +59,8 @@ def test_a_bill_fund_is_no_skill():
     returns = 0.04 / 252 + random.normal(0, [0.01, 1e-4], (2520, 2))
     closes = pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), days, ["SPY", "BIL"])
     sleeve = fxsim.BuyHold(weights={"SPY": 0.2, "BIL": 0.8}, rebalance="month")
-    assert verdict(stocks(closes, sleeve, costs=[])) == ("UNTESTED", ["cash_rate"])
-    assert verdict(stocks(closes, sleeve, costs=[], cash_rate=0.04)) == ("REJECT", [])
+    assert verdict(stocks([closes], sleeve, costs=[])) == ("UNTESTED", ["cash_rate"])
+    assert verdict(stocks([closes], sleeve, costs=[], cash_rate=0.04)) == ("REJECT", [])
 
 
 def test_a_table_whose_edge_is_in_one_row_needs_its_stamp():
