@@ -101,7 +101,7 @@ class TargetVol(VolatilityScaling):
 
     def notes(self) -> list[str]:
         note = (
-            f"{type(self).__name__} stayed below its target at {self._bound:,} of {self._decisions:,} decisions, "
+            f"target_vol stayed below its target at {self._bound:,} of {self._decisions:,} decisions, "
             f"because its `max_leverage` is {self.max_leverage:g}."
         )
         return [note] if self._bound else []

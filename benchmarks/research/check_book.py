@@ -39,7 +39,7 @@ def gate(coins):
 
 
 class Sleeve:
-    """Its stand-alone excess returns after costs, and drifting weights. `orders` has the weights traded at each close."""
+    """Its own net excess returns and drifting weights. `orders` has the weights traded at each close."""
 
     def __init__(self, prices, orders, bps, interest):
         self.moves = prices.reindex(DAYS).ffill().pct_change().fillna(0).to_numpy()

@@ -97,6 +97,9 @@ def _conditions(summary: Row) -> PageTable:
         ("p_value", f"p-value, one-sided{charged}", chance(summary["p_value"]), below),
         ("max_drawdown", "Max drawdown", percent(summary["max_drawdown"]), f"below {limit:g}%"),
     ]
+    if (alone := summary["sharpe_without_policies"]) is not None:
+        needed = f"above {number(alone)}, with no policy"
+        conditions.append(("sharpe_without_policies", "Sharpe ratio", number(summary["sharpe"]), needed))
     if summary["placebo_p_value"]:
         found = chance(summary["placebo_p_value"])
         conditions.append(("placebo_p_value", f"p-value among placebo markets{charged}", found, below))

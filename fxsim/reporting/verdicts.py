@@ -11,6 +11,7 @@ CONDITIONS = {
     "uplift": "uplift",
     "p_value": "p",
     "max_drawdown": "drawdown",
+    "sharpe_without_policies": "no policy does better",
     "placebo_p_value": "placebos",
     "holm_p_value": "Holm p",
     "holm_placebo_p_value": "Holm p of the placebos",
@@ -50,6 +51,10 @@ def _misses(summary: Row) -> list[str]:
     }
     if summary["sharpe"] is None:
         clauses["uplift"] = "the book only ever held cash"
+    if (alone := summary["sharpe_without_policies"]) is not None:
+        clauses["sharpe_without_policies"] = (
+            f"the book beats only a poor policy: its sleeves with none have a Sharpe ratio of {number(alone)}"
+        )
     if placebos := summary["placebo_markets"]:
         clauses["placebo_p_value"] = (
             f"the book did as well on {placebos['matched']:,} of {count_of(placebos['run'], 'placebo market')}, "

@@ -19,6 +19,7 @@ from fxsim.training.learners import learner_key
 class Baseline(NamedTuple):
     changes: Changes
     description: str
+    is_policy: bool = False  # it is the config's sleeves under policies that the user named
 
 
 def without_learner(run_cache: RunCache, learner: str | None) -> dict[str, Any]:
@@ -52,7 +53,8 @@ def baseline_of(run_cache: RunCache, learner: str | None, grid: Grid, sleeves: S
     changes = without_learner(run_cache, learner) | {kind: each for kind, each in tables.items() if each}
     if learner_key(run_cache.configured(changes)):
         raise ConfigError("validate.baseline is a learner without a `model`. A baseline is fixed in advance.")
-    return Baseline(changes, _describe(tables, bool(learner and learner.startswith("sleeves."))))
+    description = _describe(tables, bool(learner and learner.startswith("sleeves.")))
+    return Baseline(changes, description, bool(tables["policies"] and not tables["sleeves"]))
 
 
 def _fitted(config: Config, learner: str | None, grid: Grid) -> dict[str, set[str]]:

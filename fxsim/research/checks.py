@@ -1,4 +1,4 @@
-"""What a book that meets the three conditions must also survive: placebo markets, and what was left unstated."""
+"""What a book that meets the three conditions must also survive."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,9 +19,15 @@ from fxsim.research.placebos import PlaceboTest
 from fxsim.research.resumable import TrialLog
 from fxsim.research.stitching import run_stretches
 from fxsim.research.unstated import unstated
+from fxsim.verdict.comparison import TIE
 
 UNTESTED = "UNTESTED"
-NO_CHECKS: dict[str, Any] = {"placebo_p_value": None, "placebo_markets": None, "unstated": {}}
+NO_CHECKS: dict[str, Any] = {
+    "sharpe_without_policies": None,
+    "placebo_p_value": None,
+    "placebo_markets": None,
+    "unstated": {},
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Checks:
     spec: ValidateSpec
     contest: Contest
     calendar: judging.Calendar
+    compares_policies: bool  # the book and its baseline are two ways to allocate among the same sleeves
 
     def applied(
         self,
@@ -42,6 +49,14 @@ class Checks:
         """The summary of a PASS as the checks leave it, and any table of placebos."""
         spec, runs = self.spec, self.contest.runs(workers.run_cache)
         found, tables = dict(summary), {}
+        if (
+            self.compares_policies
+        ):  # beating a policy that nobody would use, as one that churns, shows nothing
+            alone = run_stretches(varied(runs[-1], lambda setup: setup.but(policies=())))
+            sharpe = self.calendar.sharpe(self.calendar.fit(alone.returns, alone.cash_returns)) or 0.0
+            found["sharpe_without_policies"] = sharpe
+            if sharpe >= summary["sharpe"] - TIE:
+                return found | {"verdict": "REJECT", "failed": ["sharpe_without_policies"]}, tables
         if spec.placebos:
             test = PlaceboTest(summary["uplift"], spec.placebos, spec.seed, spec.tried, spec.max_p_value)
             native = native and not any(run[0].setup.calls_functions for run in runs)
@@ -82,6 +97,6 @@ class Checks:
         from_bars = any(each is not self.plan.inputs.series[name] for name, each in self.plan.series.items())
         if from_bars or self.plan.columns or any(not getattr(each, "computed", False) for each in tables):
             yield (
-                "A finished table, column or series is taken on trust: it cannot be checked for look-ahead, or worked out "
-                "again on placebo markets. A function can."
+                "A finished table, column or series is taken on trust: it cannot be checked for look-ahead, or "
+                "worked out again on placebo markets. A function can."
             )

@@ -202,7 +202,8 @@ class WalkForward:
                 runs = [done[k] for k in range(len(books))]
             summary, tables, calendar = self._findings(folds, choices, runs, run_stretches(baseline))
             if summary["verdict"] == "PASS":
-                checks = Checks(self.plan, self.spec, contest, calendar)
+                compares_policies = self.baseline.is_policy and bool(self.config.policies)
+                checks = Checks(self.plan, self.spec, contest, calendar, compares_policies)
                 native = self._native(workers) and not self._baseline_needs_python
                 journal = record.journal("placebos") if record else None
                 summary, placebos = checks.applied(summary, workers, native, journal, progress)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.research import Hold, stocks, walk
+from rigs.research import Hold, stocks, trending, walk
 
 import fxsim
 
@@ -157,3 +157,23 @@ def test_testing_starts_once_an_order_is_on_its_way():
     prices = walk(1)
     found = fxsim.validate(stocks(prices, Late(by_order=True)), **QUICK)
     assert found.start[:10] in [str(day.date()) for day in prices.index[299:301]]
+
+
+class Flicker(fxsim.Policy):
+    """Cuts its allocations on every other decision."""
+
+    cut: float = 1.0
+    decisions: int = 0
+
+    def decide(self, book):
+        self.decisions += 1
+        book.allocation[:] *= 1 - self.cut * (self.decisions % 2)
+
+
+def test_a_policy_does_not_pass_by_churning_less_than_its_baseline():
+    config = stocks(trending(3, 1200), fxsim.SmaCross(2, 8), costs=fxsim.Fee(bps=20))
+    found = fxsim.validate(config, {"policies": [{"use": Flicker(0.2)}]}, baseline=Flicker(), **QUICK)
+    assert found.uplift > 1 and found.p_value < 0.01
+    assert (found.verdict, found.failed) == ("REJECT", ["sharpe_without_policies"])
+    alone = fxsim.run(config, {"run.start": found.start}).summary["sharpe"]
+    assert found.sharpe_without_policies == pytest.approx(alone)
