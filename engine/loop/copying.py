@@ -44,6 +44,8 @@ def leverage_cap(state: State, sleeve: SleeveState) -> float:
     gross = targets = ordered = 0.0
     is_filling = False
     for j in range(len(record.position)):
+        if state.market.delisted[record.instrument[j]]:
+            continue
         weight = abs(weight_in_record(state, sleeve, j))
         gross += weight
         if record.order_controlled[j]:

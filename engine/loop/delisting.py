@@ -1,6 +1,6 @@
 """Closing positions in instruments that are delisted, or that have stopped having prices."""
 
-from fxsim.engine.base.durations import HOUR
+from fxsim.engine.base.durations import HOUR, LONG_AGO
 from fxsim.engine.loop.codes import BY_DELISTING, BY_REVISION, BY_SILENCE
 from fxsim.engine.loop.ledger import forget_entry, hedge
 from fxsim.engine.loop.logs import claim
@@ -14,7 +14,8 @@ def delist(state: State, i: int, payout: float) -> None:
     """Close every position at the payout. If it was closed as dead, pay the difference from that price."""
     market = state.market
     market.delisted[i] = market.any_delisted = True
-    state.orders_changed |= state.resting
+    if state.resting:
+        state.orders_due = LONG_AGO  # its orders end before the sleeves decide
     _close(state, i, payout, BY_REVISION if is_dead(market, i) else BY_DELISTING)
 
 

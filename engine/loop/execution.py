@@ -32,7 +32,7 @@ def execute(state: State, group: AccountGroup) -> None:
     _pay_costs(state, group)
     if group.is_live:
         _report_fills(state)
-    if rarely(state.filling or state.stages.cap_volume != 0):
+    if rarely(state.resting or state.stages.cap_volume != 0):
         note_volume(state, group)
         for i in range(len(sheet.maker)):
             sheet.maker[i] = 0.0

@@ -10,18 +10,18 @@ from fxsim.engine.loop.prices import convert, has_range
 from fxsim.engine.loop.quantities import whole_lots
 from fxsim.engine.loop.state import AccountState, ClockState, State
 from fxsim.engine.loop.targets import flatten, try_again
+from fxsim.engine.loop.volume import volume_room
 from fxsim.engine.native.intrinsics import run_stage
 
 HALVINGS = 52
 WORST, CLOSES = -1, -2  # where every price may be sent; an instrument's index sends it alone to its worst
 
 
-def _margin_needed(state: State, traded: float) -> float:
-    """For the net positions in `sheet.held` at the marks, after that part of the sheet's trades."""
+def _margin_needed(state: State) -> float:
+    """For the net positions in `sheet.held`, at the marks."""
     sheet, needed = state.sheet, 0.0
     for i in range(len(sheet.held)):
-        value = (sheet.held[i] + traded * sheet.quantity[i]) * state.market.unit_value[i]
-        needed += abs(value) * state.risk.margin[i]
+        needed += abs(sheet.held[i] * state.market.unit_value[i]) * state.risk.margin[i]
     return needed
 
 
@@ -30,10 +30,12 @@ def refuse_past_margin(state: State, clock: ClockState) -> None:
     book, sheet = state.book, state.sheet
     net_trades(state, book)
     net_positions(state, book, False)
-    if _margin_needed(state, 1.0) <= book.equity * (1.0 + 1e-9):
+    cuts_a_sale = _add_trades(state)
+    if _margin_needed(state) <= book.equity * (1.0 + 1e-9):
         return
+    net_positions(state, book, False)
     tally_sides(state, book)
-    waits = sale_is_pending(state, book)
+    waits = cuts_a_sale or sale_is_pending(state, book)
     for sleeve in state.sleeves:
         account, record = sleeve.book_account, sleeve.record_account
         for j in range(len(account.wanted)):
@@ -60,6 +62,16 @@ def refuse_past_margin(state: State, clock: ClockState) -> None:
                 record.wanted[j] = record.trade[j] = kept
 
 
+def _add_trades(state: State) -> bool:
+    """Add to `sheet.held` as much of each trade as the volume allows. Returns whether that cuts a sale."""
+    sheet, cuts_a_sale = state.sheet, False
+    for i in range(len(sheet.quantity)):
+        room = volume_room(state.market, state.book, i, state.risk.volume_share[i], 0.0)
+        cuts_a_sale |= sheet.quantity[i] < -room
+        sheet.held[i] += min(max(sheet.quantity[i], -room), room)
+    return cuts_a_sale
+
+
 def _reducing_part(account: AccountState, j: int) -> float:
     wanted, held = account.wanted[j], account.position[j]
     if wanted * held >= 0.0:
@@ -79,9 +91,10 @@ def _allowed(state: State, i: int, wanted: float, reducing: float) -> float:
 def watch_margin(state: State, clock: ClockState) -> None:
     if not clock.trading:
         return
-    net_positions(
-        state, state.book, True
-    )  # with what is pending, so that a close-out under way is not repeated
+    net_positions(state, state.book, True)
+    if _margin_needed(state) == 0.0:
+        return  # nothing is held, or a close-out is under way
+    net_positions(state, state.book, False)
     if clock.moment == IN_RANGE:
         _inside_bars(state, clock)
     elif _is_breached(state):
@@ -89,7 +102,7 @@ def watch_margin(state: State, clock: ClockState) -> None:
 
 
 def _is_breached(state: State) -> bool:
-    needed = _margin_needed(state, 0.0)
+    needed = _margin_needed(state)
     return needed > 0.0 and revalue_group(state.book, state.market) <= state.risk.close_out * needed
 
 
@@ -105,7 +118,8 @@ def _inside_bars(state: State, clock: ClockState) -> None:
             if not is_certain and state.sheet.held[i] != 0.0 and has_range(market, i):
                 is_certain = _is_breached_at(state, i, 1.0)
         risk.ambiguous_bars += not (is_certain or risk.more_fills)
-    if is_certain and not _is_breached_at(state, goal, 0.0):
+    # Before any fill, a breach at the start is the work of later prices in other markets, and waits for the close.
+    if is_certain and (risk.filled_at == clock.now or not _is_breached_at(state, goal, 0.0)):
         safe, breached = 0.0, 1.0
         for _ in range(HALVINGS):
             middle = (safe + breached) / 2
@@ -151,7 +165,7 @@ def _close_out(state: State, clock: ClockState) -> None:
     if log.on:
         row = claim(state, log, 1)
         log.equity[row] = revalue_group(state.book, state.market)
-        log.margin[row] = _margin_needed(state, 0.0)
+        log.margin[row] = _margin_needed(state)
     for sleeve in state.sleeves:
         for j in range(len(sleeve.target)):
             withdraw_all(sleeve.orders, j)

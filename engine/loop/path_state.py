@@ -18,6 +18,7 @@ class Walk(Struct):
     position: float = 0.0
     traded: float = 0.0
     exits_wait: bool = False
+    entries_wait: bool = False
     # The trigger that was last found.
     row: int = 0
     part: int = 0

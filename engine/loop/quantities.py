@@ -16,7 +16,8 @@ def whole_lots(quantity: float, lot: float) -> float:
 
 
 def nearest_lot(quantity: float, lot: float) -> float:
-    return math.copysign(math.floor(abs(quantity) / lot + 0.5) * lot, quantity) if lot > 0.0 else quantity
+    """Half a lot rounds away from zero, whichever way rounding error has moved it."""
+    return whole_lots(quantity + math.copysign(lot / 2, quantity), lot)
 
 
 def closes(held: float, quantity: float) -> bool:

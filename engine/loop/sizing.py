@@ -94,7 +94,8 @@ def _size_weights(state: State, sleeve: SleeveState, account: AccountState, in_b
         value = capital * account.weight[j]
         resizes = is_due & (not is_paused) & (unit_value != 0.0)
         distance = abs(value - held * unit_value)
-        is_near = ((distance <= dust) & (value != 0.0)) | (distance < buffer)
+        is_in_buffer = (distance < buffer) & (not account.order_controlled[j])  # a policy copies orders whole
+        is_near = ((distance <= dust) & (value != 0.0)) | is_in_buffer
         change = value / unit_value - held
         account.wanted[j] = change if resizes & (not is_near) else 0.0
         account.resize[j] = resizes

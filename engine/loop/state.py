@@ -424,6 +424,7 @@ class Risk(Struct):
     floor: F64  # and how far it may go before an order fills
     ceiling: F64
     more_fills: bool = False
+    filled_at: int = LONG_AGO  # the close of the latest bars inside which an order filled
     borrowed: bool = False
     shorted: bool = False  # something that has to be borrowed to be sold
 

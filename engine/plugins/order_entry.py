@@ -18,6 +18,7 @@ class OrderEntry(Context):
     _orders: Orders
     _orders_changed: bool
     _close: F64
+    _spread: F64
     _position: F64
     _pending: F64  # quantities that have met their price, and wait for volume
     _order_controlled: Flags
@@ -98,7 +99,8 @@ class OrderEntry(Context):
         """
         _check(self, i, bars, until)
         orders = self._orders
-        side, best = float(np.sign(self._position[i])), self._close[i]
+        side = float(np.sign(self._position[i]))
+        best = self._close[i] - side * self._spread[i] / 2
         k = orders.first[i]
         while k != END:
             earlier = orders.table[k]

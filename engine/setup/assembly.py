@@ -158,6 +158,7 @@ class Assembly:
             "_orders": sleeve.orders,
             "_orders_changed": state._cell("orders_changed", writable=True),
             "_close": read_only(sleeve.bars.close),
+            "_spread": read_only(sleeve.bars.spread),
             "_position": read_only(record.position),
             "_pending": read_only(record.pending_quantity),
             "_order_controlled": read_only(record.order_controlled),

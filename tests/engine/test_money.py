@@ -290,3 +290,56 @@ def test_sizing_by_orders_or_by_weights_loses_the_same_to_costs():
     for steps in ([spend, sell] * 3, [0.5, 0.0] * 3):
         result = stocks(bars(*[100] * 7, start="2024-03-04"), script(*steps), costs=[fxsim.Fee(bps=1_000)])
         assert result.summary["final_equity"] == near(1e6 * 0.9**3)
+
+
+def test_a_buffer_does_not_keep_the_book_in_what_an_order_closed(desk):
+    sleeve = desk([order(10, stop_loss=95)], buffer=0.2)
+    result = stocks(bars(100, 100, 90), sleeve, policies=[allocate([0.5], [1.0])], cash=10_000)
+    assert trades(result) == [(5, 100), (-5, 90)]
+
+
+def test_half_a_lot_of_a_scaled_order_rounds_up(desk):
+    sleeve = desk([order(80)], [order(-60)])
+    policy = allocate([1.025])  # 60 x 82 / 80 is 61.5, or a hair less in floats
+    result = stocks(bars(100, 100, 100), sleeve, policies=[policy], instruments={"A": {"lot": 1}})
+    assert trades(result) == [(82, 100), (-62, 100)]
+
+
+def test_a_sale_frees_only_the_margin_of_what_the_volume_lets_it_sell(desk):
+    data = {
+        "A": bars(*[100] * 5, volume=[2_000, 1_000, 1_000, 1_000, 1_000]),
+        "B": bars(*[100] * 5, volume=1e6),
+    }
+    sleeve = desk([target(2)], [target(0), target(2, i=1)])
+    result = stocks(data, sleeve, cash=10_000, leverage=2, volume_share=0.1)
+    assert result.fills.select("symbol", "quantity").rows() == [
+        ("A", 200),
+        ("A", -100),
+        ("A", -100),
+        ("B", 200),
+    ]
+
+
+def test_a_quantity_that_waits_for_a_closed_market_needs_no_margin_yet(desk):
+    data = {"A": bars(100, 100, 90, 100), "B": bars(100, 100, 100, 100).drop(index=bars(*[1] * 3).index[2])}
+    sleeve = desk([target(1)], [target(1, i=1)])
+    result = stocks(data, sleeve, cash=10_000, leverage=2, close_out=0.99, sizing="decision")
+    assert (trades(result), result.summary["close_outs"]) == ([(100, 100), (100, 100)], 0)
+
+
+def test_a_fill_whose_fee_takes_the_last_margin_is_closed_out_where_it_filled(desk):
+    settings = {"cash": 10_000, "leverage": 2, "close_out": 1.0, "costs": fxsim.Fee(bps=10)}
+    result = stocks(bars(99, (99, 110)), desk([order(200, stop=100)]), **settings)
+    assert (trades(result), result.summary["close_outs"]) == ([(200, 100), (-200, 100)], 1)
+
+
+def test_a_delisted_target_leaves_no_room_for_drifted_leverage(desk):
+    data = {"A": bars(100, 100, 100, 150, 150), "B": bars(100, 100)}
+    ending = {
+        "series": {"end": rows(data["B"].index[-1:], value=100)},
+        "instruments": {"B": {"delisting": "end"}},
+    }
+    sleeve = desk([target(-0.5), target(0.5, i=1), order(1, i=1, limit=50)], [look(i=1)])
+    result = stocks(data, sleeve, policies=[allocate([1], [1], [1], [0.8])], cash=10_000, **ending)
+    assert result.summary["positions"] == {"A": near(-0.5 * 0.8 * 7_500 / 150)}
+    assert seen(result, "is_open") == [0]

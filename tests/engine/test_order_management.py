@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pytest
-from desk import DESKS, amend, cancel, look, order, seen, target
+from desk import DESKS, amend, cancel, look, order, protect, seen, target
 from support import bars, closes, near, script, stamps, stocks, trades
 
 import fxsim
@@ -415,3 +415,58 @@ def test_the_breakout_example_loses_one_percent_at_its_stop_and_nothing_once_hal
     assert gains["stop_loss", "stop_loss"] == pytest.approx([-0.01] * 8, abs=1e-4)
     assert gains["take_profit", "stop_loss"] == pytest.approx([0.005] * 3, abs=2e-4)
     assert (result.summary["positions"], result.summary["refusals"]) == ({}, {})
+
+
+@pytest.mark.parametrize(
+    ("weight", "entry", "expected"),
+    [
+        (0.2, order(10, stop_loss=95), [(-30, 100), (10, 100), (-10, 95)]),
+        (0.0, order(-50, reduce_only=True), [(-50, 100)]),
+        (-0.2, order(-10, stop_loss=105), [(-70, 100), (-10, 100), (10, 105)]),
+    ],
+)
+def test_an_entry_follows_a_weight_at_the_same_price(desk, weight, entry, expected):
+    sleeve = desk([target(0.5)], [target(weight), entry])
+    result = stocks(bars(100, 100, 100, (100, 106, 94, 100)), sleeve, cash=10_000)
+    assert trades(result) == [(50, 100), *expected]
+
+
+def test_an_orders_share_of_the_volume_counts_what_a_weight_took(desk):
+    sleeve = desk([target(0.3), order(50, volume_share=0.04)])
+    assert trades(stocks(bars(100, 100, volume=1_000), sleeve, cash=10_000)) == [(30, 100), (10, 100)]
+
+
+def test_a_reduce_only_order_lapses_with_a_position_that_it_found(desk):
+    sleeve = desk([order(10)], [order(-10, limit=110, reduce_only=True)], [order(-10)], [order(5)])
+    assert trades(stocks(bars(100, 100, 100, 100, 100, 111), sleeve)) == [(10, 100), (-10, 100), (5, 100)]
+
+
+def test_a_delayed_reduce_only_order_does_not_lapse_before_it_works(desk):
+    sleeve = desk([order(10, stop_loss=95)], [order(5)], [order(-5, limit=110, reduce_only=True)])
+    result = stocks(bars(100, 100, 100, (100, 94), 100, 111), sleeve, delay=2)
+    assert trades(result) == [(10, 100), (-10, 95), (5, 100), (-5, 111)]
+
+
+def test_a_trail_does_not_start_from_the_prices_of_an_earlier_position(desk):
+    sleeve = desk([order(10)], [order(-10), order(5, limit=90), protect(trail_distance=5)])
+    result = stocks(bars(100, 100, 100, 89, (89, 80)), sleeve)
+    assert trades(result) == [(10, 100), (-10, 100), (5, 89), (-5, 84)]
+
+
+@pytest.mark.parametrize("change", [protect(trail_distance=5), amend(1, trail_distance=5)])
+def test_a_longs_trail_starts_from_the_bid(desk, change):
+    mids = bars(100, 100, (100, 90))
+    quotes = pd.concat([(mids - 1).add_prefix("bid_"), (mids + 1).add_prefix("ask_")], axis=1)
+    result = stocks({"A": quotes}, desk([order(10, take_profit=200)], [change]))
+    assert trades(result) == [(10, 100), (-10, 95)]  # a bid of 99 - 5
+
+
+def test_of_two_stops_that_an_open_just_touches_the_exit_is_first(desk):
+    mids = bars(100, 100, 100)
+    quotes = pd.concat([(mids - 1).add_prefix("bid_"), (mids + 1).add_prefix("ask_")], axis=1)
+    result = stocks({"A": quotes}, desk([order(10)], [order(4, stop=101), protect(stop_loss=99)]))
+    assert result.triggers.select("kind", "quantity").rows() == [
+        ("market", 10),
+        ("stop_loss", -10),
+        ("stop", 4),
+    ]

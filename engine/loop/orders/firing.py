@@ -83,7 +83,9 @@ def fit_to_position(orders: Orders, j: int, position: float) -> None:
                 withdraw(order)
             elif order["kind"] != PROTECTION:
                 order["guarded"] = min(order["guarded"], held)
-        if order["reduce_only"]:
+        elif order["kind"] == PROTECTION and held == 0.0:
+            order["side"] = 0.0  # its trail must not start from the prices of an earlier position
+        if order["reduce_only"] and order["armed"]:
             if order["side"] * position < 0.0:
                 order["met_position"] = True
             elif order["met_position"]:

@@ -25,7 +25,7 @@ def start_walk(walk: Walk, market: MarketState, i: int, position: float, in_bar:
     walk.spread = market.spread[i]
     walk.position = position
     walk.traded = 0.0
-    walk.exits_wait = False
+    walk.exits_wait = walk.entries_wait = False
     walk.scale = abs(market.mark[i])
 
 
@@ -85,7 +85,8 @@ def find_next(orders: Orders, j: int, walk: Walk, market: MarketState, heading: 
         if order["live"] and order["armed"]:
             for part in range(3):
                 level, side, is_stop = trigger_of(order, part)
-                if math.isnan(level) or (part != ENTRY and (walk.exits_wait or side * walk.position >= 0.0)):
+                waits = walk.entries_wait if part == ENTRY else walk.exits_wait or side * walk.position >= 0.0
+                if math.isnan(level) or waits:
                     continue
                 direction = side if is_stop else -side
                 threshold = _threshold(walk, level, side)
@@ -97,7 +98,8 @@ def find_next(orders: Orders, j: int, walk: Walk, market: MarketState, heading: 
                     continue
                 close = market.bars.close[walk.i] + side * market.bars.spread[walk.i] / 2
                 walk.close_passes |= direction * (threshold - close) <= 0.0
-                if gap < nearest or (gap == nearest and part < walk.part):
+                is_tie = abs(gap - nearest) <= NUDGE * walk.scale
+                if (part < walk.part) if is_tie else (gap < nearest):
                     nearest = gap
                     walk.row, walk.part = k, part
                     walk.next_point = point

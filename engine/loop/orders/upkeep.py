@@ -44,7 +44,7 @@ def arm(state: State, sleeve: SleeveState, j: int) -> None:
             order["live"] = False
         elif order["live"] and not order["armed"] and order["due"] <= orders.decisions:
             if order["is_amendment"]:
-                _amend(orders, j, order, state.market.bars.close[i])
+                _amend(orders, j, order, state.market.bars.close[i], state.market.bars.spread[i])
             else:
                 order["armed"] = order["is_new"] = True
                 if order["kind"] == AT_THE_CLOSE:
@@ -52,14 +52,14 @@ def arm(state: State, sleeve: SleeveState, j: int) -> None:
         k = order["next"]
 
 
-def _amend(orders: Orders, j: int, change: np.void, close: float) -> None:
+def _amend(orders: Orders, j: int, change: np.void, close: float, spread: float) -> None:
     change["live"] = False
     k = orders.first[j]
     while orders.table[k]["id"] != change["id"]:
         k = orders.table[k]["next"]
     order = orders.table[k]  # the amendment itself, if its order has ended
     if order["guarded"] > 0.0 and not trails(order):
-        order["best"] = close
+        order["best"] = close - order["side"] * spread / 2
     if order["quantity"] != 0.0:
         order["quantity"] = _changed(order["quantity"], change["quantity"])
     order["limit"] = _changed(order["limit"], change["limit"])

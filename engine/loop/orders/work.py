@@ -7,7 +7,7 @@ import numpy as np
 from fxsim.engine.loop.codes import AFTER_DECISIONS, AT_CLOSE, AT_THE_CLOSE, BEFORE_DECISIONS, IN_RANGE
 from fxsim.engine.loop.order_table import END
 from fxsim.engine.loop.orders.fills import after_trade, fill, stand_at_mark
-from fxsim.engine.loop.orders.firing import attach_protection
+from fxsim.engine.loop.orders.firing import attach_protection, fit_to_position
 from fxsim.engine.loop.orders.paths import plan_bar
 from fxsim.engine.loop.orders.triggers import ANY, ENTRY, find_next
 from fxsim.engine.loop.orders.upkeep import age, arm, expire, follow_bar, tidy
@@ -71,16 +71,19 @@ def _trade(state: State, clock: ClockState) -> None:
 def _fill_at_mark(state: State, sleeve: SleeveState, j: int, is_first: bool) -> None:
     """Orders without a level go first. The rest follow in the order in which the price has passed them."""
     orders, record, walk = sleeve.orders, sleeve.record_account, state.walk
-    is_offered = state.market.offered[
-        record.instrument[j]
-    ]  # or else it is a close, whose bar has been worked
+    is_offered = state.market.offered[record.instrument[j]]  # if not, it is a close whose bar has been worked
     if is_first and is_offered:
         arm(state, sleeve, j)
         expire(state.clock, orders, j)
     stand_at_mark(state, sleeve, j, False)
     held = np.sign(walk.position)
+    # An entry must know the position that it adds to or reduces, so a trade that is already due goes first.
+    is_due = record.rebalance_pending[j] or record.pending_quantity[j] != 0.0
+    walk.entries_wait = is_first and is_offered and is_due
+    if not record.rebalance_pending[j]:
+        fit_to_position(orders, j, walk.position)
     k = orders.first[j]
-    while k != END:
+    while k != END and not walk.entries_wait:
         if _fills_without_level(state, orders.table[k], walk.i, is_offered):
             walk.row, walk.part = k, ENTRY
             fill(state, sleeve, j, False)
@@ -123,6 +126,7 @@ def _inside_bars(state: State, clock: ClockState) -> None:
         _take_turn(state)
         if state.filling:
             _trade(state, clock)
+            state.risk.filled_at = clock.now
 
 
 def _find_turn(state: State) -> bool:
