@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dateutil.relativedelta import relativedelta
 
 from fxsim.config.validate_table import ValidateSpec, months_and_days
+from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import TooLittleData
 from fxsim.feeds.calendar.book_day import BookDay
 
@@ -26,19 +27,30 @@ class Fold(NamedTuple):
     test: Window
 
 
-def date_of(book_day: BookDay, instant: int) -> datetime.date:
-    return EPOCH + datetime.timedelta(book_day.day_of(instant))
+class Dates:
+    """The book's days over a span, worked out at once because each look at a time zone is slow."""
+
+    def __init__(self, book_day: BookDay, span: Window) -> None:
+        self._days = book_day.days(min(span) // DAY - 7, max(span) // DAY + 7)
+        self._ends = book_day.ends(self._days)
+
+    def of(self, instant: int) -> datetime.date:
+        return EPOCH + datetime.timedelta(int(self._days[self._ends.searchsorted(instant)]))
+
+    def first_instant(self, date: datetime.date) -> int:
+        return int(self._ends[self._days.searchsorted((date - EPOCH).days) - 1]) + 1
 
 
 def make_folds(spec: ValidateSpec, book_day: BookDay, span: Window, fits: bool) -> list[Fold]:
     """Cut the span into folds. Unless something `fits` on training windows, the test windows cover all of it."""
-    first, last = date_of(book_day, span.start), date_of(book_day, span.end)
+    dates = Dates(book_day, span)
+    first, last = dates.of(span.start), dates.of(span.end)
     train, gap, test = (_length(text) for text in (spec.train, spec.gap, spec.test))
     lead = train + gap if fits else relativedelta()
 
     def instant(after: relativedelta) -> int:
         date = min(first + after, last + datetime.timedelta(1))
-        return min(max(book_day.first_instant((date - EPOCH).days), span.start), span.end + 1)
+        return min(max(dates.first_instant(date), span.start), span.end + 1)
 
     folds: list[Fold] = []
     for k in count():

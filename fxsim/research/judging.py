@@ -14,7 +14,7 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.errors import ConfigError, TooLittleData
 from fxsim.engine.io.bus import TIME
 from fxsim.feeds.calendar.book_day import BookDay
-from fxsim.research.folds import Fold, date_of
+from fxsim.research.folds import Dates, Fold, Window
 from fxsim.research.stitching import Stitched
 from fxsim.verdict.comparison import MOST_RESAMPLES, Comparison, annual_sharpe, compare, compounded_drawdown
 from fxsim.verdict.inputs import FEWEST_PERIODS
@@ -140,6 +140,7 @@ def fold_rows(
     folds: Sequence[Fold], book_day: BookDay, book: JudgedBook, baseline: JudgedBook
 ) -> list[dict[str, Any]]:
     calendar, rows = book.calendar, []
+    dates = Dates(book_day, Window((folds[0].train or folds[0].test).start, folds[-1].test.end))
     ends = calendar.time.searchsorted([fold.test.end for fold in folds[:-1]], "right")
     edges = [0, *ends, len(calendar.time)]
     for number, fold in enumerate(folds):
@@ -148,10 +149,10 @@ def fold_rows(
         rows.append(
             {
                 "fold": number + 1,
-                "train_start": fold.train and date_of(book_day, fold.train.start),
-                "train_end": fold.train and date_of(book_day, fold.train.end),
-                "test_start": date_of(book_day, fold.test.start),
-                "test_end": date_of(book_day, fold.test.end),
+                "train_start": fold.train and dates.of(fold.train.start),
+                "train_end": fold.train and dates.of(fold.train.end),
+                "test_start": dates.of(fold.test.start),
+                "test_end": dates.of(fold.test.end),
                 "periods": periods,
                 "sharpe": calendar.sharpe(book.returns, days),
                 "baseline_sharpe": calendar.sharpe(baseline.returns, days),

@@ -1,5 +1,6 @@
 """Walk-forward validation: does a config beat its baseline out of sample, after costs?"""
 
+import datetime
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,16 +23,25 @@ from fxsim.engine.setup.assembly import name_of, sleeve_names
 from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import DataCache, RunCache
 from fxsim.parallel.workers import Workers
+from fxsim.planning.plan import Plan
 from fxsim.research import judging
 from fxsim.research.baseline import baseline_of, without_learner
 from fxsim.research.checks import NO_CHECKS, Checks
 from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train_learner
 from fxsim.research.contest import BaselineRun, Contest
-from fxsim.research.folds import Fold, Window, date_of, make_folds
+from fxsim.research.folds import Dates, Fold, Window, make_folds
 from fxsim.research.grid import Grid
 from fxsim.research.resumable import Findings, ResumableFolder, is_finished, resumable
 from fxsim.research.search import value_column
-from fxsim.research.stitching import Leg, Stitched, first_position, last_closes, run_stretches, run_whole
+from fxsim.research.stitching import (
+    Leg,
+    Stitched,
+    first_position,
+    last_closes,
+    run_whole,
+    stitch,
+    stretches_of,
+)
 from fxsim.research.trials import first_that_builds, suits_threads, warm_trials, warm_up_only
 from fxsim.results.folder import finite
 from fxsim.training.learners import learner_key
@@ -123,8 +133,9 @@ class WalkForward:
         self.notes: list[str] = []
         self._never_warm: dict[int, str] = {}
         self._set_up()
-        with prefixed_errors("validate.baseline", ConfigError):
-            self._baseline_needs_python = self.baseline_setup.simulation().needs_python
+        if self.spec.baseline != "equal_weight":  # which is made of the book's own sleeves
+            with prefixed_errors("validate.baseline", ConfigError):
+                self.baseline_setup.simulation()
 
     def _set_up(self) -> None:
         """Set up the baseline on the book's own batches, to be marked and charged as the book is."""
@@ -148,8 +159,8 @@ class WalkForward:
             self.run_cache.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
         )
         if theirs < ours:
-            last = date_of(plan.book_day, theirs)
-            if last < date_of(self.plan.book_day, last_closes(self.baseline_setup, [NEVER])[0]):
+            last = _date_of(plan, theirs)
+            if last < _date_of(self.plan, last_closes(self.baseline_setup, [NEVER])[0]):
                 self.notes.append(f"Testing ends on {last}, where the baseline has no data left.")
                 self.run_cache = RunCache(
                     self.config.with_values({"run.end": last}), self.run_cache.data_cache
@@ -194,17 +205,17 @@ class WalkForward:
         with workers:
             span = Window(self._first_instant(workers, record), last_closes(self.baseline_setup, [NEVER])[0])
             folds, choices, contest = self._fit(workers, span, record, progress)
-            *books, baseline = contest.runs(self.run_cache)
-            if len(books) == 1:
-                runs = [run_stretches(books[0])]
+            if len(contest.books) == 1:
+                runs = [stitch(self.run_cache, contest.books[0])]
             else:
-                done = dict(workers.map(partial(_stitch, contest), range(len(books)), native=False))
-                runs = [done[k] for k in range(len(books))]
-            summary, tables, calendar = self._findings(folds, choices, runs, run_stretches(baseline))
+                done = dict(workers.map(partial(_stitch, contest), range(len(contest.books)), native=False))
+                runs = [done[k] for k in range(len(done))]
+            baseline = run_whole(self.baseline_setup.but(start=contest.start))
+            summary, tables, calendar = self._findings(folds, choices, runs, baseline)
             if summary["verdict"] == "PASS":
                 compares_policies = self.baseline.is_policy and bool(self.config.policies)
                 checks = Checks(self.plan, self.spec, contest, calendar, compares_policies)
-                native = self._native(workers) and not self._baseline_needs_python
+                native = self._native(workers) and not self.baseline_setup.simulation().needs_python
                 journal = record.journal("placebos") if record else None
                 summary, placebos = checks.applied(summary, workers, native, journal, progress)
                 tables |= placebos
@@ -222,8 +233,8 @@ class WalkForward:
         choices = self._choose(workers, folds, record, progress)
         contest = self._contest(closes, choices)
         start = NEVER
-        for book in contest.runs(self.run_cache)[:-1]:
-            if (start := min(start, first_position(book))) <= contest.start:
+        for legs in contest.books:
+            if (start := min(start, first_position(stretches_of(self.run_cache, legs)))) <= contest.start:
                 break
         if not contest.start < start < NEVER:
             return folds, choices, contest
@@ -371,6 +382,10 @@ def prefixed_errors(prefix: str, kind: type[FxsimError] = FxsimError) -> Iterato
         raise type(error)(f"{prefix}: {error}") from error
 
 
+def _date_of(plan: Plan, instant: int) -> datetime.date:
+    return Dates(plan.book_day, Window(instant, instant)).of(instant)
+
+
 def _train_end(model: Any) -> int:
     from fxsim.strategies.learning.models.model import Model
 
@@ -378,4 +393,4 @@ def _train_end(model: Any) -> int:
 
 
 def _stitch(contest: Contest, run_cache: RunCache, seed: int) -> Stitched:
-    return run_stretches(contest.runs(run_cache)[seed], with_steps=True)
+    return stitch(run_cache, contest.books[seed], with_steps=True)

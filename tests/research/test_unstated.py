@@ -43,7 +43,7 @@ class Mornings(fxsim.Sleeve):
 
 def test_a_book_that_is_flat_each_night_needs_a_swap_only_for_its_baseline():
     hours = pd.date_range("2024-01-08", periods=24 * 90, freq="h", tz="UTC", name="time")
-    hours = hours[hours.dayofweek < 4]
+    hours = hours[hours.day_of_week < 4]
     returns = np.random.default_rng(0).normal(0, 5e-4, len(hours)) + np.where(
         np.isin(hours.hour, (9, 10)), 1e-3, -1e-4
     )
