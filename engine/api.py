@@ -4,6 +4,7 @@ from fxsim.engine.base.durations import DAY, HOUR, MINUTE, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError, FxsimError, PluginError
 from fxsim.engine.costs import Fee, Impact, PerSwitch, SoftTurnover, Spread
 from fxsim.engine.features.columns import column
+from fxsim.engine.features.computed import computed
 from fxsim.engine.features.extremes import current_drawdown, highest, lowest, max_drawdown
 from fxsim.engine.features.history import lagged, latest, returns, trailing
 from fxsim.engine.features.lookups import close_of, series_mean
@@ -22,7 +23,7 @@ from fxsim.engine.plugins.scope import Table
 __all__ = [
     "DAY", "HOUR", "MINUTE", "Bar", "Book", "ConfigError", "Cost", "DataError", "Feature", "Fee",
     "FxsimError", "Impact", "Input", "PerSwitch", "PluginError", "Policy", "Sleeve", "SoftTurnover", "Spread",
-    "Table", "Trade", "Window", "atr", "close_of", "column", "compiled", "current_drawdown", "ema", "events",
-    "format_instant", "highest", "lagged", "latest", "lowest", "max_drawdown", "median", "rank", "returns",
+    "Table", "Trade", "Window", "atr", "close_of", "column", "compiled", "computed", "current_drawdown", "ema",
+    "events", "format_instant", "highest", "lagged", "latest", "lowest", "max_drawdown", "median", "rank", "returns",
     "rsi", "series", "series_age", "series_mean", "sharpe", "sma", "std", "trailing", "volatility", "zscore",
 ]  # fmt: skip

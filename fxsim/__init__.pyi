@@ -29,6 +29,7 @@ from .engine.api import (
     close_of as close_of,
     column as column,
     compiled as compiled,
+    computed as computed,
     current_drawdown as current_drawdown,
     ema as ema,
     events as events,

@@ -1,14 +1,37 @@
 """Sleeves that hold weights given in advance."""
 
-from typing import Any, Literal
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.api import Bar, ConfigError, Feature, Sleeve, Table, compiled, format_instant
+from fxsim.engine.api import Bar, ConfigError, Feature, Input, Sleeve, Table, compiled, format_instant
 from fxsim.engine.base.arrays import F64, I64, read_only
+from fxsim.engine.features.computed import Lookup, TakesFunction
 from fxsim.engine.plugins.kinds import Rebalance
 from fxsim.strategies.liveness import LONGEST_HOLE, live_until
+
+Blank = Literal["zero", "hold"] | None
+
+
+def _filled(values: F64, blank: Blank) -> F64:
+    is_blank = np.isnan(values)
+    zeroed = np.where(is_blank, 0.0, values)
+    if blank == "zero":
+        return zeroed
+    latest = np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(values))[:, None]), axis=0)
+    return np.take_along_axis(zeroed, latest, axis=0)
+
+
+def _refuse_blanks(values: F64, symbols: Sequence[str], name_row: Callable[[int], str]) -> None:
+    """Refuse a blank after a weight that is not 0."""
+    for row, column in np.argwhere(np.isnan(values[1:]) & (np.abs(values[:-1]) > 0.0))[:1]:
+        raise ConfigError(
+            f"the weight of {symbols[column]} is blank in the row {name_row(row + 1)}. Set blank = 'zero' to close "
+            "such positions, or 'hold' to keep the weight before."
+        )
 
 
 def _refuse_percentages(totals: F64) -> None:
@@ -92,41 +115,39 @@ class Weights(Sleeve):
     not 0: "zero" closes the position, and "hold" keeps it. In a table with fewer rows than there are bars, `stamp`
     says whether a row covers the period that begins at its stamp ("open"), or uses no later bar ("close").
 
+    In its place, a pandas function of the sleeve's closes can be checked for look-ahead, swept and paper-traded.
+    Other keywords are passed on to it. The history is then held in memory.
+
     >>> sleeve = fxsim.Weights(table="weights.csv", blank="hold")
+    >>> sleeve = fxsim.Weights(lambda closes, window: (closes > closes.rolling(window).mean()) / 6, window=100)
     """
 
     table: Table
-    blank: Literal["zero", "hold"] | None = None
+    blank: Blank = None
     stamp: Literal["open", "close"] | None = None
     _row: int = 0
     times: I64
     rows: F64
     columns: I64
 
+    def __new__(cls, table: Any = None, *ordered: Any, **named: Any) -> Any:
+        if callable(table) and cls is Weights:
+            return FunctionWeights(table, *ordered, **named)
+        return super().__new__(cls)
+
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         place = {symbol: i for i, symbol in enumerate(self.scope.names)}
         columns = np.array(
             [place[each] if each in place else self.scope.index(each) for each in self.table.symbols]
         )
-        rows = self.table.values
+        rows, times = self.table.values, self.table.times
         if np.isnan(totals := rows.sum(axis=1)).any():
-            rows = self._filled(rows)
+            if self.blank is None:
+                _refuse_blanks(rows, self.table.symbols, lambda row: f"known at {format_instant(times[row])}")
+            rows = _filled(rows, self.blank or "zero")
             totals = rows.sum(axis=1)
         _refuse_percentages(totals)
-        return {"times": read_only(self.table.times), "rows": read_only(rows), "columns": read_only(columns)}
-
-    def _filled(self, values: F64) -> F64:
-        blank = np.isnan(values)
-        latest = np.maximum.accumulate(np.where(blank, 0, np.arange(len(values))[:, None]), axis=0)
-        held = np.take_along_axis(np.where(blank, 0.0, values), latest, axis=0)
-        if self.blank is None and (unclear := np.argwhere(blank & (held != 0.0))).size:
-            row, column = unclear[0]
-            raise ConfigError(
-                f"the weight of {self.table.symbols[column]} is blank in the row known at "
-                f"{format_instant(self.table.times[row])}. Set blank = 'zero' to close such positions, or 'hold' "
-                "to keep the weight before."
-            )
-        return np.where(blank, 0.0, values) if self.blank == "zero" else held
+        return {"times": read_only(times), "rows": read_only(rows), "columns": read_only(columns)}
 
     def on_bar(self, bar: Bar) -> None:
         row = self._row
@@ -136,3 +157,64 @@ class Weights(Sleeve):
             self._row, weights = row, self.rows[row - 1]
             for column in range(len(weights)):
                 bar.target[self.columns[column]] = weights[column]
+
+
+@compiled
+class _function_weights(Lookup):
+    _is_wide = True
+
+    blank: Blank = None
+
+    def _as_used(self, values: F64) -> F64:
+        return _filled(values, self.blank or "zero") if np.isnan(values).any() else values
+
+    def _accepted(self, values: F64, name_row: Callable[[int], str], checks: bool) -> F64:
+        """The weights, NaN until the function is warm."""
+        symbols, weights = self.scope.names, self._as_used(values)
+        for row, column in np.argwhere(np.isinf(values))[:1]:
+            raise ConfigError(f"the weight of {symbols[column]} is infinite in the row {name_row(row)}.")
+        if checks:
+            if self.blank is None:
+                _refuse_blanks(values, symbols, name_row)
+            _refuse_percentages(weights.sum(axis=1))
+        # A comparison with NaN gives 0, so a function that does not begin with blanks is warm when it first trades.
+        is_warm = weights.any(axis=1)
+        if np.isnan(values[0]).all() or not is_warm.any():
+            is_warm = ~np.isnan(values).all(axis=1)
+        return np.where(np.logical_or.accumulate(is_warm)[:, None], weights, np.nan)
+
+    def _advance(self, bar: Input) -> None:
+        row = self._shown[0]
+        while row < len(self._times) and self._times[row] <= bar.time:
+            row += 1
+        if row > self._shown[0]:
+            self._shown[0] = row
+            for i in range(bar.n):
+                bar.out[i] = self._values[(row - 1) * bar.n + i]
+
+    def rescale(self, i: int, factor: float) -> None:
+        """Weights have no units."""
+
+
+@compiled
+class FunctionWeights(Sleeve, TakesFunction):
+    """What `Weights` makes of a function."""
+
+    _label = "weights"
+
+    blank: Blank = None
+
+    def features(self) -> dict[str, Feature]:
+        weights = _function_weights(function=self.function, keywords=self.keywords)
+        weights.blank = self.blank
+        return {"weights": weights}
+
+    def on_bar(self, bar: Bar) -> None:
+        for i in range(bar.n):
+            bar.target[i] = 0.0 if math.isnan(bar.weights[i]) else bar.weights[i]
+
+    @classmethod
+    def named(cls, name: str, function: Callable[..., Any]) -> type[Sleeve]:
+        """The sleeve that a config means by a function in a file."""
+        members = {"function": staticmethod(function), "__annotations__": {"function": ClassVar[Any]}}
+        return type(name, (cls,), members | {"_label": "", "_compiled": True, "__module__": __name__})

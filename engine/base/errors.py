@@ -53,6 +53,14 @@ class PluginError(FxsimError):
     """
 
 
+class LookAhead(PluginError):
+    """A function uses later rows, or cannot be shown not to. `time` is when the row at fault is known."""
+
+    def __init__(self, message: str, time: int | None = None) -> None:
+        super().__init__(message)
+        self.time = time
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the nearest choice, or else a list of them."""
     known = sorted(choices)

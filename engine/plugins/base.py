@@ -42,7 +42,7 @@ class Plugin:
         positional = [name for name in known if name not in reserved(cls)]
         if len(ordered) > len(positional) or named.keys() & positional[: len(ordered)]:
             raise ConfigError(f"{cls.__name__} takes ({', '.join(positional)}), each at most once.")
-        values = dict(zip(positional, ordered, strict=False)) | named
+        values = self._gathered(dict(zip(positional, ordered, strict=False)) | named)
         self._set(values)
         for name, kind in attributes(cls).items():
             if name in yielding(cls):
@@ -51,6 +51,10 @@ class Plugin:
                 setattr(self, name, _checked(cls, name, kind, copy.deepcopy(getattr(cls, name))))
             elif name not in values and name in known:
                 raise ConfigError(f"{cls.__name__} needs a value for '{name}'.")
+
+    def _gathered(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Given values by parameter, for a plugin that takes further names into one of its own."""
+        return values
 
     def _set(self, values: Mapping[str, Any]) -> None:
         cls = type(self)
@@ -69,7 +73,7 @@ class Plugin:
 
     def _with(self, values: Mapping[str, Any]) -> Self:
         twin = copy.copy(self)
-        twin._set(values)
+        twin._set(self._gathered(values))
         return twin
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:

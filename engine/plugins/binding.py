@@ -117,6 +117,12 @@ class Binding:
             if self._this and field.kind in (Kind.NUMBER, Kind.ARRAY):
                 self._this._rebind(field.name, _shareable(self.plugin, field.name))
 
+    def replace_constants(self, arrays: dict[str, NDArray[Any]]) -> None:
+        """Give the plugin other read-only arrays. Like those from `arrays`, they are no part of its state."""
+        with self.in_python() as plugin:
+            vars(plugin).update(arrays)
+        self._read_only |= arrays
+
     def _pull(self) -> None:
         for field in self._this._layout.fields if self._this else ():
             if field.kind is Kind.NUMBER:

@@ -33,6 +33,16 @@ class Sessions(Protocol):
     def month_closes(self) -> I64:
         """The close of each month's last session."""
 
+    def closes(self, days: I64) -> I64:
+        """When each date's session closes. Dates count from 1970-01-01."""
+
+    def days_after(self, instants: I64) -> I64:
+        """For each instant, the first date that closes later than it."""
+
+    def roll_forward(self, days: I64) -> I64: ...
+
+    def roll_back(self, days: I64) -> I64: ...
+
 
 class Instrument(NamedTuple):
     symbol: str

@@ -9,7 +9,7 @@ from fxsim.engine.loop import codes
 from fxsim.engine.plugins.base import engine_value, reserved
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.kinds import Feature, Sleeve, Stage
-from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.running.simulation import History, Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.engine.setup.blueprint import Blueprint
 
@@ -48,7 +48,7 @@ class Reuse:
                     values = maker.context.value
             self._slots.append(_Slot(binding, _outline(asked)[0], made))
 
-    def to(self, blueprint: Blueprint) -> bool:
+    def to(self, blueprint: Blueprint, history: History) -> bool:
         """Put the simulation at the start of this blueprint's run. If false, it is of no further use.
 
         It fails where the parameters would change the state's shape, the wiring or the compiled code.
@@ -69,6 +69,7 @@ class Reuse:
             pairs = list(zip(slot.features, features, strict=True))[::-1]  # inputs first, as they were built
             if not (all(_reuse_feature(*pair, done) for pair in pairs) and slot.binding.reuse(plugin)):
                 return False
+        simulation.use_history(history)
         return True
 
     def _has_same_shape(self, blueprint: Blueprint) -> bool:

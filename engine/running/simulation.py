@@ -11,6 +11,8 @@ import numpy as np
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import NEVER, format_instant
 from fxsim.engine.base.errors import ConfigError, PluginError
+from fxsim.engine.features.computed import Lookup
+from fxsim.engine.functions.history import SharedHistory
 from fxsim.engine.io.batch import Batch, no_closes, seek
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import codes
@@ -45,7 +47,8 @@ class Simulation:
 
     A step is an instant at which a bar closes, with the opens and market events that lead up to it. `plain`
     runs every plugin as Python. `history` gives the batches again from the first, so that a compiled plugin's
-    failure can be replayed in Python to find its line. `state` and `assembly` are for the engine alone.
+    failure can be replayed in Python to find its line. Users' functions are called on it, and again whenever a
+    batch goes beyond it. `state` and `assembly` are for the engine alone.
     """
 
     def __init__(
@@ -55,7 +58,7 @@ class Simulation:
         plain: bool = False,
         history: History | None = None,
     ) -> None:
-        self.blueprint, self.history = blueprint, history
+        self.blueprint = blueprint
         self.assembly = assembly = Assembly(blueprint, plain)
         self.state = state = assembly.state
         self.loop = link(state, blueprint)  # run(state, rows)
@@ -74,6 +77,16 @@ class Simulation:
             state.stages.orders or state.stages.cap_volume or state.stages.margin
         )
         self._choose_entry()
+        self._lookups = [each for each in self.plugins if isinstance(each.plugin, Lookup)]
+        self._batch = _NO_BARS
+        self.use_history(history)
+
+    def use_history(self, history: History | None) -> None:
+        """Before the first step, say which batches are to come."""
+        self._history = history
+        if self._lookups:
+            self._shared = history if isinstance(history, SharedHistory) else SharedHistory(history or tuple)
+            self._called_until = self._shared.fill(self._lookups)
 
     @property
     def now(self) -> int:
@@ -145,11 +158,14 @@ class Simulation:
 
     def feed(self, batch: Batch) -> None:
         """Make `batch` the one that steps read. What the simulation has already seen of it is skipped."""
+        self._batch = batch
         self.rows = batch.rows(self._whole_bars)
         self.feed_again()
 
     def feed_again(self) -> None:
         """After the arrays of the latest batch have been filled with other rows."""
+        if self._lookups and len(self._batch) and self._batch.closes["time"][-1] > self._called_until:
+            self._called_until = self._shared.fill(self._lookups, self._batch)
         seek(self.rows, self.state.clock)
         self._splits.check(self.rows)
 
@@ -303,8 +319,8 @@ class Simulation:
         if not binding.is_compiled:
             raise PluginError(f"{binding.who} returned a value {when}, which the engine would ignore.")
         with uncompiled(binding.jitted):
-            if self.history:
-                self._replay(self.history(), binding.call)
+            if self._history:
+                self._replay(self._history(), binding.call)
             with blamed(binding.who, when):
                 binding.call_plain()
         raise PluginError(f"{binding.who} failed {when} as compiled code, but not when run again as Python.")
@@ -313,6 +329,8 @@ class Simulation:
         """Compiled code cannot say where it raised, so run up to the failure and take that step in Python."""
         twin, step = Simulation(self.blueprint), self.state.clock.steps
         twin._whole_bars = True
+        if self._lookups:
+            twin._shared, twin._called_until = self._shared, self._shared.fill(twin._lookups)
         for batch in batches:
             twin.feed(batch)
             twin.step(max(step - 1 - twin.state.clock.steps, 0))

@@ -10,6 +10,7 @@ from fxsim.engine.base.arrays import F64, read_only
 from fxsim.engine.base.durations import DAY, MONTH, WEEK, parse_duration
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.base.ownership import is_the_engines
+from fxsim.engine.features.computed import Lookup
 from fxsim.engine.features.lookups import close_of
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.loop import codes
@@ -110,7 +111,7 @@ class Wiring:
         else:
             self._inputs.add(feature.of)
             source = Signal(getattr(place.view, feature.of), 1 if feature.of in PRICE_FIELDS else -1)
-        is_built_in = is_the_engines(type(feature))
+        is_built_in = is_the_engines(type(feature)) and not isinstance(feature, Lookup)  # lambdas look alike
         key = id(place.view), id(source.values), repr(feature) if is_built_in else str(len(self.bindings))
         if key not in self._built:
             self._built[key] = self._attach(feature._for_run(place.scope), who, place, source)

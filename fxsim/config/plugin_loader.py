@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import fxsim
@@ -51,6 +51,7 @@ class PluginLoader:
 
     def __init__(self) -> None:
         self._modules: dict[Path, ModuleType] = {}
+        self._sleeves: dict[tuple[Path, str], type[Sleeve]] = {}  # made of functions, by file and name
         self.files: list[Path] = []  # the users' files that were read, with the helpers that they imported
 
     def find(self, kind: str, use: str, folder: Path) -> type[Stage]:
@@ -82,14 +83,24 @@ class PluginLoader:
             and issubclass(value, BASES[kind])
             and value.__module__ == module.__name__
         ]
+        functions = [
+            key
+            for key, value in vars(module).items()
+            if kind == "sleeves" and isinstance(value, FunctionType) and value.__module__ == module.__name__
+        ]
         if not name and len(own) == 1:
             name = own[0]
         if not hasattr(module, name):
             problem = (
                 f"has no class '{name}'" if name else f"needs a class after it, as in '{path.name}:Name'"
             )
-            raise ConfigError(f"{path} {problem}. {suggestion(name, own)}")
-        return getattr(module, name)
+            raise ConfigError(f"{path} {problem}. {suggestion(name, [*own, *functions])}")
+        found = getattr(module, name)
+        if kind != "sleeves" or isinstance(found, type) or not callable(found):
+            return found
+        from fxsim.strategies.holding import FunctionWeights
+
+        return self._sleeves.setdefault((path, name), FunctionWeights.named(name, found))
 
     def _import(self, path: Path) -> ModuleType:
         if not path.is_file():

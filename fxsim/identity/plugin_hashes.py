@@ -18,6 +18,7 @@ import numpy as np
 
 from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.ownership import belongs_with, is_fxsims, is_plugin_file
+from fxsim.engine.features.computed import name_of_function
 from fxsim.feeds.readers.files import file_hash
 from fxsim.identity.source import imported_files, names_in, syntax
 from fxsim.identity.value_hashes import object_hash
@@ -43,9 +44,9 @@ def plugin_hashes(
     facts: dict[str, list[Any]] = {}
     for root in dict.fromkeys(code):
         for each in root.__mro__[:-1] if isinstance(root, type) else [root]:
-            module = each.__module__ or ""
+            module = getattr(each, "__module__", None) or ""
             if not (is_fxsims(module) or is_plugin_file(module)):
-                label = f"{'class' if isinstance(each, type) else 'function'} {each.__name__}"
+                label = f"{'class' if isinstance(each, type) else 'function'} {name_of_function(each)}"
                 facts.setdefault(label, []).append(_Code(module).reduce(each))
     hashes = by_label((_label(path, home), file_hash(path)) for path in files)
     return hashes | {label: hashlib.sha256(ascii(each).encode()).hexdigest() for label, each in facts.items()}

@@ -63,8 +63,9 @@ def audit(
         workspace = partial(Workspace, home=Path(home), include=include)
         reruns, steps = _first_run(workspace(run_cache.config))
         run_cache.local.reruns = reruns
+        findings = checks.functions_pass(reruns)
         began = time.perf_counter()
-        findings = checks.repeats_without_data(reruns)
+        findings += checks.repeats_without_data(reruns)
         run_seconds = time.perf_counter() - began
         times = choose_cuts(reruns.plan, reruns.baseline, steps, cuts)
         opened = _opened(reruns)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fxsim.engine.base.durations import format_instant, to_datetime
-from fxsim.engine.base.errors import PluginError
+from fxsim.engine.base.errors import LookAhead, PluginError
 from fxsim.engine.setup.assembly import name_of
 from fxsim.lookahead.findings import REMEDIES, Finding, Kind
 from fxsim.lookahead.futures import Future
@@ -16,6 +16,19 @@ from fxsim.lookahead.reruns import Reruns
 from fxsim.lookahead.trace import ABSOLUTE, OF_POLICIES, RELATIVE, Change, Trace, differences
 
 Rerun = Callable[[int | None], Trace]  # runs up to an instant, or to the end
+
+
+def functions_pass(reruns: Reruns) -> list[Finding]:
+    """Report what the check of functions would stop a backtest for."""
+    try:
+        reruns.check_functions()
+    except LookAhead as error:
+        return [
+            Finding("look_ahead", str(error), time=None if error.time is None else to_datetime(error.time))
+        ]
+    except PluginError as error:  # the ordinary run has shown that nothing else is wrong
+        return [Finding("not_repeatable", str(error))]
+    return []
 
 
 def repeats_without_data(reruns: Reruns) -> list[Finding]:

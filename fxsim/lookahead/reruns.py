@@ -1,9 +1,9 @@
 """Running a config in its copy: as it is, up to a cut, with another future, in plain Python or without data."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from fxsim.config.config import Config
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.errors import FxsimError, PluginError
+from fxsim.engine.functions.history import SharedHistory
+from fxsim.engine.io.batch import Batch
 from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.running.simulation import Simulation
@@ -54,6 +56,11 @@ class Reruns:
             except Exception as error:
                 raise raised("A plugin", "as it was made", error) from error
 
+    def check_functions(self) -> None:
+        """Build the run as a backtest does, which refuses a function that looks ahead."""
+        with self._fresh_copy():
+            Plan(self.workspace.config, self.workspace.inputs).simulation()
+
     def steps(self) -> I64:
         """The instants at which the baseline's bars closed."""
         times = (batch.closes["time"] for batch in self.plan.batches())
@@ -70,14 +77,16 @@ class Reruns:
                 for kind in BASES
             }
             plan.blueprint = replace(plan.blueprint, **plugins)  # type: ignore[arg-type]
-        simulation = plan.simulation()
+        # Functions are checked apart. Here they get the altered future too.
+        history = partial(_batches, plan, future)
+        simulation = Simulation(plan.blueprint, history=SharedHistory(history, checks=False))
         if plain:
             simulation.make_plain(plain)
         recorder = Recorder(simulation)
         if cut is None:
             drive(plan, simulation)
         else:
-            _run_up_to(cut, plan, simulation, future)
+            _run_up_to(cut, history(), simulation)
         return recorder.trace()
 
     @contextmanager
@@ -96,12 +105,19 @@ def _with_future(plugin: Plugin, future: Future) -> Plugin:
     return plugin._with({name: future.table(table) for name, table in tables.items() if table is not None})
 
 
-def _run_up_to(cut: int, plan: Plan, simulation: Simulation, future: Future | None) -> None:
-    """Take the steps up to and including the cut. The last batch keeps its later rows, as in a backtest."""
+def _batches(plan: Plan, future: Future | None) -> Iterator[Batch]:
     for batch in plan.batches():
+        if future and batch.closes["time"][-1] > future.cut:
+            batch = future.batch(batch, plan.blueprint.has_splits)
+        yield batch
+
+
+def _run_up_to(cut: int, batches: Iterable[Batch], simulation: Simulation) -> None:
+    """Take the steps up to and including the cut. The last batch keeps its later rows, as in a backtest."""
+    for batch in batches:
         times = batch.closes["time"]
         if times[-1] > cut:
-            simulation.feed(future.batch(batch, plan.blueprint.has_splits) if future else batch)
+            simulation.feed(batch)
             simulation.step(int(changes(times[times <= cut]).sum()))
             return
         simulation.run(batch)

@@ -14,6 +14,7 @@ from typing import Any
 from fxsim.config.config import Config
 from fxsim.config.plugin_loader import BASES, BUILT_IN, installed, split_file_use
 from fxsim.engine.base.ownership import is_users
+from fxsim.engine.features.computed import TakesFunction
 from fxsim.engine.plugins.base import Plugin, table_parameters
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.identity.plugin_hashes import plugin_hashes
@@ -92,7 +93,7 @@ def content_hashes(
     values = [*(each for each in leaves(tables) if each[0] not in read), *leaves(axes)]
     for number, (key, value) in enumerate(values):
         if isinstance(value, Plugin):
-            code.append(type(value))
+            code += [type(value), *([value.function] if isinstance(value, TakesFunction) else [])]
             if attributes := set_by_hand(value):
                 plugins[f"{key} ({number})"] = digest(repr(attributes))
         elif isinstance(value, FunctionType):

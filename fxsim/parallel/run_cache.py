@@ -12,12 +12,15 @@ from typing import Any, NamedTuple, TypeVar
 from fxsim.config.config import Config, as_tables
 from fxsim.config.keys import _parts, position
 from fxsim.config.plugin_loader import BASES, PluginLoader
+from fxsim.engine.features.computed import Lookup
+from fxsim.engine.functions.history import SharedHistory
 from fxsim.engine.loop.events import Day
 from fxsim.engine.plugins.base import Plugin, parameters, reserved, table_parameters
 from fxsim.engine.running.reuse import Reuse
 from fxsim.engine.running.simulation import History, Simulation
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.parallel.event_columns import EventColumns
+from fxsim.planning.columns import asks_for
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.plan import Plan
 
@@ -48,11 +51,14 @@ class Setup:
     @property
     def calls_functions(self) -> bool:
         """Whether a user's function works out weights or a feature from the whole history."""
-        return False
+        return asks_for(self.blueprint, lambda feature: isinstance(feature, Lookup))
 
     def on(self, history: History) -> "Setup":
-        """The same run on other batches, which have the same times and instruments."""
-        return replace(self, history=history)
+        """The same run on other batches, which have the same times and instruments.
+
+        Its functions are called on them once, however many simulations it makes, and are not checked again.
+        """
+        return replace(self, history=SharedHistory(history, checks=False))
 
     def simulation(self) -> Simulation:
         return Simulation(self.blueprint, history=self.history)
@@ -76,7 +82,7 @@ class DataCache:
         own_times = frozenset(name for name, each in plan.series.items() if each is plan.inputs.series[name])
         instruments = frozen(as_tables(plan.config.instruments))
         key = plan.inputs, instruments, symbols, plan.config.run.end, own_times, bool(plan.columns)
-        return self._kept(self._histories, key, partial(_history, plan))
+        return self._kept(self._histories, key, lambda: SharedHistory(_history(plan)))
 
     def _kept(self, cache: dict[object, Kept], key: object, make: Callable[[], Kept]) -> Kept:
         with self.lock:
@@ -129,12 +135,11 @@ class RunCache:
         is_ready = False
         if reuse:
             with suppress(Exception):  # building afresh raises it again, in the plugin's name
-                is_ready = reuse.to(setup.blueprint)
+                is_ready = reuse.to(setup.blueprint, setup.history)
         if not is_ready:
             event_columns = EventColumns(Day)
             reuse = Reuse(event_columns.listen(setup.simulation()))
         event_columns.clear()
-        reuse.simulation.history = setup.history
         runs[role] = reuse, event_columns
         return reuse.simulation, event_columns
 

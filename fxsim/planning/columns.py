@@ -1,6 +1,6 @@
 """Further columns of the prices, which are read only for a run whose plugins ask for one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.features.columns import column
+from fxsim.engine.features.computed import Lookup, computed
 from fxsim.engine.plugins.kinds import Cost, Feature, Sleeve
 from fxsim.engine.plugins.scope import Scope, SeriesSlots
 from fxsim.engine.setup.assembly import choose_instruments, name_of
@@ -20,7 +21,7 @@ def column_slots(inputs: Inputs, blueprint: Blueprint) -> dict[str, SeriesSlots]
 
     One reader brings in all the columns, so that a sweep may vary which it reads.
     """
-    if not (any(source.further_columns for source in inputs.sources) and _asks_for_one(blueprint)):
+    if not (any(source.further_columns for source in inputs.sources) and asks_for(blueprint, _reads_columns)):
         return {}
     symbols: dict[str, list[str]] = {}
     for source in inputs.sources:
@@ -46,7 +47,13 @@ def slots_by_source(inputs: Inputs, slots: Mapping[str, SeriesSlots]) -> list[di
     ]
 
 
-def _asks_for_one(blueprint: Blueprint) -> bool:
+def _reads_columns(feature: Feature) -> bool:
+    arguments = feature._arguments().values() if isinstance(feature, Lookup) else ()
+    return isinstance(feature, column | computed) or any(isinstance(each, column) for each in arguments)
+
+
+def asks_for(blueprint: Blueprint, is_wanted: Callable[[Feature], bool]) -> bool:
+    """Whether a sleeve or a cost has such a feature, which is told without building the run."""
     whole = Scope(series=blueprint.series, symbols=tuple(blueprint.symbols))
     plugins: list[Sleeve | Cost] = [*blueprint.sleeves, *blueprint.costs]
     for plugin in plugins:
@@ -60,7 +67,7 @@ def _asks_for_one(blueprint: Blueprint) -> bool:
             asked = twin.features()
         except Exception:  # the run itself reports this, with the plugin's name and line
             return True
-        if any(isinstance(feature, column) for feature in _features_in(asked)):
+        if any(map(is_wanted, _features_in(asked))):
             return True
     return False
 

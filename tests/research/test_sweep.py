@@ -76,7 +76,8 @@ def test_a_built_run_is_reused_only_for_the_same_wiring_and_code():
     run_cache = RunCache(one_instrument()[0])
 
     def refits(changes):
-        return Reuse(run_cache.setup({}).simulation()).to(run_cache.setup(changes).blueprint)
+        other = run_cache.setup(changes)
+        return Reuse(run_cache.setup({}).simulation()).to(other.blueprint, other.history)
 
     assert refits({"sleeves.0.fast": 3, "sleeves.0.slow": 300, "costs.fee.bps": 9})
     assert not refits({"sleeves.0.fast": "7d"})

@@ -14,10 +14,12 @@ from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
+from fxsim.engine.features.computed import TakesFunction
 from fxsim.engine.plugins.base import Plugin, parameters, reserved
 from fxsim.engine.running.simulation import Simulation
 from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.identity.value_hashes import is_model, set_by_hand
+from fxsim.parallel.files import leaves
 from fxsim.planning.plan import Plan
 
 START_AFRESH = "Put it back as it was, give another folder, or pass --overwrite to start again."
@@ -110,4 +112,7 @@ def _plugin_hashes(plan: Plan, simulation: Simulation) -> dict[str, str]:
         paths = (plan.config.locate(each) for each in values if isinstance(each, str | Path))
         files += filter(os.path.isfile, paths)
         code += (each for each in values if isinstance(each, FunctionType))
+        for _, each in leaves(plugin):
+            if isinstance(each, TakesFunction):
+                code += [each.function, *filter(callable, (each.keywords or {}).values())]
     return plugin_hashes(files, code, plan.config.folder)

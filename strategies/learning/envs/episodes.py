@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from fxsim.engine.base.durations import NEVER, format_instant
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
 from fxsim.engine.features.rolling import Rolling
+from fxsim.engine.functions.history import SharedHistory
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop.codes import DAY_END
 from fxsim.engine.native.entry_points import native
@@ -55,6 +57,7 @@ class Timeline:
     def __init__(self, blueprint: Blueprint, batch: Batch, kind: str, position: int) -> None:
         self.blueprint = replace(driven(blueprint, kind, position), start=NEVER)
         self.batch, self.kind, self.position = batch, kind, position
+        self.history = SharedHistory(partial(list, [batch]))
         times = batch.closes["time"]
         steps = int(np.count_nonzero(times[1:] != times[:-1])) + 1
         self._prepare_features(steps)
@@ -69,7 +72,7 @@ class Timeline:
 
     def _prepare_features(self, steps: int) -> None:
         """Cache the features, and let windows that are durations grow: saved states must all have one size."""
-        simulation = Simulation(self.blueprint, history=lambda: [self.batch])
+        simulation = Simulation(self.blueprint, history=self.history)
         self.agent = cast(Acting, self.binding_in(simulation).plugin)
         self.cached = feature_cache.record(simulation, steps)
         rolling = _rolling(simulation.plugins)
@@ -141,7 +144,7 @@ class Runner:
 
     def __init__(self, timeline: Timeline, **arrays: NDArray[Any]) -> None:
         self._timeline = timeline
-        self.simulation = simulation = Simulation(timeline.blueprint)
+        self.simulation = simulation = Simulation(timeline.blueprint, history=timeline.history)
         running = feature_cache.play(simulation, timeline.cached)
         for binding, feature in _rolling(running).items():
             while len(feature.values) < timeline.ring_sizes[binding.call.plugin]:

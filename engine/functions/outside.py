@@ -1,0 +1,74 @@
+"""Finding the tables that a function holds apart from its argument. No cut reaches those."""
+
+import dis
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import pandas as pd
+
+from fxsim.engine.base.ownership import is_users
+from fxsim.engine.native.code_graph import nested_code
+
+
+def dated_table_in(values: Mapping[str, Any]) -> str | None:
+    """The name of a pandas object with times in its index, among these values or what users' code in them names."""
+    waiting = [(name, each, frozenset[str]()) for name, each in values.items()]
+    seen = {}
+    while waiting:
+        name, value, attributes = waiting.pop()
+        if isinstance(value, pd.Series | pd.DataFrame):
+            levels = getattr(value.index, "levels", [value.index])
+            if any(each.inferred_type in ("datetime64", "datetime", "date", "period") for each in levels):
+                return name
+        elif not isinstance(value, int | float | str) and (id(value), attributes) not in seen:
+            seen[id(value), attributes] = value  # kept alive, so that no id is used again
+            waiting += _parts(name, value, attributes)
+    return None
+
+
+def _parts(name: str, value: Any, attributes: frozenset[str]) -> Iterator[tuple[str, Any, frozenset[str]]]:
+    """What a value holds. Of an object or a module, only the `attributes` that the code names count."""
+    if isinstance(value, FunctionType) and is_users(value.__globals__.get("__name__") or ""):
+        variables, attributes = _names(value.__code__)
+        held = {each: value.__globals__[each] for each in variables if each in value.__globals__}
+        for each, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it was never assigned
+                held[each] = cell.cell_contents
+        names = value.__code__.co_varnames[: value.__code__.co_argcount]
+        held |= dict(zip(names[::-1], (value.__defaults__ or ())[::-1], strict=False))
+        yield from ((key, each, attributes) for key, each in (held | (value.__kwdefaults__ or {})).items())
+    elif isinstance(value, MethodType):
+        yield name, value.__func__, attributes
+        if isinstance(value.__func__, FunctionType):
+            yield "self", value.__self__, attributes | _names(value.__func__.__code__)[1]
+    elif isinstance(value, partial):
+        yield from ((name, each, attributes) for each in (value.func, *value.args))
+        yield from ((key, each, attributes) for key, each in value.keywords.items())
+    elif isinstance(value, dict | list | tuple):
+        yield from (
+            (name, each, attributes) for each in (value.values() if isinstance(value, dict) else value)
+        )
+    elif is_users(value.__name__ if isinstance(value, ModuleType) else _class_of(value).__module__):
+        members = {key: each for base in _class_of(value).__mro__[::-1] for key, each in vars(base).items()}
+        members |= getattr(value, "__dict__", {})
+        for key in sorted((attributes | {"__call__"}) & members.keys()):
+            member = getattr(members[key], "fget", None) or getattr(members[key], "__func__", members[key])
+            is_method = isinstance(member, FunctionType) and not isinstance(value, ModuleType)
+            yield f"{name}.{key}", MethodType(member, value) if is_method else member, attributes
+    elif callable(value) and hasattr(value, "__wrapped__"):
+        yield name, value.__wrapped__, attributes
+
+
+def _class_of(value: Any) -> type:
+    return value if isinstance(value, type) else type(value)
+
+
+@lru_cache(maxsize=1024)
+def _names(outer: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that some code reads, and the attributes."""
+    steps = [step for code in nested_code(outer) for step in dis.get_instructions(code)]
+    variables = frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    return variables, frozenset(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
