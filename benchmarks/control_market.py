@@ -33,5 +33,22 @@ def control_config(seed, shuffled=False, years=77, **learner):
         costs=fxsim.Fee(bps=2),
         market="fx",
     )
+    return _split(config, years)
+
+
+def pooled_config(seed, separate=False, years=3, count=10, **learner):
+    """Several planted markets, traded by one `dqn` sleeve or, if `separate`, by one each."""
+    prices = pooled_prices(seed, years, count)
+    groups = [[symbol] for symbol in prices] if separate else [list(prices)]
+    sleeves = [{"use": "dqn", "symbols": symbols, **learner} for symbols in groups]
+    return _split(fxsim.configure(prices, sleeves, costs=fxsim.Fee(bps=2), market="fx"), years)
+
+
+def pooled_prices(seed, years=3, count=10):
+    """Independent series, which begin a year before training to warm the observations."""
+    return {f"CONTROL{k}": control_prices([seed, k], first=f"{2006 - years}-01-01") for k in range(count)}
+
+
+def _split(config, years):
     windows = {"validate.train": f"{years}y", "validate.test": "10y"}
     return config.with_values({"run.start": f"{2007 - years}-01-01", **windows})

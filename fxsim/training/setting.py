@@ -11,7 +11,9 @@ from fxsim.config.config import Config
 from fxsim.engine.base.durations import to_datetime
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch, Columns
+from fxsim.engine.plugins.base import engine_value
 from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.setup.assembly import choose_instruments
 from fxsim.planning.plan import Plan
 from fxsim.strategies.learning.agents.agents import Agent, BaseAgent
 from fxsim.strategies.learning.envs.episodes import Timeline, driven
@@ -52,6 +54,8 @@ class Setting:
         self.plan = self._traded = plan
         self.period = plan.blueprint.start, plan.end()[0]
         changes = self._without_policies() if self._kind == "sleeves" and plan.config.policies else {}
+        if self._kind == "sleeves":
+            changes |= self._for_one_instrument()
         if self.agent.training_costs is not None:
             changes["costs"] = [
                 each if isinstance(each, Mapping) else {"use": each} for each in self.agent.training_costs
@@ -66,6 +70,22 @@ class Setting:
         sleeves = self.plan.blueprint.sleeves
         unfunded = sleeves[self._position].allocation == 0
         return {"policies": [], **{f"sleeves.{k}.allocation": None for k in range(len(sleeves)) if unfunded}}
+
+    def _for_one_instrument(self) -> dict[str, Any]:
+        """An episode gives one instrument all the sleeve's capital, so less cash keeps its trades' true size."""
+        sleeve: Any = self.agent
+        count = 1 if sleeve.only else len(choose_instruments(self.plan.blueprint, sleeve, self.key))
+        if count == 1:
+            return {}
+        changes = {"account.cash": self.plan.blueprint.cash / count}
+        if buffer := engine_value(sleeve, "buffer"):
+            if buffer * count >= 1:
+                raise ConfigError(
+                    f"{self.key}: buffer = {buffer:g} is a weight, and each of its {count} instruments has only "
+                    f"{1 / count:.3g} of the capital. Lower it."
+                )
+            changes[f"{self.key}.buffer"] = buffer * count
+        return changes
 
     def check(self) -> None:
         """Set up the learner, the book that it will trade and the book that it trains in."""
@@ -85,9 +105,10 @@ class Setting:
         whole = Batch(*(_joined([getattr(each, part) for each in batches]) for part in _PARTS))
         return Timeline(self.plan.blueprint, whole, self._kind, self._position)
 
-    def replay(self, start: int, end: int, actions: list[Any]) -> Config:
+    def replay(self, start: int, end: int, actions: list[Any], symbol: str | None) -> Config:
         period = {"run.start": to_datetime(start), "run.end": to_datetime(end)}
-        return self.plan.config.with_values({**period, f"{self.key}.actions": actions})
+        only = {f"{self.key}.only": symbol} if symbol else {}
+        return self.plan.config.with_values({**period, **only, f"{self.key}.actions": actions})
 
 
 _PARTS = "closes", "opens", "market_events"

@@ -126,8 +126,9 @@ class Trainer:
         judge = Runner(self._timeline)
 
         def mean_reward(learner: int, actor: Actor) -> float:
-            outcome = judge.play(actor, Decisions(splits[learner], windows[learner].last))
-            return float(env.lanes.rewards_of(outcome).mean())
+            episodes = self._timeline.whole_episodes(Decisions(splits[learner], windows[learner].last))
+            rewards = [env.lanes.rewards_of(judge.play(actor, each)) for each in episodes]
+            return float(np.concatenate(rewards).mean())
 
         validate = mean_reward if share else None
         return train_dqn(env, self.settings, seeds, validate=validate, on_row=on_row, checkpoint=checkpoint)

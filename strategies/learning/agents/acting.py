@@ -34,22 +34,27 @@ COMPILED_FORMS[cast(Any, _run_networks)] = cast(Any, _evaluate)._dispatcher
 
 
 class Acting(Design):
-    """An action is a vector within [-1, 1], and a discrete one is a row of `menu`."""
+    """An action is a vector within [-1, 1], and a discrete one is a row of `menu`.
+
+    A policy takes one action at a time. A sleeve takes one for each instrument that it trades, and each of those has
+    a `row` of `wish` and `held`.
+    """
 
     _design: ClassVar[type[Design]]  # the class that the config named
     _range: ClassVar[tuple[float, float, int]]  # the defaults of `low`, `high` and `levels`
     _source: int = NETWORK
-    _turn: int = 0
     _in_sample: bool = False
     uncertainty: float = math.nan  # the share of the ensemble's members that did not vote with the majority
 
-    inputs: F64
+    inputs: F64  # of the latest row to be observed
     wish: F64
     held: F64  # the action in force, in its own units
     moved: F64  # one number: the sum of all the changes in `held`
     peeking: Flags  # one flag: observe, and stop there
+    first_observed: I64  # one number: the row of `picks` that the first row of actions observes
+    turns_taken: I64  # of the script, by each row
     menu: F64
-    picks: U32
+    picks: U32  # places among the signals: a row for each observation
     script: F64
     net_layout: I64
     net_weights: F32
@@ -77,9 +82,13 @@ class Acting(Design):
     def default_observation(self) -> list[str]:
         return ["returns", "volatility", "action"]
 
-    def columns(self) -> list[int]:
-        """The sleeves or instruments whose features are observed."""
-        return list(range(len(self.scope.names)))
+    def columns(self) -> list[list[int]]:
+        """For each observation, the sleeves or instruments whose features are in it."""
+        return [list(range(len(self.scope.names)))]
+
+    def acts_on(self) -> list[int]:
+        """The observations that get an action. An environment's episode takes one of them."""
+        return [0]
 
     def state_names(self) -> list[str]:
         """The inputs of the observation "action": `held`, then any that `own_state` fills in."""
@@ -121,18 +130,19 @@ class Acting(Design):
         entries = self._entries()
         wanted = named_features(self, entries) | self._design.features(self)
         signals = Signals(wanted, self.scope, self.columns())
-        self.input_names = names = signals.names
-        self.picks = read_only(np.array(signals.picks, np.uint32))
-        self.action_at = len(names) if "action" in entries else -1
-        names += [f"action.{name}" for name in self.state_names()] if "action" in entries else []
-        self.drawdown_at = len(names) if "drawdown" in entries else -1
-        names += ["drawdown"] if "drawdown" in entries else []
-        if not names:
+        self.picks, self.picked = read_only(np.array(signals.picks, np.uint32).ravel()), len(signals.names)
+        own = [f"action.{name}" for name in self.state_names()] if "action" in entries else []
+        self.action_at = self.picked if own else -1
+        self.drawdown_at = self.picked + len(own) if "drawdown" in entries else -1
+        own += ["drawdown"] if "drawdown" in entries else []
+        self.input_names, self.pooled_names = signals.names + own, signals.pooled_names + own
+        if not self.input_names:
             raise ConfigError("its observation is empty.")
         return signals.taps
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        width = len(self.dimensions())
+        self.action_width = width = len(self.dimensions())
+        self.row_count = rows = 1 if self._source == ENVIRONMENT else len(self.acts_on())
         self.start, self.trained_until = self.scope.start, -NEVER
         self.discrete = not self.is_continuous()
         self.menu = read_only(np.array(list(self.choices().values()), float))
@@ -146,8 +156,10 @@ class Acting(Design):
         return {
             **self._design.arrays(self, n),
             "inputs": np.zeros(len(self.input_names)),
-            "wish": np.zeros(width),
-            "held": np.zeros(width),
+            "wish": np.zeros(rows * width),
+            "held": np.zeros(rows * width),
+            "first_observed": np.array(self.acts_on()[:1], np.int64),
+            "turns_taken": np.zeros(rows, np.int64),
             "moved": np.zeros(1),
             "peeking": np.zeros(1, np.bool_),
         }
@@ -176,7 +188,9 @@ class Acting(Design):
         # Like a policy's sleeves, the pair may move to other instruments, but only as a whole.
         if all(card.terms.get(key) not in (self.perpetual, self.spot) for key in pair):
             terms = {name: value for name, value in terms.items() if name not in (*pair, "carry")}
-        model.require(observation=self.input_names, action=self.action, outputs=self.outputs(), terms=terms)
+        # A model of several instruments names none, and so may trade any.
+        names = self.pooled_names if list(card.observation) == self.pooled_names else self.input_names
+        model.require(observation=names, action=self.action, outputs=self.outputs(), terms=terms)
         self.use_actor(model.actor(self.seed))
         self.trained_until = to_instant(card.train_end)
 
@@ -209,71 +223,73 @@ class Acting(Design):
 
     # Compiled.
 
-    def consider(self, view: WithFeatures) -> bool:
-        """Bring `wish` up to date, and return whether to act on it."""
+    def consider(self, view: WithFeatures, row: int) -> bool:
+        """Bring a row of `wish` up to date, and return whether to act on it."""
         if self.peeking[0]:
-            self.observe(view)
+            self.observe(view, row)
             return False
         if self._source == NETWORK:
-            self.observe(view)
+            self.observe(view, row)
             self._in_sample |= self.start <= view.time < self.trained_until
-            self.think()
-        elif self._source == SCRIPT and view.time >= self.start and self._turn < len(self.script):
-            for d in range(len(self.wish)):
-                self.wish[d] = self.script[self._turn, d]
-            self._turn += 1
+            self.think(row)
+        elif self._source == SCRIPT and view.time >= self.start and self.turns_taken[row] < len(self.script):
+            for d in range(self.action_width):
+                self.wish[row * self.action_width + d] = self.script[self.turns_taken[row], d]
+            self.turns_taken[row] += 1
         return True
 
-    def observe(self, view: WithFeatures) -> None:
+    def observe(self, view: WithFeatures, row: int) -> None:
         inputs, signals, picks = self.inputs, view.signals, self.picks
-        for k in range(len(picks)):
-            inputs[k] = signals[picks[k]]
+        first = (self.first_observed[0] + row) * self.picked
+        for k in range(self.picked):
+            inputs[k] = signals[picks[first + k]]
         if self.action_at >= 0:
-            for d in range(len(self.held)):
-                self.inputs[self.action_at + d] = self.held[d]
-            self.own_state(view, self.action_at + len(self.held))
+            for d in range(self.action_width):
+                self.inputs[self.action_at + d] = self.held[row * self.action_width + d]
+            self.own_state(view, row, self.action_at + self.action_width)
         if self.drawdown_at >= 0:
             self.inputs[self.drawdown_at] = self.fall(view)
 
-    def own_state(self, view: Any, at: int) -> None:
+    def own_state(self, view: Any, row: int, at: int) -> None:
         """Fill in the inputs that `state_names` adds, from position `at`."""
 
     def fall(self, view: Any) -> float:
         """The drawdown."""
         return float(max(1.0 - view.equity / view.peak, 0.0))
 
-    def think(self) -> None:
+    def think(self, row: int) -> None:
         """The wish stays as it is while an input is not warm."""
-        values = self.net_values
+        values, first = self.net_values, row * self.action_width
         if not _run_networks(
             self.net_layout, self.net_weights, self.net_scaling, self.inputs, self.net_work, values
         ):
             return
         if not self.discrete:
-            for d in range(len(self.wish)):
-                self.wish[d] = min(max(values[d], -1.0), 1.0)
+            for d in range(self.action_width):
+                self.wish[first + d] = min(max(values[d], -1.0), 1.0)
             return
         count, members = len(self.menu), self.net_layout[forward.MEMBERS]
         best = forward.best_action(values, 0, count)
-        for d in range(len(self.wish)):
-            self.wish[d] = self.menu[best, d]
+        for d in range(self.action_width):
+            self.wish[first + d] = self.menu[best, d]
         for a in range(count):
             self.votes[a] = 0
         for member in range(members):
             self.votes[forward.best_action(values, (1 + member) * count, count)] += 1
         self.uncertainty = 1.0 - self.votes[forward.best_action(self.votes, 0, count)] / members
 
-    def hold(self, d: int, value: float) -> None:
-        self.moved[0] += abs(value - self.held[d])
-        self.held[d] = value
+    def hold(self, at: int, value: float) -> None:
+        self.moved[0] += abs(value - self.held[at])
+        self.held[at] = value
 
 
 class Predicting(Acting):
     """In place of a network, the user's own `predict`."""
 
-    def think(self) -> None:
+    def think(self, row: int) -> None:
         if np.isfinite(self.inputs).all():
-            self.wish[:] = self.wish_of(self.predict(self.inputs.copy()))  # type: ignore[attr-defined]
+            action = self.predict(self.inputs.copy())  # type: ignore[attr-defined]
+            self.wish.reshape(self.row_count, -1)[row] = self.wish_of(action)
 
 
 def stretch(wish: float, low: float, high: float) -> float:

@@ -116,7 +116,9 @@ class Agent(BaseAgent, Policy):
 
 
 class AgentSleeve(BaseAgent, Sleeve):
-    """A sleeve that sets its exposure from observations, as `Agent` does its allocations.
+    """A sleeve that sets each instrument's exposure from that instrument's observation, as `Agent` does allocations.
+
+    The instruments have equal shares of its capital. With `only`, it gives all to that one and trades no other.
 
     >>> sleeve = fxsim.AgentSleeve(symbols=["EURUSD"], actions=[0, 1, 2], limit_orders=True, limit_bps=2)
     """
@@ -124,6 +126,7 @@ class AgentSleeve(BaseAgent, Sleeve):
     action: Literal["exposure"] = "exposure"
     limit_orders: bool = False
     limit_bps: Annotated[Amount, Field(lt=5_000)] = 0.0
+    only: str | None = None
 
     def _space(self) -> type[Acting]:
         return PassiveExposureSpace if self.limit_orders else ExposureSpace
@@ -175,7 +178,7 @@ class Ppo(Agent):
 
 @_takes_settings
 class DqnSleeve(AgentSleeve):
-    """Goes long or short one instrument by a deep Q-network, with market or passive limit orders.
+    """Goes long or short each instrument by one deep Q-network, with market or passive limit orders.
 
     >>> sleeve = fxsim.DqnSleeve(symbols=["EURUSD"], limit_orders=True)  # trained as `Dqn` is
     """
@@ -186,7 +189,7 @@ class DqnSleeve(AgentSleeve):
 
 @_takes_settings
 class PpoSleeve(AgentSleeve):
-    """Goes long or short one instrument by a policy trained with PPO.
+    """Goes long or short each instrument by one policy trained with PPO.
 
     >>> sleeve = fxsim.PpoSleeve(symbols=["EURUSD"], continuous=True)  # trained as `Ppo` is
     """

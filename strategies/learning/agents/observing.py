@@ -112,9 +112,13 @@ _SOURCES = {"carry_basis": ("perpetual", "spot", "carry"), "vix": ("vix",), "dep
 
 
 class Signals:
-    """The feature `signals` holds all the others, row by row. `picks` are the places that are observed."""
+    """The feature `signals` holds all the others, row by row. `picks` are the places that each observation reads.
 
-    def __init__(self, features: Mapping[str, Feature], scope: Scope, columns: list[int]) -> None:
+    `columns` lists each observation's sleeves or instruments. Several observations share `pooled_names`, which name
+    no instrument.
+    """
+
+    def __init__(self, features: Mapping[str, Feature], scope: Scope, columns: list[list[int]]) -> None:
         single = dict(pair for name, feature in features.items() for pair in _one_number_each(name, feature))
         taps = [each if isinstance(each, _tap) else _tap(of=each) for each in single.values() or [latest()]]
         n, rows = len(scope.names), np.cumsum([0, *(len(tap.labels("")) for tap in taps)]).tolist()
@@ -123,13 +127,17 @@ class Signals:
             tap.rows = values[first * n : last * n] if first else values  # the first rows start the whole
         self.taps: dict[str, Feature] = {f"signal_{k}" if k else "signals": tap for k, tap in enumerate(taps)}
         self.names: list[str] = []
-        self.picks: list[int] = []
+        self.pooled_names: list[str] = []
+        self.picks: list[list[int]] = [[] for _ in columns]
         for name, tap, first in zip(single, taps, rows, strict=False):
             shared = _is_the_same_for_all(tap, scope)
+            is_named = not shared and len(columns) == 1
             for row, label in enumerate(tap.labels(name), first):
-                for column in columns[:1] if shared else columns:
-                    self.names.append(label if shared else f"{label}[{scope.names[column]}]")
-                    self.picks.append(row * n + column)
+                for place, column in enumerate(columns[0][:1] if shared else columns[0]):
+                    self.names.append(f"{label}[{scope.names[column]}]" if is_named else label)
+                    self.pooled_names.append(label if scope.instruments else self.names[-1])
+                    for picks, own in zip(self.picks, columns, strict=True):
+                        picks.append(row * n + own[place])
 
 
 def named_features(design: Design, entries: list[str | Feature]) -> dict[str, Feature]:

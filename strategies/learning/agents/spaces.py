@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fxsim.engine.api import Bar, Book, ConfigError, Feature, Policy, Sleeve
+from fxsim.engine.base.arrays import F64, Flags, read_only
+from fxsim.engine.base.words import listed
 from fxsim.engine.costs import BASIS_POINT
 from fxsim.strategies.allocation import HIGHEST_TARGET, VolatilityScaling, scale_to_volatility
-from fxsim.strategies.learning.agents.acting import Acting, stretch
+from fxsim.strategies.learning.agents.acting import NETWORK, Acting, stretch
 from fxsim.strategies.learning.models.forward import best_action
 from fxsim.strategies.overlays import Overlay
 from fxsim.strategies.selector import Selector
@@ -33,9 +35,10 @@ class _Ranged(Acting):
         arrays["held"][0] = stretch(0.0, self.lowest, self.highest)
         return arrays
 
-    def level(self) -> float:
-        self.hold(0, stretch(self.wish[0], self.lowest, self.highest))
-        return float(self.held[0])
+    def level(self, row: int) -> float:
+        at = row * self.action_width
+        self.hold(at, stretch(self.wish[at], self.lowest, self.highest))
+        return float(self.held[at])
 
 
 class TargetVolSpace(_Ranged, VolatilityScaling):
@@ -58,8 +61,8 @@ class TargetVolSpace(_Ranged, VolatilityScaling):
         return VolatilityScaling.arrays(self, n) | _Ranged.arrays(self, n)
 
     def decide(self, book: Book) -> None:
-        if self.consider(book):
-            scale_to_volatility(book.allocation, book.past, self.level() / self.annualiser, 1.0)
+        if self.consider(book, 0):
+            scale_to_volatility(book.allocation, book.past, self.level(0) / self.annualiser, 1.0)
 
 
 class OverlaySpace(_Ranged, Overlay):
@@ -68,8 +71,8 @@ class OverlaySpace(_Ranged, Overlay):
     def dimensions(self) -> list[str]:
         return ["multiplier"]
 
-    def columns(self) -> list[int]:
-        return [self.scope.index(name) for name in self.sleeve or self.scope.names]
+    def columns(self) -> list[list[int]]:
+        return [[self.scope.index(name) for name in self.sleeve or self.scope.names]]
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | {"sleeve": list(self.sleeve or self.scope.names)}
@@ -87,8 +90,8 @@ class OverlaySpace(_Ranged, Overlay):
         return Overlay.arrays(self, n) | _Ranged.arrays(self, n)
 
     def decide(self, book: Book) -> None:
-        if self.consider(book):
-            multiplier = self.level()
+        if self.consider(book, 0):
+            multiplier = self.level(0)
             for k in range(book.n):
                 book.allocation[k] *= multiplier if self.chosen[k] else 1.0
 
@@ -116,14 +119,14 @@ class SelectorSpace(Acting, Selector):
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         return Selector.arrays(self, n) | Acting.arrays(self, n)
 
-    def own_state(self, view: Book, at: int) -> None:
+    def own_state(self, view: Book, row: int, at: int) -> None:
         self.inputs[at] = max(self._locked - 1, 0)
 
     def choose(self, book: Book) -> int:
         return best_action(self.wish, 0, len(self.wish))
 
     def decide(self, book: Book) -> None:
-        if self.consider(book):
+        if self.consider(book, 0):
             _follow_rule(self, book)
             self.moved[0] += self.held[book.rule] == 0.0
             for rule in range(len(self.held)):
@@ -156,7 +159,7 @@ class WeightsSpace(Acting, Policy):
         return float(1.0 + self.wish[d])
 
     def decide(self, book: Book) -> None:
-        if not self.consider(book):
+        if not self.consider(book, 0):
             return
         total, width = 0.0, len(self.wish)
         for d in range(width):
@@ -187,16 +190,25 @@ class DeltaWeightsSpace(WeightsSpace):
 
 
 class ExposureSpace(_Ranged, Sleeve):
-    """With `limit_orders` a second number, if positive, trades by a limit order that rests for one bar."""
+    """Each instrument has an equal share of the capital, and an exposure of that share from its own observation.
+
+    With `limit_orders` a second number, if positive, trades by a limit order that rests for one bar.
+    """
 
     _range = (-1.0, 1.0, 5)
     limit_orders: bool
     limit_bps: float
+    only: str | None
+    never_warm: Flags
 
     def dimensions(self) -> list[str]:
-        if len(self.scope.names) != 1:
-            raise ConfigError(f"it trades one instrument, not {len(self.scope.names)}. Name it in `symbols`.")
         return ["exposure", "passive"] if self.limit_orders else ["exposure"]
+
+    def columns(self) -> list[list[int]]:
+        return [[i] for i in range(len(self.scope.names))]
+
+    def acts_on(self) -> list[int]:
+        return list(range(len(self.scope.names))) if self.only is None else [self.scope.index(self.only)]
 
     def choices(self) -> dict[str, list[float]]:
         levels = super().choices()
@@ -209,57 +221,98 @@ class ExposureSpace(_Ranged, Sleeve):
         return [*self.dimensions(), *(["position"] if self.limit_orders else [])]
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        self.lot = self.scope.instruments[0].lot
+        if self.drawdown_at >= 0 and len(self.acts_on()) > 1:
+            raise ConfigError(
+                "it learns one instrument at a time, so it cannot observe the drawdown of them all. "
+                "List its `observation` without 'drawdown'."
+            )
         arrays = _Ranged.arrays(self, n)
         # It is flat until its first action, even where the middle of the range is not.
-        arrays["wish"][0], arrays["held"][0] = -(self.highest + self.lowest) / (self.highest - self.lowest), 0
-        return arrays
+        arrays["wish"][:: self.action_width] = -(self.highest + self.lowest) / (self.highest - self.lowest)
+        arrays["held"][:] = 0.0
+        return arrays | {"never_warm": np.full(self.row_count, self._source == NETWORK)}
 
-    def own_state(self, view: Bar, at: int) -> None:
+    def notes(self) -> list[str]:
+        cold = [self.scope.names[self.first_observed[0] + row] for row in np.flatnonzero(self.never_warm)]
+        note = f"It never traded {listed(cold)}, for which an input of its observation never had a value."
+        return [*super().notes(), *([note] if cold else [])]
+
+    def own_state(self, view: Bar, row: int, at: int) -> None:
         if self.limit_orders:
-            value = view.position[0] * view.unit_value(0)
+            i = self.first_observed[0] + row
+            value = view.position[i] * view.unit_value(i) * self.row_count
             self.inputs[at] = value / view.equity if view.equity > 0.0 else 0.0
 
     def fall(self, view: Bar) -> float:
         return max(1.0 - view.equity / view._peak, 0.0)
 
     def on_bar(self, bar: Bar) -> None:
-        if self.consider(bar):
-            self.trade(bar, self.level())
+        """`uncertainty` is left as the mean over the instruments that have just been decided."""
+        total, count = 0.0, 0
+        for row in range(self.row_count):
+            i = self.first_observed[0] + row
+            if not (bar.fresh[i] and self.consider(bar, row)):
+                continue
+            self.trade(bar, row, i, self.level(row))
+            if self._source == NETWORK and all_finite(self.inputs):
+                self.never_warm[row] = False
+                total, count = total + self.uncertainty, count + 1
+        if count:
+            self.uncertainty = total / count
 
-    def trade(self, bar: Bar, exposure: float) -> None:
-        bar.target[0] = exposure
+    def trade(self, bar: Bar, row: int, i: int, exposure: float) -> None:
+        bar.target[i] = exposure / self.row_count
 
 
 class PassiveExposureSpace(ExposureSpace):
     sizes_from_equity = True
 
-    _sized_for: float = 0.0  # the exposure at which...
-    _goal: float = 0.0  # ...this many units were wanted
-    _was_trading: bool = False
+    sized_for: F64  # for each row, the exposure at which...
+    units_wanted: F64  # ...this many units were wanted
+    was_trading: Flags
+    lots: F64
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | {"limit_bps": self.limit_bps}
 
-    def trade(self, bar: Bar, exposure: float) -> None:
+    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        return ExposureSpace.arrays(self, n) | {
+            "sized_for": np.zeros(self.row_count),
+            "units_wanted": np.zeros(self.row_count),
+            "was_trading": np.zeros(self.row_count, np.bool_),
+            "lots": read_only(np.array([each.lot for each in self.scope.instruments], float)),
+        }
+
+    def trade(self, bar: Bar, row: int, i: int, exposure: float) -> None:
         """An order that did not fill is placed again, of the type that is asked for now."""
-        self.held[1] = self.wish[1] > 0.0
-        if bar._trading and not self._was_trading:  # the record has just been given another capital
-            self._was_trading, self._sized_for = True, math.nan
-        if exposure != self._sized_for and bar.unit_value(0) > 0.0:
-            self._sized_for, self._goal = exposure, exposure * max(bar.equity, 0.0) / bar.unit_value(0)
-        bar.cancel(0)
-        missing = self._goal - bar.position[0]
-        if abs(missing) <= 1e-9 * abs(self._goal) or abs(missing) < self.lot * (1.0 - 1e-9):
+        passive = row * self.action_width + 1
+        self.held[passive] = self.wish[passive] > 0.0
+        if bar._trading and not self.was_trading[row]:  # the record has just been given another capital
+            self.was_trading[row], self.sized_for[row] = True, math.nan
+        if exposure != self.sized_for[row] and bar.unit_value(i) > 0.0:
+            self.sized_for[row] = exposure
+            self.units_wanted[row] = exposure * max(bar.equity, 0.0) / self.row_count / bar.unit_value(i)
+        bar.cancel(i)
+        wanted = self.units_wanted[row]
+        missing = wanted - bar.position[i]
+        if abs(missing) <= 1e-9 * abs(wanted) or abs(missing) < self.lots[i] * (1.0 - 1e-9):
             return
-        if self.held[1]:
-            away = bar.spread[0] / 2 + bar.close[0] * self.limit_bps * BASIS_POINT
-            bar.order(0, missing, bar.close[0] - math.copysign(away, missing), None, 1)
+        if self.held[passive]:
+            away = bar.spread[i] / 2 + bar.close[i] * self.limit_bps * BASIS_POINT
+            bar.order(i, missing, bar.close[i] - math.copysign(away, missing), None, 1)
         else:
-            bar.order(0, missing)
+            bar.order(i, missing)
 
     def rescale(self, i: int, factor: float) -> None:
-        self._goal /= factor
+        if 0 <= (row := i - self.first_observed[0]) < self.row_count:
+            self.units_wanted[row] /= factor
+
+
+def all_finite(values: F64) -> bool:
+    finite = True
+    for k in range(len(values)):
+        finite &= math.isfinite(values[k])
+    return finite
 
 
 POLICY_SPACES: dict[str, type[Acting]] = {

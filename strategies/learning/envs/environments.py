@@ -20,7 +20,8 @@ with rl_extra():
     from gymnasium.vector import AutoresetMode, VectorEnv
     from gymnasium.vector.utils import batch_space
 
-Replayer = Callable[[int, int, list[Any]], Any]  # from the first and last instants and the actions, a config
+# From the first and last instants, the actions and a sleeve's symbol, a config.
+Replayer = Callable[[int, int, list[Any], str | None], Any]
 
 _LARGEST = float(np.finfo(np.float32).max)
 _INFO = [(row, name) for row, name in enumerate(Outcome._fields) if row != REWARD]
@@ -43,10 +44,13 @@ class Env(gymnasium.Env[F64, Any]):
         self._clock = self._lanes.runners[0].lane.state.clock
         self._observation, self._outcome = self._lanes.observations[0], self._lanes.outcomes[:, 0]
         self._taken: list[Any] = []
+        self.symbol: str | None = None  # the instrument that a sleeve's episode trades
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[F64, Info]:
         super().reset(seed=seed)
-        self._lanes.begin(0, self._lanes.timeline.draw(self._window, self.np_random))
+        timeline = self._lanes.timeline
+        self._lanes.begin(0, episode := timeline.draw(self._window, self.np_random))
+        self.symbol = timeline.agent.scope.names[episode.instrument] if timeline.kind == "sleeves" else None
         self._taken = []
         return self._observation.copy(), {"time": self._clock.now, "equity": self._outcome.item(EQUITY)}
 
@@ -64,7 +68,7 @@ class Env(gymnasium.Env[F64, Any]):
         """The config of a backtest that takes this episode's actions so far, under the training costs."""
         if not self._taken:
             raise ConfigError("The episode has no steps to replay.")
-        return self._replayer(self._clock.start, self._clock.now, list(self._taken))
+        return self._replayer(self._clock.start, self._clock.now, list(self._taken), self.symbol)
 
 
 class EngineVectorEnv(VectorEnv[F64, Any, Any]):

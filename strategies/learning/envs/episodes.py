@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import NEVER, format_instant
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
@@ -41,6 +42,14 @@ class Decisions(NamedTuple):
 
     first: int
     last: int
+
+
+class Episode(NamedTuple):
+    """The decisions of one episode, and which of a sleeve's instruments it trades. A policy's is 0."""
+
+    first: int
+    last: int
+    instrument: int
 
 
 def driven(blueprint: Blueprint, kind: str, position: int) -> Blueprint:
@@ -83,12 +92,16 @@ class Timeline:
     def _survey(self, runner: "Runner", steps: int) -> None:
         each_bar = decides_every(self.agent) == "bar"
         most = steps if each_bar else int(np.count_nonzero(self.batch.market_events["kind"] == DAY_END))
+        agent, width = self.agent, len(self.agent.columns())
         self.found = found = Survey(
             time=np.zeros(most, np.int64),
             step=np.zeros(most, np.int64),
             step_time=np.zeros(most, np.int64),
-            warm=np.zeros(most, np.bool_),
-            market_return=np.zeros(most),
+            signals=runner.signals,
+            picks=agent.picks,
+            width=width,
+            ready=np.zeros(most * width, np.bool_),
+            market_return=np.full(most * width, np.nan),
         )
         spacing = 1 + most // min(max(SAVED_BYTES // runner.rewinder.size, 1), MOST_SAVED)
         self.saved, saved_times = [runner.rewinder.save()], [-NEVER]
@@ -101,18 +114,21 @@ class Timeline:
                 saved_times.append(runner.simulation.now)
         self.times, self.starts = found.time[: found.count], found.step_time[: found.count]
         self.saved_before = np.searchsorted(saved_times, self.starts, "right") - 1
-        warm = np.flatnonzero(found.warm[: found.count])
-        if not len(warm):
-            cold = [
-                name for name, x in zip(self.agent.input_names, runner.agent.inputs, strict=True) if x != x
-            ]
+        ready = found.ready.reshape(most, width)
+        self._ready = {i: np.flatnonzero(ready[:, i]) for i in agent.acts_on() if ready[:, i].any()}
+        self._within: dict[Decisions, dict[int, I64]] = {}
+        if not self._ready:
+            seen = runner.signals[agent.picks].reshape(width, -1)[agent.acts_on()]
+            cold = [name for name, x in zip(agent.input_names, seen.T, strict=False) if np.isnan(x).any()]
             raise ConfigError(f"The data ends before the observation is warm: {listed(cold)}.")
-        self._warm_from = int(self.times[warm[0]])
+        self._warm_from = int(self.times[min(own[0] for own in self._ready.values())])
 
     def _steps_a_day(self) -> float:
         """Count the decisions in a usual day, since a market may be open for only a part of it."""
         market_events = self.batch.market_events
-        days = market_events["time"][market_events["kind"] == DAY_END].searchsorted(self.times)
+        has_bar = ~np.isnan(self.found.market_return.reshape(-1, self.found.width)[: len(self.times)])
+        times = self.times[has_bar[:, has_bar[0].argmax()]]  # of the instrument whose data begins first
+        days = market_events["time"][market_events["kind"] == DAY_END].searchsorted(times)
         return float(np.median(np.unique(days, return_counts=True)[1][:COUNTED_DAYS]))
 
     def window(self, start: int, end: int) -> Decisions:
@@ -127,12 +143,32 @@ class Timeline:
             )
         return Decisions(first, last)
 
-    def draw(self, window: Decisions, generator: np.random.Generator) -> Decisions:
-        """An episode of the agent's length, anywhere in the window."""
-        if self.agent.episode == "whole" or self.agent.episode >= window.last - window.first:
-            return window
-        first = int(generator.integers(window.first, window.last - self.agent.episode, endpoint=True))
-        return Decisions(first, first + self.agent.episode)
+    def _decisions_in(self, window: Decisions) -> dict[int, I64]:
+        """Each instrument's own decisions there, if it has two."""
+        if window not in self._within:
+            parts = {
+                i: own[own.searchsorted(window.first) : own.searchsorted(window.last, "right")]
+                for i, own in self._ready.items()
+            }
+            self._within[window] = {i: own for i, own in parts.items() if len(own) > 1}
+        if not self._within[window]:
+            first, last = (format_instant(self.times[each]) for each in window)
+            raise ConfigError(f"No instrument has two bars with a warm observation from {first} to {last}.")
+        return self._within[window]
+
+    def whole_episodes(self, window: Decisions) -> list[Episode]:
+        """One for each instrument, as long as the window lets it be."""
+        return [Episode(int(own[0]), int(own[-1]), i) for i, own in self._decisions_in(window).items()]
+
+    def draw(self, window: Decisions, generator: np.random.Generator) -> Episode:
+        """An episode of the agent's length, anywhere in the window. An instrument's chance follows its bars."""
+        pool, length = list(self._decisions_in(window).items()), self.agent.episode
+        steps = np.array([len(own) - 1 for _, own in pool])
+        i, own = pool[generator.choice(len(pool), p=steps / steps.sum()) if len(pool) > 1 else 0]
+        if length == "whole" or length >= len(own) - 1:
+            return Episode(int(own[0]), int(own[-1]), i)
+        first = generator.integers(len(own) - length)
+        return Episode(int(own[first]), int(own[first + length]), i)
 
 
 def _rolling(bindings: list[Binding]) -> dict[Binding, Rolling]:
@@ -155,6 +191,7 @@ class Runner:
         with self._binding.in_python() as agent:
             vars(agent).update(arrays)
         self.agent: Acting = agent
+        self.signals: F64 = self._binding.context.signals
         loop = simulation.native
         self.lane = Lane(
             state=loop.state,
@@ -164,6 +201,7 @@ class Runner:
             is_sleeve=timeline.kind == "sleeves",
             position=timeline.position,
             inputs=agent.inputs,
+            first_observed=agent.first_observed,
             wish=agent.wish,
             moved=agent.moved,
             peeking=agent.peeking,
@@ -182,13 +220,14 @@ class Runner:
             self.simulation.blame(error)
         self.simulation.check()
 
-    def begin(self, episode: Decisions) -> None:
+    def begin(self, episode: Episode) -> None:
         timeline = self._timeline
         self.rewinder.restore(timeline.saved[timeline.saved_before[episode.first]])
         timeline.found.at, self.lane.end = episode.first, timeline.times[episode.last]
+        self.lane.instrument = episode.instrument
         self.call(self._begin, timeline.found)
 
-    def play(self, actor: Actor, episode: Decisions) -> Outcome:
+    def play(self, actor: Actor, episode: Episode) -> Outcome:
         """What the actor earns over an episode, a value a step. The runner then serves only `play`."""
         self.begin(episode)
         with self._binding.in_python() as agent:

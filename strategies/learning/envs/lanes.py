@@ -12,7 +12,7 @@ from fxsim.engine.native.arena import exact_layout
 from fxsim.engine.native.entry_points import native
 from fxsim.engine.plugins.failures import blamed
 from fxsim.strategies.learning.agents.rewards import EQUITY, REWARD, Outcome
-from fxsim.strategies.learning.envs.episodes import Decisions, Runner, Timeline
+from fxsim.strategies.learning.envs.episodes import Episode, Runner, Timeline
 from fxsim.strategies.learning.envs.stepping import (
     BAD_ACTION,
     FAULT,
@@ -58,7 +58,7 @@ class EngineLanes:
         self._step_all, self._address = native(step_all, layout, layout), self._fleet._address
         self._waiting = set(range(count))  # lanes that have no episode under way
 
-    def begin(self, lane: int, episode: Decisions) -> None:
+    def begin(self, lane: int, episode: Episode) -> None:
         """Of the lane's outcomes, only its equity is then the new episode's."""
         runner = self.runners[lane]
         self._waiting.add(lane)

@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.base.arrays import F64, I64, U32, Flags
 from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop.calendar import is_book_bar, period_of
 from fxsim.engine.loop.calls import call
@@ -18,6 +18,7 @@ from fxsim.strategies.learning.agents.rewards import LOG_RETURN, Payoff, Recent,
 
 # How a step of all the lanes went.
 GOING_ON, SOME_ENDED, BAD_ACTION, FAULT = range(4)
+ANY = -1
 
 
 class Lane(Struct):
@@ -29,7 +30,9 @@ class Lane(Struct):
     agent: Call
     is_sleeve: bool
     position: int  # of the agent, among the sleeves or the policies
-    inputs: F64  # these four are the agent's own arrays
+    instrument: int = ANY  # the one of a sleeve's that the episode trades
+    inputs: F64  # these five are the agent's own arrays
+    first_observed: I64
     wish: F64
     moved: F64
     peeking: Flags
@@ -43,7 +46,7 @@ class Lane(Struct):
     cash_index: float = 1.0
     turnover: float = 0.0
     changes: float = 0.0
-    levels: F64  # the sleeves' records, or the instrument's close
+    levels: F64  # the sleeves' records, or the instruments' closes
 
 
 class Survey(Struct):
@@ -54,8 +57,11 @@ class Survey(Struct):
     time: I64
     step: I64  # the latest step's number...
     step_time: I64  # ...and instant
-    warm: Flags
-    market_return: F64
+    signals: F64  # these two are the agent's own arrays
+    picks: U32
+    width: int  # observations at a decision: one for each instrument of a sleeve, or a policy's one
+    ready: Flags  # by decision and observation: it is warm, and its instrument has just closed a bar
+    market_return: F64  # likewise; NaN where no bar closed
     at: int = 0  # the decision at which `begin` starts an episode
 
 
@@ -84,7 +90,8 @@ def _holding(outer: Layout, name: str, inner: Layout) -> Layout:
 
 def _decides_now(lane: Lane) -> bool:
     if lane.is_sleeve:
-        return lane.state.sleeves[lane.position].bars.active
+        bars = lane.state.sleeves[lane.position].bars
+        return bool(bars.active and (lane.instrument == ANY or bars.fresh[lane.instrument]))
     policy = lane.state.allocator.policies[lane.position]
     if policy.schedule == EACH_BAR and not is_book_bar(lane.state):
         return False
@@ -116,36 +123,43 @@ def _advance(lane: Lane) -> bool:
             return clock.fault == 0
 
 
-def _market_return(lane: Lane) -> float:
-    """Since the last call: of the sleeves' records at the config's allocations, or of the instrument."""
+def _growth(lane: Lane, k: int, level: float) -> float:
+    before, lane.levels[k] = lane.levels[k], level
+    return level / before - 1.0 if before > 0.0 else 0.0
+
+
+def _market_return(lane: Lane, instrument: int) -> float:
+    """Since the last call: of a sleeve's instrument, or of the sleeves' records at the config's allocations."""
     state, total = lane.state, 0.0
+    if lane.is_sleeve:
+        return _growth(lane, instrument, state.sleeves[lane.position].bars.close[instrument])
     for k in range(len(lane.levels)):
-        if lane.is_sleeve:
-            level, weight = state.sleeves[lane.position].bars.close[0], 1.0
-        else:
-            level = revalue(state.sleeves[k].record_account, state.market) / state.carry.cash_index
-            weight = state.allocator.base[k]
-        if lane.levels[k] > 0.0:
-            total += weight * (level / lane.levels[k] - 1.0)
-        lane.levels[k] = level
+        level = revalue(state.sleeves[k].record_account, state.market) / state.carry.cash_index
+        total += state.allocator.base[k] * _growth(lane, k, level)
     return total
 
 
 def survey(lane: Lane, found: Survey) -> None:
-    clock = lane.state.clock
+    clock, picked = lane.state.clock, len(found.picks) // found.width
     _pause_for_agent(lane)
     while found.count < found.stop and _advance(lane):
-        d, warm = found.count, clock.sleeves_ran or lane.is_sleeve  # or trading could not start
-        for k in range(len(lane.inputs)):
-            warm &= math.isfinite(lane.inputs[k])
+        d = found.count
         found.time[d], found.step[d], found.step_time[d] = clock.now, clock.steps, clock.last_step
-        found.warm[d], found.market_return[d] = warm, _market_return(lane)
+        for i in range(found.width):
+            if lane.is_sleeve and not lane.state.sleeves[lane.position].bars.fresh[i]:
+                continue
+            ready = clock.sleeves_ran or lane.is_sleeve  # or trading could not start
+            for k in range(i * picked, (i + 1) * picked):
+                ready &= math.isfinite(found.signals[found.picks[k]])
+            found.ready[d * found.width + i] = ready
+            found.market_return[d * found.width + i] = _market_return(lane, i)
         found.count += 1
 
 
 def begin(lane: Lane, found: Survey) -> None:
     """From an earlier state of the survey, start trading as a backtest would, and go to the decision."""
     state, at = lane.state, found.at
+    lane.first_observed[0] = lane.instrument
     clock, control, payoff = state.clock, state.control, lane.payoff
     if clock.steps < found.step[at]:
         control.last_step, control.pause_each_bar, control.pause_each_day = found.step[at] - 1, False, False
@@ -158,7 +172,7 @@ def begin(lane: Lane, found: Survey) -> None:
         _advance(lane)
     else:
         _peek(lane)
-    _market_return(lane)
+    _market_return(lane, lane.instrument)
     lane.equity = state.book.equity if clock.trading else state.book.stats.initial
     lane.turnover = state.book.stats.turnover if clock.trading else 0.0
     lane.cash_index = state.carry.cash_index
@@ -166,9 +180,13 @@ def begin(lane: Lane, found: Survey) -> None:
     lane.terminated = lane.truncated = False
     if payoff.kind != LOG_RETURN:
         # A ratio of a few returns would swamp the rest, so the market's fill the window at first.
-        for k in range(payoff.window):
-            d = at + 1 - payoff.window + k
-            lane.recent.ring[k] = found.market_return[d] if d >= 0 else 0.0
+        d = at
+        for age in range(payoff.window):
+            while d >= 0 and math.isnan(found.market_return[d * found.width + lane.instrument]):
+                d -= 1
+            earlier = found.market_return[d * found.width + lane.instrument] if d >= 0 else 0.0
+            lane.recent.ring[payoff.window - 1 - age] = earlier
+            d -= 1
         lane.recent.position, lane.recent.sharpe = 0, rolling_sharpe(payoff, lane.recent)
 
 
@@ -178,7 +196,7 @@ def _step(lane: Lane) -> None:
     more = _advance(lane)
     if clock.fault > RUINED:
         return
-    outcome[rewards.MARKET_RETURN] = _market_return(lane)
+    outcome[rewards.MARKET_RETURN] = _market_return(lane, lane.instrument)
     outcome[rewards.CHANGE], lane.changes = lane.moved[0] - lane.changes, lane.moved[0]
     outcome[rewards.DRIFT] = 0.0
     for k in range(len(state.sleeves)):
