@@ -52,6 +52,7 @@ def _wait_for_revival(state: State, i: int) -> None:
             stands = sleeve.accepted[j] != 0.0 and not record.order_controlled[j]
             record.rebalance_pending[j] = stands
             if state.clock.trading:
+                account.copies_record[j] &= account.rebalance_pending[j]
                 account.rebalance_pending[j] = stands
                 account.weight[j] = sleeve.accepted[j]
             state.market.waiting[i] |= stands

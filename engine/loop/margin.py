@@ -7,7 +7,7 @@ from fxsim.engine.loop.logs import claim, refuse
 from fxsim.engine.loop.netting import net_positions, net_trades, tally_sides
 from fxsim.engine.loop.order_table import withdraw_all
 from fxsim.engine.loop.prices import convert, has_range
-from fxsim.engine.loop.quantities import whole_lots
+from fxsim.engine.loop.quantities import RESIDUE, whole_lots
 from fxsim.engine.loop.state import AccountState, ClockState, State
 from fxsim.engine.loop.targets import flatten, try_again
 from fxsim.engine.loop.volume import volume_room
@@ -67,7 +67,7 @@ def _add_trades(state: State) -> bool:
     sheet, cuts_a_sale = state.sheet, False
     for i in range(len(sheet.quantity)):
         room = volume_room(state.market, state.book, i, state.risk.volume_share[i], 0.0)
-        cuts_a_sale |= sheet.quantity[i] < -room
+        cuts_a_sale |= sheet.quantity[i] < -room * (1.0 + RESIDUE)
         sheet.held[i] += min(max(sheet.quantity[i], -room), room)
     return cuts_a_sale
 

@@ -3,7 +3,7 @@
 import math
 
 from fxsim.engine.loop.netting import net_trades, tally_sides
-from fxsim.engine.loop.quantities import trades_in_lots, whole_lots
+from fxsim.engine.loop.quantities import RESIDUE, trades_in_lots, whole_lots
 from fxsim.engine.loop.state import AccountGroup, MarketState, State
 from fxsim.engine.loop.targets import try_again
 
@@ -40,7 +40,7 @@ def cap_volume(state: State, group: AccountGroup) -> None:
             i, wanted = account.instrument[j], account.wanted[j]
             net = sheet.bought[i] - sheet.sold[i]
             room = volume_room(market, group, i, state.risk.volume_share[i], 0.0)
-            if wanted * net > 0.0 and room < abs(net):
+            if wanted * net > 0.0 and room * (1.0 + RESIDUE) < abs(net):
                 allowed = (
                     wanted
                     * (min(sheet.bought[i], sheet.sold[i]) + room)

@@ -81,7 +81,12 @@ class Book:
     intrabar: str
     start: int
     dead_after: int
+    fill: str
     aliases: dict = field(default_factory=dict)  # what fxsim is to call the symbols and sleeves
+
+    @property
+    def sizes_at_decision(self):
+        return self.sizing == "decision" and self.fill != "same_close"
 
     def alias(self, name):
         return self.aliases.get(name, name)
@@ -175,6 +180,7 @@ def random_book(seed):
         intrabar=dice.sometimes(0.15, "nearest", otherwise="worst"),
         start=dice.sometimes(0.2, 3, 6, otherwise=0),
         dead_after=dice.choice([3, 10]),
+        fill=dice.sometimes(0.1, "same_close", otherwise="next_open"),
     )
 
 

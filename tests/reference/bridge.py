@@ -86,6 +86,7 @@ def run_fxsim(book):
         leverage=book.leverage,
         close_out=book.close_out,
         volume_share=book.volume_share,
+        fill=book.fill,
         delay=book.delay,
         sizing=book.sizing,
         intrabar=book.intrabar,

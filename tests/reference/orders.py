@@ -50,7 +50,7 @@ class Order:
     rests: bool = False  # its limit or take-profit was there before this price
     triggered: bool = False
     capped: bool = False
-    missed_close: bool = False  # the volume left some of an order at the close
+    session_ended: bool = False  # for an order at the close
     has_position: bool = False  # for a reduce-only order
     opened: float = 0.0  # the units that it has opened since the last trade
     guarded: float = 0.0  # the units that its exits would close

@@ -1,4 +1,4 @@
-"""A slow simulator of daily books, by the rules of docs/simulation.md. It imports nothing from fxsim."""
+"""A slow simulator of daily books, by the rules of docs/simulation.md. It shares no code with fxsim."""
 
 from collections import Counter, defaultdict
 from math import inf
@@ -207,7 +207,7 @@ class Run:
             desk.lapse()
         for order in [] if entries_wait else list(desk.orders):
             has_level = order.limit or (order.stop and not order.triggered)
-            is_time = not order.at or order.missed_close
+            is_time = not order.at or order.session_ended
             if order in desk.orders and order.works and not order.capped and not has_level and is_time:
                 desk.enter(order)
         exits_wait = sign(desk.position if weight is None else weight) != held
@@ -220,10 +220,12 @@ class Run:
         ):
             desk.trigger(level)
 
-    def trade_at_prices(self, bars):
-        for x, s, _ in self.desks(bars):
+    def trade_at_prices(self, bars, now):
+        for x, s, desk in self.desks(bars):
             x.send_orders(s)
-            x.expire(s, lambda order: (order.until or inf) <= open_of(self.day))
+            for order in desk.orders:
+                order.session_ended |= order.works and now == close_of(self.day)
+            x.expire(s, lambda order: (order.until or inf) <= now)
             self.meet_price(x, s, is_first=True)
         while True:
             self.trade(bars)
@@ -239,7 +241,7 @@ class Run:
         for s, bar in bars.items():
             self.mark[s] = bar.mid.open
             self.half_spread[s] = (bar.ask.open - bar.bid.open) / 2
-        self.trade_at_prices(bars)
+        self.trade_at_prices(bars, open_of(self.day))
 
     def inside(self, bars):
         for s, bar in bars.items():
@@ -276,7 +278,7 @@ class Run:
             self.stand_at_mark(x, s)
             for order in list(desk.orders):
                 if order in desk.orders and order.at and order.works:
-                    order.missed_close = True
+                    order.session_ended = True
                     desk.enter(order)
         self.trade(offered=())
         for _, s, desk in self.desks(bars):
@@ -305,9 +307,11 @@ class Run:
                 allocate(self, self.book.band if was_trading else 0.0)
         for x in self.sleeves:
             x.clear_up()
-        self.report_refusals()
-        if self.book.sizing == "decision":
+        if self.book.fill == "same_close":
+            self.trade_at_prices(bars, close_of(self.day))
+        elif self.book.sizes_at_decision:
             self.size_now()
+        self.report_refusals()
         if bars:
             self.report("total", values=[self.account.equity()])
             self.close_the_dead(bars)

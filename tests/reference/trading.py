@@ -60,7 +60,9 @@ class Trade:
         possible = {s: sign(net) * min(abs(net), account.room(s)) for s, net in nets.items() if net}
         if account.margin(possible) <= account.equity() * (1 + 1e-9):
             return
-        waits = account.sale_is_pending() or any(nets[s] < quantity for s, quantity in possible.items())
+        waits = account.sale_is_pending() or any(
+            tidy(nets[s] - quantity) < 0 for s, quantity in possible.items()
+        )
         for (k, s), wish in wishes.items():
             held, side = account.net(s), sign(wish)
             if wish * nets[s] <= 0 or abs(held + nets[s]) <= abs(held):
@@ -86,7 +88,7 @@ class Trade:
         account, wishes = self.account, dict(self.wishes)
         for (k, s), wish in wishes.items():
             net = self.net(s, wishes)
-            if wish * net > 0 and abs(net) > account.room(s):
+            if wish * net > 0 and tidy(abs(net) - account.room(s)) > 0:
                 part = 1 - (abs(net) - account.room(s)) / account.side(s, wishes, sign(net))
                 self.put_off((k, s), whole(wish * part, account.lot(s)))
 
@@ -113,7 +115,7 @@ class Trade:
                     account.held[key] + self.wishes.get(key, 0.0) + account.waiting[key]
                 ) * self.run.value(s)
         capital = max(account.equity(), account.reserve + sum(map(account.sizing_capital, account.own)))
-        return self.run.book.sizing == "decision" or sum(map(abs, asked.values())) > capital * (1 + 1e-9)
+        return self.run.book.sizes_at_decision or sum(map(abs, asked.values())) > capital * (1 + 1e-9)
 
     def fit_to_cash(self, made):
         account, wishes = self.account, dict(self.wishes)
