@@ -1,5 +1,7 @@
 """The time and size of reports on large runs, and what keeping their prices adds to a run with `out`."""
 
+import base64
+import gzip
 import json
 import re
 import subprocess
@@ -29,9 +31,9 @@ def configs():
 
 def deepest_drawn(path):
     figure = re.search(
-        r'data-name="drawdown".*?application/json">(.*?)</script>', path.read_text("utf-8"), re.S
+        r'data-name="drawdown".*?application/gzip">(.*?)</script>', path.read_text("utf-8"), re.S
     )
-    return max(json.loads(figure[1])["data"][-1]["y"])
+    return max(json.loads(gzip.decompress(base64.b64decode(figure[1])))["figures"][0]["data"][-1]["y"])
 
 
 def measure(config, folder):

@@ -15,6 +15,7 @@ from fxsim.reporting.verdicts import (
     reasons,
     rivals,
     shared_assumptions,
+    sweep_assumptions,
 )
 
 MOST_FOLDS = 40  # printed; the folder and the JSON have them all
@@ -50,7 +51,7 @@ def print_sweep(summary: Row, trials: Sequence[Row]) -> None:
     for failure in summary["errors"][:3]:
         console.print(f"Trial {failure['trial']} failed: {failure['error']}")
     console.print(f"\n{in_sample(summary)}")
-    console.print_list("Assumptions", summary["best_summary"]["assumptions"])
+    console.print_list("Assumptions", sweep_assumptions(summary))
 
 
 def print_verdict(summary: Row, placebos: Sequence[float]) -> None:

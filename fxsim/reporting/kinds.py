@@ -117,4 +117,6 @@ def _research(source: Any, file: str = "") -> Page:
     origin = _origin(_own_folder(source))
     if isinstance(source, Sweep):
         return sweep_page(source, origin)
-    return validation_page(source, origin) if isinstance(source, Validation) else study_page(source, origin)
+    if isinstance(source, Validation):
+        return validation_page(source, origin)
+    return study_page(source, origin, lambda arm: _origin(arm.folder if origin.config else None))

@@ -2,7 +2,7 @@
 
 import calendar
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
@@ -13,12 +13,13 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import to_instant
 from fxsim.engine.kernels.rolling import rolling_sharpe, rolling_volatility
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, PageTable
+from fxsim.reporting.page import Chart, PageTable, Spec
 from fxsim.reporting.text import Column, Row, percent
-from fxsim.reporting.thinning import Curve, trace
+from fxsim.reporting.thinning import BUCKETS, Curve, as_of, kept_of
 
 SHORTEST_WINDOW = 5
 LOG_ABOVE = 20  # the ratio of highest to lowest equity that a linear axis still shows well
+FLATTENS = 3  # times the book's range, past which another line leaves the book's flat
 MONTHS = list(calendar.month_abbr)[1:]
 
 
@@ -38,41 +39,83 @@ class Track:
 
     @classmethod
     def of_days(cls, name: str, days: pl.DataFrame, returns: F64, summary: Row) -> Self:
-        time, initial = instants(days), summary["initial_cash"]
-        marks = np.append(to_instant(datetime.fromisoformat(summary["start"])), time)
-        curve = trace([(marks, initial * np.cumprod(np.append(1.0, 1 + returns)))], len(marks), initial)
+        time, start = instants(days), to_instant(datetime.fromisoformat(summary["start"]))
+        curve = _compounded(np.append(start, time), returns, summary["initial_cash"])
         return cls(name, time, returns, days["cash_return"].to_numpy(), curve)
 
+    @property
+    def is_daily(self) -> bool:
+        return len(self.curve.time) <= len(self.time) + 1
 
-def _styled(tracks: Sequence[Track]) -> Iterator[tuple[Track, str]]:
-    """Each track with its colour. The book comes last, so that it is drawn on top."""
-    return reversed(list(zip(tracks, (draw.BLUE, draw.GREY), strict=False)))
+    def curve_at(self, time: I64) -> Curve:
+        """The curve at another's instants. A day's mark counts from the last of them in that day."""
+        own = self.curve
+        moved = time[np.maximum(time.searchsorted(own.time, "right") - 1, 0)]
+        return Curve(time, as_of(moved, own.equity, time), as_of(moved, own.drawdown, time))
+
+    def at_volatility_of(self, other: Self) -> Self:
+        """The same returns over cash, scaled."""
+        excess = self.returns - self.cash
+        returns = self.cash + excess * (other.returns - other.cash).std() / excess.std()
+        curve = _compounded(self.curve.time, returns, self.curve.equity[0])
+        return replace(self, name="The same, at the book's volatility", returns=returns, curve=curve)
+
+
+def _compounded(time: I64, returns: F64, initial: float) -> Curve:
+    equity = initial * np.cumprod(np.append(1.0, 1 + returns))
+    return Curve(time, equity, np.minimum(1 - equity / np.maximum.accumulate(equity), 1.0))
+
+
+def _flattens(other: Track, book: Track) -> bool:
+    """Whether the other line, on the same axis, would hide the shape of the book's."""
+    ours, theirs = (
+        (each.returns - each.cash).std() if len(each.returns) > 1 else 0.0 for each in (book, other)
+    )
+    return bool(0 < 2 * ours < theirs and np.ptp(other.curve.equity) > FLATTENS * np.ptp(book.curve.equity))
+
+
+def _curve_lines(tracks: Sequence[Track], column: str, width: float) -> list[Spec]:
+    """A line for each track, at the same instants. The book's comes last, so that it is drawn on top."""
+    book, *others = tracks
+    styles: list[Spec] = [{} for _ in tracks]
+    if others and _flattens(others[0], book):
+        others.append(others[0].at_volatility_of(book))
+        styles = [{}, {"visible": "legendonly"}, {}]
+    curves = [book.curve, *(each.curve_at(book.curve.time) for each in others)]
+    values = [getattr(curve, column) for curve in curves]
+    kept = kept_of(values)
+    time = draw.close_stamps(book.curve.time[kept])
+    lines = [
+        draw.line(track.name, time, each[kept], draw.BLUE if track is book else draw.GREY, width, **style)
+        for track, each, style in zip([book, *others], values, styles, strict=True)
+    ]
+    return lines[::-1]
+
+
+def _timeline(lines: list[Spec], scale: Spec, height: int, is_daily: bool = True) -> Spec:
+    figure = draw.timeline(lines, scale, height, is_daily)
+    figure["layout"]["legend"]["traceorder"] = "reversed"
+    return figure
 
 
 def equity_chart(tracks: Sequence[Track], currency: str, note: str) -> Chart:
     """Chart the equity of `tracks`: the book, and perhaps what it is set against."""
-    lines = [
-        draw.line(each.name, draw.stamps(each.curve.time), each.curve.equity, shade)
-        for each, shade in _styled(tracks)
-    ]
-    values = np.concatenate([each.curve.equity for each in tracks])
-    is_log = bool(0 < LOG_ABOVE * values.min() < values.max())
+    lines = _curve_lines(tracks, "equity", 1.5)
+    if len(lines) > len(tracks):
+        note += " It moves so much more than the book that it is drawn scaled; the legend brings back its own line."
+    values = np.concatenate([np.array(each["y"], float) for each in lines if "visible" not in each])
+    is_log = bool(0 < LOG_ABOVE * np.nanmin(values) < np.nanmax(values))
     title = f"{currency}, log scale" if is_log else currency
     scale = draw.axis(title, type="log" if is_log else "linear", hoverformat=draw.MONEY)
     ticks = {"dtick": "D2", "tickformat": ",.3~r"} if is_log else {}
-    figure = draw.timeline(lines, scale | ticks, 340, showlegend=True)
-    figure["layout"]["legend"]["traceorder"] = "reversed"
-    return Chart("equity", "Equity", figure, note)
+    return Chart("equity", "Equity", _timeline(lines, scale | ticks, 340, tracks[0].is_daily), note)
 
 
 def drawdown_chart(tracks: Sequence[Track], note: str) -> Chart:
-    lines = [
-        draw.line(each.name, draw.stamps(each.curve.time), each.curve.drawdown, shade, 1)
-        for each, shade in _styled(tracks)
-    ]
-    lines[-1] |= {"fill": "tozeroy", "fillcolor": "rgba(31,102,179,0.16)"}
+    lines = _curve_lines(tracks, "drawdown", 1)
+    lines[-1] |= {"fill": "tozeroy", "fillcolor": draw.PALE_BLUE}
     scale = draw.shares("Below the peak", autorange="reversed", rangemode="nonnegative")
-    return Chart("drawdown", "Drawdown", draw.timeline(lines, scale, 220, showlegend=False), note)
+    return Chart("drawdown", "Drawdown", _timeline(lines, scale, 220, tracks[0].is_daily), note)
 
 
 def period_charts(tracks: Sequence[Track], periods_per_year: float) -> list[Chart | None]:
@@ -89,13 +132,11 @@ def rolling_charts(tracks: Sequence[Track], periods_per_year: float) -> Iterator
         ("volatility", "Rolling volatility", rolling_volatility, draw.shares(rangemode="tozero")),
         ("sharpe", "Rolling Sharpe ratio", rolling_sharpe, draw.axis(hoverformat=draw.RATIO)),
     ):
-        lines = [
-            draw.over_time(
-                each.name, each.time, measure(each.returns - each.cash, window, periods_per_year), shade, 400
-            )
-            for each, shade in _styled(tracks)
-        ]
-        yield Chart(name, title, draw.timeline(lines, scale, 240, showlegend=False), note, wide=False)
+        curves = {each.name: measure(each.returns - each.cash, window, periods_per_year) for each in tracks}
+        lines = draw.over_time(tracks[0].time, curves, BUCKETS // 2)
+        for other in lines[1:]:
+            other["line"]["color"] = draw.GREY
+        yield Chart(name, title, _timeline(lines[::-1], scale, 240), note, wide=False)
 
 
 def monthly_rows(track: Track) -> list[Row]:
@@ -117,16 +158,32 @@ def monthly_chart(track: Track) -> Chart | None:
     values = np.array([[row.get(key, np.nan) for key in keys] for row in rows])
     months, years = np.abs(values[:, :12]), np.abs(values[:, 12])
     reach = np.append(np.full(12, np.nanquantile(months, 0.97)), years.max())
+    shades = (values / np.maximum(reach, 1e-9)).round(3)
+    figure = _calendar([*MONTHS, "Year"], [row["year"] for row in rows], values, shades)
+    # A phone has room for half of a year in a row.
+    headings = [f"{first}<br>{second}" for first, second in zip(MONTHS[:6], MONTHS[6:], strict=True)]
+    halves = [f"{row['year']} {half}" for row in rows for half in ("H1", "H2")]
+    narrow = _calendar([*headings, "Year"], halves, _by_half(values), _by_half(shades))
+    columns = [Column("year", "Year"), *(Column(key, key) for key in keys)]
+    note = "Net of costs. The first and last month and year may be partial."
+    export = PageTable("monthly", "Monthly returns", columns, rows)
+    return Chart("monthly", export.title, figure, note, export=export, narrow=narrow)
+
+
+def _by_half(years: F64) -> F64:
+    """Two rows for each year, with its total at the end of the second."""
+    return np.insert(years, 6, np.nan, axis=1).reshape(-1, 7)
+
+
+def _calendar(columns: list[str], rows: list[str], values: F64, shades: F64) -> Spec:
     cells = {
         "type": "heatmap",
-        "x": [*MONTHS, "Year"],
-        "y": [row["year"] for row in rows],
-        "z": list(map(draw.numbers, (values / np.maximum(reach, 1e-9)).round(3))),
-        "text": [[percent(row[key]) if key in row else "" for key in keys] for row in rows],
+        "x": columns,
+        "y": rows,
+        "z": list(map(draw.numbers, shades)),
+        "text": [["" if each is None else percent(each) for each in draw.numbers(row)] for row in values],
         "texttemplate": "%{text}",
-        "textfont": {"size": 11, "color": draw.INK},
-        "hovertemplate": "%{x} %{y}: %{text}<extra></extra>",
-        "hoverongaps": False,
+        "hoverinfo": "skip",
         "colorscale": draw.LOSS_TO_GAIN,
         "showscale": False,
         "zmin": -1,
@@ -134,10 +191,5 @@ def monthly_chart(track: Track) -> Chart | None:
         "xgap": 2,
         "ygap": 2,
     }
-    axes = draw.categories(side="top"), draw.categories(autorange="reversed")
-    columns = [Column("year", "Year"), *(Column(key, key) for key in keys)]
-    note = "Net of costs. The first and last month and year may be partial."
-    export = PageTable("monthly", "Monthly returns", columns, rows)
-    return Chart(
-        "monthly", export.title, draw.figure([cells], *axes, 66 + 22 * len(rows)), note, export=export
-    )
+    axes = draw.categories(side="top", tickangle=0), draw.categories(autorange="reversed")
+    return draw.figure([cells], *axes, 50 + 22 * len(rows), margin={"l": 44, "r": 0, "t": 30, "b": 8})

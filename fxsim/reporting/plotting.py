@@ -1,20 +1,28 @@
 """Plotly's traces and layouts as plain dicts, in one style. Names pass through `label` here."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import SECOND
+from fxsim.engine.base.durations import DAY, SECOND
+from fxsim.reporting.page import Spec
 from fxsim.reporting.text import label
-from fxsim.reporting.thinning import BUCKETS, thin
+from fxsim.reporting.thinning import BUCKETS, kept_of
 
-Spec = dict[str, Any]
-
-BLUE, ORANGE, GREEN, RED, GREY, INK = "#1f66b3", "#d9822b", "#1a8a6a", "#c4402f", "#8b949e", "#1c2430"
-PALETTE = (BLUE, ORANGE, GREEN, "#8657b8", RED, "#3aa6c9", "#b39b00", "#d065a3", "#7a5c3e", "#4f6072")
-LOSS_TO_GAIN = [[0, "#dd7565"], [0.5, "#f7f7f7"], [1, "#5b9bd5"]]
+# Each colour shows on white and on the dark theme's near black.
+BLUE, ORANGE, GREEN, RED, GREY = "#2f7bd0", "#d9822b", "#1d9a76", "#d24f3e", "#8b949e"
+PALETTE = (BLUE, ORANGE, GREEN, "#9467c9", RED, "#3aa6c9", "#b39b00", "#d065a3", "#9a7753", "#6b7f95")
+PALE_BLUE, CLEAR = "rgba(47,123,208,0.16)", "rgba(0,0,0,0)"
+LOSS, GAIN = "rgba(210,79,62,{})", "rgba(47,123,208,{})"  # with an opacity
+LOSS_TO_GAIN = [
+    [0, LOSS.format(0.7)],
+    [0.5, LOSS.format(0.03)],
+    [0.5, GAIN.format(0.03)],
+    [1, GAIN.format(0.7)],
+]
 MONEY, PERCENT, RATIO = ",.2f", ".2%", ".2f"
 
 
@@ -24,8 +32,20 @@ def colour(k: int) -> str:
 
 def stamps(time: I64) -> list[str]:
     """Instants as text, since plotly would show numbers in the reader's own zone."""
-    unit: Any = "us" if (time % SECOND).any() else "s" if (time % (60 * SECOND)).any() else "m"
+    units = ("m", 60 * SECOND), ("s", SECOND), ("ms", SECOND // 1000)
+    unit: Any = next((name for name, length in units if not (time % length).any()), "us")
     return list(np.datetime_as_string(time.astype("datetime64[ns]"), unit).tolist())
+
+
+def close_stamps(time: I64) -> list[str]:
+    """The instants of closes. One at midnight is drawn just before, in the day that it ends."""
+    return stamps(np.where(time % DAY == 0, time - SECOND // 1000, time))
+
+
+def period_around(start: int, end: int, least: int) -> list[str]:
+    """A period to zoom to, with some room on each side."""
+    room = max((end - start) // 4, least)
+    return stamps(np.array([start - room, end + room]))
 
 
 def numbers(values: ArrayLike) -> list[float | None]:
@@ -45,9 +65,11 @@ def line(name: str, x: list[Any], y: ArrayLike, shade: str, width: float = 1.5, 
     } | more
 
 
-def over_time(name: str, time: I64, values: F64, shade: str, buckets: int = BUCKETS, **more: Any) -> Spec:
-    time, values = thin(time, values, buckets)
-    return line(name, stamps(time), values, shade, **more)
+def over_time(time: I64, curves: Mapping[str, F64], buckets: int = BUCKETS, **more: Any) -> list[Spec]:
+    """A line for each curve, in the palette's order."""
+    kept = kept_of(list(curves.values()), max(buckets // len(curves), 1))
+    x = close_stamps(time[kept])
+    return [line(name, x, each[kept], colour(k), **more) for k, (name, each) in enumerate(curves.items())]
 
 
 def histogram(name: str, values: F64) -> Spec:
@@ -59,7 +81,7 @@ def histogram(name: str, values: F64) -> Spec:
         "name": name,
         "x": numbers((edges[1:] + edges[:-1]) / 2),
         "y": counts.tolist(),
-        "marker": {"color": "#9dbfe3"},
+        "marker": {"color": GAIN.format(0.45)},
         "showlegend": False,
         "hovertemplate": "%{y:,} near %{x:.2f}<extra></extra>",
     }
@@ -77,7 +99,12 @@ def band(kind: str, left: float, right: float, **more: Any) -> Spec:
 
 
 def axis(title: str = "", **more: Any) -> Spec:
-    base = {"gridcolor": "#eceff2", "zerolinecolor": "#b6bec7", "automargin": True, "ticklabelstandoff": 4}
+    base = {
+        "gridcolor": "rgba(139,148,158,0.18)",
+        "zerolinecolor": "rgba(139,148,158,0.6)",
+        "automargin": True,
+        "ticklabelstandoff": 4,
+    }
     return base | {"title": {"text": label(title), "standoff": 8}} | more
 
 
@@ -94,8 +121,9 @@ def figure(data: list[Spec], xaxis: Spec, yaxis: Spec, height: int = 280, **more
     layout = {
         "template": {},
         "height": height,
-        "margin": {"l": 56, "r": 16, "t": 30, "b": 32},
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "margin": {"l": 60, "r": 12, "t": 30, "b": 32},
+        "font": {"family": "system-ui, sans-serif", "size": 12},
+        "plot_bgcolor": CLEAR,
         "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
         "hoverlabel": {"namelength": -1},
         "xaxis": xaxis,
@@ -104,6 +132,9 @@ def figure(data: list[Spec], xaxis: Spec, yaxis: Spec, height: int = 280, **more
     return {"data": data, "layout": layout | more}
 
 
-def timeline(data: list[Spec], yaxis: Spec, height: int = 280, **more: Any) -> Spec:
-    dates = axis(type="date", hoverformat="%Y-%m-%d %H:%M UTC")
-    return figure(data, dates, yaxis, height, **{"hovermode": "x"} | more)
+def timeline(data: list[Spec], yaxis: Spec, height: int = 280, is_daily: bool = True, **more: Any) -> Spec:
+    """A figure over time. On the page, all of these zoom together and their y axes follow."""
+    shown = "%Y-%m-%d" if is_daily else "%Y-%m-%d %H:%M UTC"
+    dates = axis(type="date", hoverformat=shown, spikethickness=1, spikecolor=GREY)
+    options = {"hovermode": "x unified", "showlegend": True, "meta": "timeline"} | more
+    return figure(data, dates, yaxis | {"fixedrange": True}, height, **options)

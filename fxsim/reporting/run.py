@@ -30,7 +30,9 @@ def run_page(summary: Row, tables: Tables, origin: Provenance) -> Page:
     steps = tables["equity"].select(pl.len()).collect().item()
     book = Track.of_days("Book, net of costs", days, days["book_return"].to_numpy(), summary)
     if steps:
-        book = replace(book, curve=trace(_chunks(tables["equity"], steps), steps, summary["initial_cash"]))
+        book = replace(
+            book, curve=trace(_chunks(tables["equity"], steps), steps, summary["initial_cash"], book.time)
+        )
     reference, about = _reference(summary, days, sleeves, tables)
     totals = trades.by_instrument(tables["fills"])
     trade_chart = trades.trade_chart(totals, tables["fills"], tables.get("prices"))

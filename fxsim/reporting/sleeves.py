@@ -48,21 +48,18 @@ class Sleeves:
         if shares.shape[1] == 1 and np.allclose(shares[equity > 0], 1):
             return None
         kept = np.unique(np.linspace(0, len(shares) - 1, MOST_DAYS).round().astype(int))
-        time = draw.stamps(instants(self._days)[kept])
+        time = draw.close_stamps(instants(self._days)[kept])
         areas = [
             draw.line(name, time, each[kept].round(5), draw.colour(k), 0.5, stackgroup="book")
             for k, (name, each) in enumerate(self._largest(shares).items())
         ]
         note = "Each sleeve's capital as a share of equity, invested or not. What is short of 100% is unallocated."
         note += f" {len(kept):,} evenly spaced days are shown." if len(kept) < len(shares) else ""
-        figure = draw.timeline(areas, draw.shares(rangemode="tozero"), 240, showlegend=True)
+        figure = draw.timeline(areas, draw.shares(rangemode="tozero"), 240)
         return Chart("allocations", "Allocations", figure, note)
 
     def pnl_chart(self) -> Chart:
-        lines = [
-            draw.over_time(name, instants(self._days), each.round(2), draw.colour(k), 400)
-            for k, (name, each) in enumerate(self._largest(self._by_day("pnl")).items())
-        ]
+        lines = draw.over_time(instants(self._days), self._largest(self._by_day("pnl").round(2)))
         figure = draw.timeline(lines, draw.axis(self._currency, hoverformat=draw.MONEY), 300, showlegend=True)
         return Chart("pnl", "P&L by sleeve", figure, "Cumulative, before costs and carry.", wide=False)
 

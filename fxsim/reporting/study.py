@@ -1,22 +1,24 @@
 """The report of a study."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
-from fxsim.reporting.text import Column, Row, chance, label, number, percent, signed
-from fxsim.reporting.validation import equity_chart, evidence_charts
+from fxsim.reporting.credentials import hide_in_settings
+from fxsim.reporting.page import Chart, Link, Page, PageTable, Provenance, section
+from fxsim.reporting.text import Column, Row, chance, label, number, percent, setting, signed
+from fxsim.reporting.validation import validation_page
 from fxsim.reporting.verdicts import CONDITIONS, shared_assumptions
 from fxsim.research.study import Study
 from fxsim.research.validation import Validation
 
-MOST_DETAILED = 16  # arms with charts of their own
+MOST_DETAILED = 16  # arms whose reports have charts
+_NOT_PARAMETERS = ("name", "description")
 
 
-def study_page(study: Study, origin: Provenance) -> Page:
+def study_page(study: Study, origin: Provenance, origin_of: Callable[[Validation], Provenance]) -> Page:
     summary, arms, bar = study.summary, study.summary["arms"], study.summary["bar"]
     tested = [arm for arm in arms if arm["uplift"] is not None]
     counts = Counter(arm["verdict"] for arm in arms)
@@ -32,18 +34,28 @@ def study_page(study: Study, origin: Provenance) -> Page:
         ("Holm-adjusted p needed", f"< {bar['max_p_value']:g}"),
         ("Drawdown needed", f"< {100 * bar['drawdown_limit']:g}%"),
     ]
-    detailed = sorted(
+    best_first = sorted(
         (arm for arm in tested if arm["name"] in study.validations), key=lambda arm: bool(arm["failed"])
     )
-    sections = [
-        section("The arms", [_verdict_table(arms), _interval_chart(tested, bar), _descriptions(arms)]),
-        *(_arm_section(arm, study.validations[arm["name"]]) for arm in detailed[:MOST_DETAILED]),
-    ]
+    detailed = [arm["name"] for arm in best_first[:MOST_DETAILED]]
+    parts = {
+        arm["name"]: _arm_page(arm, bar, validation, origin_of(validation), arm["name"] in detailed)
+        for arm in tested
+        if (validation := study.validations.get(arm["name"]))
+    }
+
+    def link(arm: Row) -> Link | None:
+        return Link(arm["name"], "part") if arm["name"] in parts else None
+
+    verdicts, designs = (
+        replace(each, link=link) for each in (_verdict_table(arms), _designs(arms, parts, origin))
+    )
+    sections = [section("The arms", [verdicts, _interval_chart(tested, bar), designs])]
     span = f"{min(arm['start'] for arm in tested)} to {max(arm['end'] for arm in tested)}"
     waiting = [f"{arm['name']} is untested. {arm['reason']}" for arm in tested if arm["reason"]]
     verdict = "PASS" if passed else "UNTESTED" if waiting else "REJECT"
     head = "Study", span, verdict, headline, [*waiting, *_stop_rules(summary)]
-    return Page(*head, facts, sections, shared_assumptions(tested), origin)
+    return Page(*head, facts, sections, shared_assumptions(tested), origin, parts)
 
 
 def _stop_rules(summary: Row) -> Iterator[str]:
@@ -85,24 +97,38 @@ def _verdict_table(arms: Sequence[Row]) -> PageTable:
             }
         )
     note = f"Holm p allows for having tried {count_of(len(arms), 'arm')}. Inconclusive: the margin is not ruled out."
-    return PageTable("arms", "Verdicts", columns, rows, note, shown=len(rows))
+    return PageTable("arms", "Verdicts", columns, rows, note)
 
 
-def _descriptions(arms: Sequence[Row]) -> PageTable:
+def _designs(arms: Sequence[Row], parts: Mapping[str, Page], origin: Provenance) -> PageTable:
+    given = {arm["name"]: arm for arm in (origin.config or {}).get("arms", ())}
     rows = [
         {
             **arm,
-            "tested": arm["reason"] or f"{arm['start']} to {arm['end']}",
+            "parameters": _parameters(hide_in_settings(given.get(arm["name"], {}))),
+            "tested": f"{arm['start']} to {arm['end']}" if arm["start"] else "",
+            "why": arm["reason"] or (parts[arm["name"]].headline if arm["name"] in parts else ""),
             "seeds": " to ".join(map(signed, arm["seed_uplifts"] or ())),
         }
         for arm in arms
     ]
     columns = [
         Column("name", "Arm"),
-        *(Column(key, key.capitalize()) for key in ("description", "baseline", "tested")),
+        *(Column(key, key.capitalize()) for key in ("description", "parameters", "baseline", "tested")),
+        Column("seeds", "Seeds' uplifts"),
+        Column("why", "Reason for the verdict"),
     ]
-    columns += [Column("seeds", "Seeds' uplifts")] if any(row["seeds"] for row in rows) else []
-    return PageTable("designs", "What was tested", columns, rows, shown=len(rows))
+    columns = [column for column in columns if any(row[column.key] for row in rows)]
+    return PageTable(
+        "designs", "What was tested", columns, rows, "Parameters are what an arm changes in the config."
+    )
+
+
+def _parameters(arm: Row) -> str:
+    changes = {key: value for key, value in arm.items() if key not in (*_NOT_PARAMETERS, "set")} | arm.get(
+        "set", {}
+    )
+    return "; ".join(f"{key} = {setting(value)}" for key, value in changes.items())
 
 
 def _interval_chart(arms: Sequence[Row], bar: Row) -> Chart:
@@ -113,7 +139,7 @@ def _interval_chart(arms: Sequence[Row], bar: Row) -> Chart:
         "y": [label(arm["name"]) for arm in arms],
         "marker": {
             "size": 10,
-            "color": [draw.GREEN if arm["verdict"] == "PASS" else draw.INK for arm in arms],
+            "color": [draw.GREEN if arm["verdict"] == "PASS" else draw.BLUE for arm in arms],
         },
         "error_x": {
             "array": [arm["interval"][1] - arm["uplift"] for arm in arms],
@@ -130,7 +156,31 @@ def _interval_chart(arms: Sequence[Row], bar: Row) -> Chart:
     return Chart("uplifts", "Uplift over each arm's baseline", figure, note)
 
 
-def _arm_section(arm: Row, validation: Validation) -> Section:
-    charts = [equity_chart(validation), *evidence_charts(validation)]
-    named = (replace(chart, name=f"{arm['name']}.{chart.name}") for chart in charts)
-    return section(f"{arm['name']}: {arm['verdict']}, uplift {signed(arm['uplift'])}", named, folded=True)
+def _arm_page(arm: Row, bar: Row, validation: Validation, origin: Provenance, has_charts: bool) -> Page:
+    """An arm's own report, under the study's verdict. Its charts and files are named for the arm."""
+    page = validation_page(validation, origin)
+    sections = [
+        replace(
+            each,
+            blocks=[
+                _named(block, arm["name"])
+                for block in each.blocks
+                if has_charts or isinstance(block, PageTable)
+            ],
+        )
+        for each in page.sections
+    ]
+    remarks = list(page.remarks)
+    if arm["folder"] and not has_charts:
+        remarks.append(f"`fxsim report` on the study's {arm['folder']} draws its charts.")
+    headline = page.headline if arm["verdict"] == page.verdict else _too_many_arms(arm, bar)
+    return replace(page, verdict=arm["verdict"], headline=headline, remarks=remarks, sections=sections)
+
+
+def _named(block: Chart | PageTable, arm: str) -> Chart | PageTable:
+    return replace(block, name=f"{arm}.{block.name}")
+
+
+def _too_many_arms(arm: Row, bar: Row) -> str:
+    missed = " and ".join(f"{CONDITIONS[key]} is {chance(arm[key])}" for key in arm["failed"])
+    return f"It meets the bar alone, but allowing for the other arms its {missed}, not below {bar['max_p_value']:g}."

@@ -9,7 +9,8 @@ import polars as pl
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
-from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
+from fxsim.reporting.credentials import HIDDEN, is_secret
+from fxsim.reporting.page import MOST_ROWS, Chart, Page, PageTable, Provenance, Section, Spec, section
 from fxsim.reporting.performance import Track
 from fxsim.reporting.text import (
     Column,
@@ -23,14 +24,16 @@ from fxsim.reporting.text import (
     span_of,
     whole,
 )
-from fxsim.reporting.verdicts import in_sample
+from fxsim.reporting.verdicts import in_sample, sweep_assumptions
 from fxsim.research.search import LOWER_IS_BETTER
 from fxsim.research.sweep import Sweep
 
 MOST_MAPS, MOST_PLACES = 6, 60  # places along a map's side; further values share them
-MOST_EXPORTED = 2000
 CONFIDENT = 0.95
 OVERFITTED = "Do not trust that choice: the best on half of the days is mostly below the median on the rest."
+
+_LOSSES = [[0, draw.LOSS.format(0.7)], [1, draw.LOSS.format(0.03)]]
+_GAINS = [[0, draw.GAIN.format(0.03)], [1, draw.GAIN.format(0.7)]]
 
 FIGURES = {
     column.key: column
@@ -71,7 +74,7 @@ def sweep_page(sweep: Sweep, origin: Provenance) -> Page:
     ]
     facts = [("Best trial's Sharpe", number(best["sharpe"])), *search_facts(summary)]
     head = "Sweep", span_of(best), "IN SAMPLE", _headline(summary), remarks
-    return Page(*head, facts, sections, best["assumptions"], origin)
+    return Page(*head, facts, sections, sweep_assumptions(summary), origin)
 
 
 def _headline(summary: Row) -> str:
@@ -96,10 +99,20 @@ def search_facts(search: Row) -> list[tuple[str, str]]:
 def search_section(title: str, search: Row, trials: pl.DataFrame, rank_by: str) -> Section:
     """The maps, histogram and table of a search's `trials`, which are ranked best first."""
     keys = list(search["best"])
+    trials = trials.with_columns(_hidden(trials[key]) for key in keys if is_secret(key))
     ranking = FIGURES.get(rank_by) or Column(rank_by, rank_by.replace("_", " ").capitalize(), number)
     maps = list(_maps(trials, keys, ranking))
     spread = _spread(trials, search, wide=len(maps) % 2 == 0)
     return section(title, [*maps, spread, _trial_table(trials, keys, ranking)])
+
+
+def _hidden(values: pl.Series) -> pl.Series:
+    """Secrets that a grid varies are told apart by a number."""
+    return (
+        (f"{HIDDEN} " + values.rank("dense").cast(pl.String)).alias(values.name)
+        if values.dtype == pl.String
+        else values
+    )
 
 
 def _maps(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Iterator[Chart]:
@@ -129,7 +142,7 @@ def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], rank
     values.flat[filled] = trials[ranking.key].cast(pl.Float64).to_numpy()[best]
     shown = draw.PERCENT if ranking.show is percent else ",.2f"
     both_signs = (values < 0).any() and (values > 0).any()
-    shades = [[0, "#dd7565"], [1, "#f7f7f7"]] if (values < 0).any() else [[0, "#f7f7f7"], [1, "#5b9bd5"]]
+    shades = _LOSSES if (values < 0).any() else _GAINS
     cells = {
         "type": "heatmap",
         "x": columns,
@@ -141,17 +154,20 @@ def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], rank
         "reversescale": ranking.key in LOWER_IS_BETTER,
         **({"colorscale": draw.LOSS_TO_GAIN, "zmid": 0} if both_signs else {"colorscale": shades}),
     }
+    narrow_cells = cells
     if max(values.shape) <= 12:
         text = [["" if each is None else format(each, shown) for each in draw.numbers(row)] for row in values]
-        cells |= {"text": text, "texttemplate": "%{text}", "textfont": {"size": 11, "color": draw.INK}}
+        cells = cells | {"text": text, "texttemplate": "%{text}", "showscale": False}
+        narrow_cells = cells if len(columns) <= 6 else narrow_cells
     axes = draw.categories(keys[0]), draw.categories(keys[1] if len(keys) > 1 else "")
     x, y = float(across[0]), float(up[0])
-    box: draw.Spec = {"type": "rect", "line": {"color": draw.INK, "width": 2}}
+    box: Spec = {"type": "rect", "line": {"color": draw.ORANGE, "width": 3}}
     box |= {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
     note = "The best trial is boxed. A broad plateau is more believable than a lone peak."
     note += " Each cell shows the best of its trials." if len(filled) < len(trials) else ""
     title = f"{ranking.heading} by {' and '.join(headings.values())}"
-    return Chart(name, title, draw.figure([cells], *axes, 360, shapes=[box]), note, wide=False)
+    figure, narrow = (draw.figure([each], *axes, 360, shapes=[box]) for each in (cells, narrow_cells))
+    return Chart(name, title, figure, note, wide=False, narrow=narrow)
 
 
 def _spread(trials: pl.DataFrame, search: Row, wide: bool) -> Chart | None:
@@ -159,7 +175,9 @@ def _spread(trials: pl.DataFrame, search: Row, wide: bool) -> Chart | None:
         return None
     bars, luck = draw.histogram("Trials", sharpes), search["luckiest_sharpe"]
     mark = draw.upright(f"Best to expect from luck: {number(luck)}", luck, max(bars["y"]), draw.RED, "dash")
-    figure = draw.figure([bars, mark], draw.axis("Sharpe ratio"), draw.axis("Trials"), 360, bargap=0.05)
+    figure = draw.figure(
+        [bars, mark], draw.axis("Sharpe ratio"), draw.axis("Trials"), 360, bargap=0.05, showlegend=True
+    )
     note = "The dashed line is where the best would fall on average if no trial had any skill."
     return Chart("trials", "All trials", figure, note, wide)
 
@@ -168,6 +186,6 @@ def _trial_table(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> 
     figures = dict.fromkeys([ranking, *islice(FIGURES.values(), 5)])
     columns = [Column("rank", "Rank", whole), *(Column(key, key, setting) for key in keys), *figures]
     note = ""
-    if len(trials) > MOST_EXPORTED:
+    if len(trials) > MOST_ROWS:
         note = f"These are the best of {len(trials):,} trials; trials.parquet has them all."
-    return PageTable("trials", "Best trials", columns, trials.head(MOST_EXPORTED).to_dicts(), note, shown=10)
+    return PageTable("trials", "Best trials", columns, trials.head(MOST_ROWS).to_dicts(), note, shown=10)

@@ -9,6 +9,8 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from fxsim.reporting.credentials import hide_in_text
+
 Row = Mapping[str, Any]
 
 LONGEST_LABEL = 60
@@ -29,7 +31,7 @@ class Column(NamedTuple):
 
 def label(text: object) -> str:
     """Shorten and escape text for plotly, which reads tags and entities, %{...} in hovers and $...$ as TeX."""
-    text = str(text)
+    text = hide_in_text(str(text))
     if len(text) > LONGEST_LABEL:
         text = f"{text[: LONGEST_LABEL // 2]}…{text[-LONGEST_LABEL // 2 :]}"
     return html.escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
@@ -45,9 +47,10 @@ def csv_text(keys: Sequence[str], rows: Iterable[Row]) -> str:
 
 
 def _cell(value: Any) -> Any:
-    is_formula = isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
-    )
+    if not isinstance(value, str):
+        return value
+    value = hide_in_text(value)
+    is_formula = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
     return f"'{value}" if is_formula else value
 
 
@@ -75,6 +78,19 @@ def money(value: float | None) -> str:
     return number(value, 0 if value and abs(value) >= 1000 else 2)
 
 
+def profit(value: float | None) -> str:
+    """Money that the page colours by its sign."""
+    return money(value)
+
+
+def units(quantity: float | None) -> str:
+    return f"{quantity:.4g}" if quantity and abs(quantity) < 1 else money(quantity).removesuffix(".00")
+
+
+def price(value: float | None) -> str:
+    return "" if value is None else f"{value:,.6g}" if abs(value) < 10_000 else number(value)
+
+
 def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{number(100 * value)}%"
 
@@ -91,6 +107,10 @@ def day_of(close: str | datetime) -> str:
     """The date of a close. One at midnight belongs to the day that it ends."""
     moment = datetime.fromisoformat(close) if isinstance(close, str) else close
     return f"{moment - timedelta(microseconds=1):%Y-%m-%d}"
+
+
+def minute_of(instant: datetime | None) -> str:
+    return "" if instant is None else f"{instant:%Y-%m-%d %H:%M}"
 
 
 def span_of(summary: Row) -> str:

@@ -4,7 +4,7 @@ import polars as pl
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, PageTable
+from fxsim.reporting.page import Chart, PageTable, Spec
 from fxsim.reporting.performance import instants
 from fxsim.reporting.text import Column, Row, label, money, whole
 
@@ -87,11 +87,11 @@ def _marks(busiest: pl.DataFrame, fills: pl.LazyFrame) -> pl.DataFrame:
     return firsts.collect(engine="streaming").sort("time")
 
 
-def _price_line(symbol: str, closes: pl.DataFrame) -> draw.Spec:
-    return draw.over_time(symbol, instants(closes), closes["close"].to_numpy(), "#5b6673", 500, width=1)
+def _price_line(symbol: str, closes: pl.DataFrame) -> Spec:
+    return draw.over_time(instants(closes), {symbol: closes["close"].to_numpy()}, width=1)[0]
 
 
-def _markers(fills: pl.DataFrame, name: str, shape: str, shade: str) -> draw.Spec:
+def _markers(fills: pl.DataFrame, name: str, shape: str, shade: str) -> Spec:
     return {
         "type": "scatter",
         "mode": "markers",
@@ -104,7 +104,7 @@ def _markers(fills: pl.DataFrame, name: str, shape: str, shade: str) -> draw.Spe
     }
 
 
-def _menu(symbols: list[str], traces_each: int) -> draw.Spec:
+def _menu(symbols: list[str], traces_each: int) -> Spec:
     buttons = [
         {
             "label": label(symbol),

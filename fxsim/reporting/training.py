@@ -9,7 +9,7 @@ import numpy as np
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, Page, PageTable, Provenance, section
+from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Spec, section
 from fxsim.reporting.text import Column, day_of, number, percent, seed_rows, whole
 from fxsim.reporting.thinning import thin
 from fxsim.strategies.learning.models.model import Model, TrainingRow
@@ -86,18 +86,18 @@ def learning_charts(logs: Sequence[Log]) -> Iterator[Chart]:
         yield Chart(name, title, figure, note, wide=False)
 
 
-def _curve(name: str, values: dict[int, float], shade: str, **more: Any) -> draw.Spec:
+def _curve(name: str, values: dict[int, float], shade: str, **more: Any) -> Spec:
     steps, kept = thin(np.array(list(values), np.int64), np.array(list(values.values())), BUCKETS)
     return draw.line(name, steps.tolist(), kept, shade, **more)
 
 
-def _median_and_range(curves: Sequence[dict[int, float]]) -> list[draw.Spec]:
+def _median_and_range(curves: Sequence[dict[int, float]]) -> list[Spec]:
     steps = sorted(set[int]().union(*curves))
     table = np.array([[curve.get(step, np.nan) for step in steps] for curve in curves])
     low, middle, high = (
         dict(zip(steps, row, strict=True)) for row in np.nanquantile(table, [0, 0.5, 1], axis=0)
     )
-    pale = "rgba(31,102,179,0.15)"
+    pale = draw.PALE_BLUE
     return [
         _curve("Lowest", low, pale, width=0, showlegend=False),
         _curve("Highest", high, pale, width=0, showlegend=False, fill="tonexty", fillcolor=pale),

@@ -1,13 +1,15 @@
 """The report of a walk-forward validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
+from fxsim.reporting.credentials import hide_in_settings
 from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
 from fxsim.reporting.performance import Track
 from fxsim.reporting.sweep import search_facts, search_section
@@ -90,31 +92,37 @@ def _remarks(summary: Row) -> Iterator[str]:
 
 
 def _conditions(summary: Row) -> PageTable:
-    bar, limit = summary["bar"], 100 * summary["bar"]["drawdown_limit"]
-    below, charged = f"below {bar['max_p_value']:g}", charged_for(summary)
-    conditions = [
-        ("uplift", "Sharpe uplift", number(summary["uplift"], 3), f"above {bar['min_uplift']:g}"),
-        ("p_value", f"p-value, one-sided{charged}", chance(summary["p_value"]), below),
-        ("max_drawdown", "Max drawdown", percent(summary["max_drawdown"]), f"below {limit:g}%"),
+    bar, charged = summary["bar"], charged_for(summary)
+    conditions: list[tuple[str, str, Callable[[float], str], str, float]] = [
+        ("uplift", "Sharpe uplift", partial(number, places=3), "above", bar["min_uplift"]),
+        ("p_value", f"p-value, one-sided{charged}", chance, "below", bar["max_p_value"]),
+        ("max_drawdown", "Max drawdown", percent, "below", bar["drawdown_limit"]),
     ]
     if (alone := summary["sharpe_without_policies"]) is not None:
         needed = f"above {number(alone)}, with no policy"
         conditions.append(("sharpe_without_policies", "Sharpe ratio", number(summary["sharpe"]), needed))
     if summary["placebo_p_value"]:
-        found = chance(summary["placebo_p_value"])
-        conditions.append(("placebo_p_value", f"p-value among placebo markets{charged}", found, below))
+        name = f"p-value among placebo markets{charged}"
+        conditions.append(("placebo_p_value", name, chance, "below", bar["max_p_value"]))
     rows = [
         {
             "condition": name,
-            "found": found,
-            "needed": needed,
+            "found": summary[key],
+            "must_be": side,
+            "needed": limit,
             "result": "Missed" if key in summary["failed"] else "Met",
+            "found_text": show(summary[key]),
+            "needed_text": f"{side} {100 * limit:g}%" if show is percent else f"{side} {limit:g}",
         }
-        for key, name, found, needed in conditions
+        for key, name, show, side, limit in conditions
     ]
-    columns = [Column(key, key.capitalize()) for key in rows[0]]
+    columns = [
+        Column(key, key.removesuffix("_text").capitalize())
+        for key in ("condition", "found_text", "needed_text", "result")
+    ]
     note = "A PASS needs them all. Placebo markets are run only when the first three are met."
-    return PageTable("bar", "The bar", columns, rows, note)
+    exported = "condition", "found", "must_be", "needed", "result"
+    return PageTable("bar", "The bar", columns, rows, note, exported=exported)
 
 
 def _side_by_side(summary: Row) -> PageTable:
@@ -141,17 +149,17 @@ def _bootstrap_chart(validation: Validation) -> Chart:
     summary, draws = validation.summary, pl.DataFrame(validation.tables["draws"])["uplift"].to_numpy()
     bars, margin = draw.histogram("Resamples", draws), summary["bar"]["min_uplift"]
     marks = [
-        draw.upright(f"Found: {signed(summary['uplift'])}", summary["uplift"], max(bars["y"]), draw.INK),
+        draw.upright(f"Found: {signed(summary['uplift'])}", summary["uplift"], max(bars["y"]), draw.BLUE),
         draw.upright(f"Needed: {signed(margin)}", margin, max(bars["y"]), draw.RED, "dash"),
     ]
     low, high = summary["interval"]
-    band = draw.band("rect", low, high, layer="below", fillcolor="rgba(31,102,179,0.07)", line={"width": 0})
+    band = draw.band("rect", low, high, layer="below", fillcolor=draw.GAIN.format(0.1), line={"width": 0})
     axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Resamples")
     note = (
         f"{len(draws):,} paired resamples of {summary['periods']:,} returns, in blocks averaging "
         f"{summary['block_length']:.1f}. The 90% interval is shaded."
     )
-    figure = draw.figure([bars, *marks], *axes, bargap=0.05, shapes=[band])
+    figure = draw.figure([bars, *marks], *axes, bargap=0.05, showlegend=True, shapes=[band])
     return Chart("bootstrap", "Bootstrap distribution", figure, note, wide=False)
 
 
@@ -160,7 +168,7 @@ def _placebo_chart(validation: Validation) -> Iterator[Chart]:
         return
     uplift, figures = validation.summary["uplift"], validation.summary["placebo_markets"]
     bars = draw.histogram("Placebos", np.array(uplifts))
-    real = draw.upright(f"Real: {signed(uplift)}", uplift, max(bars["y"]), draw.INK)
+    real = draw.upright(f"Real: {signed(uplift)}", uplift, max(bars["y"]), draw.BLUE)
     axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Placebo markets")
     note = (
         f"The same book and baseline on {count_of(figures['run'], 'market')} whose every move a coin has mirrored, "
@@ -168,7 +176,11 @@ def _placebo_chart(validation: Validation) -> Iterator[Chart]:
     )
     note += " No more were run once the answer was sure." if figures["run"] < figures["planned"] else ""
     yield Chart(
-        "placebos", "Placebo markets", draw.figure([bars, real], *axes, bargap=0.05), note, wide=False
+        "placebos",
+        "Placebo markets",
+        draw.figure([bars, real], *axes, bargap=0.05, showlegend=True),
+        note,
+        wide=False,
     )
 
 
@@ -203,7 +215,8 @@ def _fold_table(summary: Row) -> PageTable:
         *fold_columns(summary["folds"], setting),
         Column("total_return", "Return", percent),
     ]
-    return PageTable("folds", "Folds", columns, [fold | fold.get("chosen", {}) for fold in summary["folds"]])
+    rows = [fold | hide_in_settings(fold.get("chosen", {})) for fold in summary["folds"]]
+    return PageTable("folds", "Folds", columns, rows)
 
 
 def _seed_table(summary: Row) -> PageTable | None:

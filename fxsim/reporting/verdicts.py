@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fxsim.engine.base.words import count_of
+from fxsim.engine.running.assumptions import NO_COSTS
 from fxsim.reporting.text import Column, Row, chance, number, percent, short_keys, signed
 
 HIGHEST_COST = 1000  # basis points; the break-even estimate is linear, and means little above this
@@ -84,6 +85,15 @@ def in_sample(sweep: Row) -> str:
         "These figures are in sample, and validating the best trial alone would often pass noise. Give the same "
         f"--grid to `fxsim validate`, which chooses out of sample, or else set validate.tried={sweep['trials']}."
     )
+
+
+def sweep_assumptions(sweep: Row) -> list[str]:
+    """A sweep keeps only its best trial's assumptions, and that trial may be alone in paying no costs."""
+    notes = sweep["best_summary"]["assumptions"]
+    if not any(trial["costs"] for trial in sweep["top"]):
+        return list(notes)
+    cheapest = "The best trial paid no costs, though others did. A sweep over costs favours the lowest."
+    return [cheapest if note == NO_COSTS else note for note in notes]
 
 
 def fold_columns(folds: Sequence[Row], show_value: Callable[[Any], str]) -> list[Column]:

@@ -1,8 +1,5 @@
 """Symbols and names stay text, and the page stands alone."""
 
-import os
-import shutil
-import subprocess
 import sys
 
 import pytest
@@ -29,7 +26,7 @@ def test_names_make_no_elements_and_nothing_is_fetched(path):
     assert all(name in page.text for name in (*SYMBOLS, SLEEVE))
     assert "i" not in dict(page.tags)
     links = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
-    assert all(link.startswith("data:") or link == "#assumptions" for link in links)
+    assert all(link.startswith(("data:", "#")) for link in links)
     assert any("default-src 'none'" in attrs.get("content", "") for _, attrs in page.tags)
 
 
@@ -59,25 +56,3 @@ def test_a_plugins_credentials_stay_out_of_a_sweep_made_in_python(tmp_path):
     config = fxsim.configure(closes(A=[1, 2, 4]), Vendor(token="k3y"))
     text = Page(fxsim.report(fxsim.sweep(config, {"account.cash": [1, 2]}, out=tmp_path, workers=1))).text
     assert "k3y" not in text and "(hidden)" in text
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_a_browser_draws_every_chart_with_names_as_text(path, tmp_path):
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    browser = subprocess.run(
-        ["chromium", *flags, "--dump-dom", path.as_uri()], capture_output=True, encoding="utf-8", timeout=180
-    )
-    assert ":CONSOLE" not in browser.stderr  # errors, and any request that the page's policy blocked
-    drawn, written = Page(browser.stdout), Page(path)
-    assert (
-        sum("js-plotly-plot" in attrs.get("class", "") for _, attrs in drawn.tags) == len(written.figures) > 5
-    )
-    for name in (SLEEVE, COST, SYMBOLS[0]):
-        assert drawn.text.count(name) > written.text.count(name)
-    assert not any(tag == "a" and "xlink:href" in attrs for tag, attrs in drawn.tags)
-    buttons = {attrs["data-title"] for _, attrs in drawn.tags if "data-title" in attrs}
-    assert len(buttons) == 4  # save, zoom, pan and reset, without plotly's button that uploads

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import gzip
 import io
 import json
 from html.parser import HTMLParser
@@ -21,6 +22,7 @@ class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()
         self.text, self.figures, self.exports, self.tags = "", {}, {}, []
+        self.menus = {}  # all of each chart's figures
         self._name = self._inside = None
         self.feed(source if isinstance(source, str) else source.read_text(encoding="utf-8"))
 
@@ -34,8 +36,9 @@ class Page(HTMLParser):
             self.exports[attrs["download"]] = list(csv.DictReader(io.StringIO(text, newline="")))
 
     def handle_data(self, data):
-        if self._inside == "application/json":
-            self.figures[self._name] = json.loads(data)
+        if self._inside == "application/gzip":
+            self.menus[self._name] = json.loads(gzip.decompress(base64.b64decode(data)))["figures"]
+            self.figures[self._name] = self.menus[self._name][0]
         elif self._inside not in ("script", "style", "title"):
             self.text += data
 
