@@ -19,7 +19,7 @@ def test_equity_and_drawdown_keep_the_extremes_of_every_step(tmp_path, monkeypat
     walk[[77_777, 150_001]] *= [1.5, 0.6]  # for one minute each
     result = fxsim.backtest(closes(freq="min", BTCUSD=walk), "buy_hold", out=tmp_path / "run")
     equity, drawdown = (trace(result.plot(name), "Book").y for name in ("equity", "drawdown"))
-    assert len(equity) < 3_000
+    assert len(equity) < 2 * thinning.BUCKETS
     assert (min(equity), max(equity)) == (result.equity["equity"].min(), result.equity["equity"].max())
     assert equity[-1] == result.summary["final_equity"]
     assert max(drawdown) == near(result.summary["max_drawdown"])
