@@ -59,7 +59,7 @@ class Caller:
         every = frames_for(call.lookup, self.bars)
         frames = [frame for frame in every if len(frame)]
         if self._checks and not earlier:
-            checks.refuse_outside_tables(call)
+            checks.refuse_outside_tables(call, frames)
         results = [call(frame) for frame in frames]
         checked_at = self._check(call, frames, results, earlier) if self._checks else 0
         values = [self._values(call, frame, result) for frame, result in zip(frames, results, strict=True)]
@@ -86,11 +86,10 @@ class Caller:
 
     def _values(self, call: Call, frame: Frame, result: Result) -> F64:
         """Each stretch after a split has a call of its own, so that a value that is a price is in that day's units."""
-        reach = frame.times.reach
-        values = result.at(reach)
+        values = result.at(frame.times)
         firsts = np.flatnonzero(np.diff(frame.shares, prepend=1.0)).tolist()
         for first, end in zip(firsts, [*firsts[1:], len(frame)], strict=False):
-            values[first:end] = call(frame.in_shares_of(first), end).at(reach[first:end])
+            values[first:end] = call(frame.in_shares_of(first), end).at(frame.times, slice(first, end))
         with blamed(call.who, "as its function's values were read"):
             return call.lookup._accepted(values, frame.name_row, self._checks)
 

@@ -12,16 +12,18 @@ from fxsim.engine.base.errors import LookAhead, PluginError
 from fxsim.engine.functions.call import Call
 from fxsim.engine.functions.cuts import Cut, choose_cuts
 from fxsim.engine.functions.frames import Frame
-from fxsim.engine.functions.outside import dated_table_in
+from fxsim.engine.functions.outside import table_in
 from fxsim.engine.functions.results import Result
 
 RELATIVE = 1e-6  # what rounding may change of a value, even in single precision
 OF_USUAL_SIZE = 1e-9  # and of the usual size of the function's values, for those that are near zero
-MIRRORED_ROWS = 250
+MOVED_ROWS = 250  # of another future
+TELLING_ROWS = 100  # a shorter array may be as long as the history by chance
 
 _CAUSES = (
     "A row may use only itself and earlier rows. Look for a negative shift, a centred window, a backward fill, a "
-    "statistic or a fit of all the rows, or a period that is labelled by its start or found by its last row."
+    "statistic or a fit of all the rows, or a period that is labelled by its start. For the ends of periods use "
+    '`resample("ME").last()` and the like.'
 )
 _INSTEAD = (
     "Work it out inside the function from the prices. For other data, add a [[series]] and give the function a "
@@ -29,17 +31,19 @@ _INSTEAD = (
 )
 
 
-def refuse_outside_tables(call: Call) -> None:
-    if name := dated_table_in({"function": call.lookup.function, **call.keywords}):
+def refuse_outside_tables(call: Call, frames: Sequence[Frame] = ()) -> None:
+    """With `frames`, an array that has a row for each of theirs counts as a table too."""
+    lengths = {len(frame) for frame in frames if len(frame) >= TELLING_ROWS}
+    if name := table_in({"function": call.lookup.function, **call.keywords}, lengths):
         raise LookAhead(
-            f"{call.who}: its function uses `{name}`, a table of times that it was not given, so it cannot be "
-            f"checked for look-ahead. {_INSTEAD}{call.place}"
+            f"{call.who}: its function uses `{name}`, a finished table that cannot be checked for look-ahead. "
+            f"{_INSTEAD}{call.place}"
         )
 
 
 def check(call: Call, frames: Sequence[Frame], results: Sequence[Result]) -> None:
     """Call the function again on shorter histories."""
-    values = [result.at(frame.times.reach) for frame, result in zip(frames, results, strict=True)]
+    values = [result.at(frame.times) for frame, result in zip(frames, results, strict=True)]
     used = list(map(call.lookup._as_used, values))
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # the whole history has given them once
@@ -51,17 +55,17 @@ def check(call: Call, frames: Sequence[Frame], results: Sequence[Result]) -> Non
 def check_growth(call: Call, frame: Frame, result: Result, earlier: Result, count: int) -> None:
     """Compare with the result from before the history grew, whose first `count` rows were complete."""
     if count:
-        used = call.lookup._as_used(result.at(frame.times.reach))
+        used = call.lookup._as_used(result.at(frame.times))
         _compare(call, frame, used, earlier, count, f"when the history ended at {frame.name_row(count - 1)}")
 
 
 def _check_cut(call: Call, cut: Cut, frame: Frame, whole: Result, used: F64) -> None:
     count, end = cut.row + 1, frame.name_row(cut.row)
-    shorter = None if cut.mirrors else _attempt(call, frame, count)
+    shorter = None if cut.direction else _attempt(call, frame, count)
     if shorter is None:  # a function may need more rows to run at all, and then gets other ones
-        length = count + MIRRORED_ROWS if cut.mirrors else len(frame)
-        if other := _attempt(call, frame.mirrored_after(cut.row, length)):
-            _compare(call, frame, used, other, count, f"when the prices after {end} move the other way")
+        length = count + MOVED_ROWS if cut.direction else len(frame)
+        if other := _attempt(call, frame.moved_after(cut.row, length, cut.direction or 1)):
+            _compare(call, frame, used, other, count, f"when the prices after {end} are different")
         return
     if len(shorter.labels) >= len(whole.labels) > 2 * count + 2:
         raise LookAhead(
@@ -90,11 +94,11 @@ def _attempt(call: Call, frame: Frame, count: int | None = None) -> Result | Non
 
 
 def _compare(call: Call, frame: Frame, used: F64, other: Result, count: int, when: str) -> None:
-    reach, as_used = frame.times.reach, call.lookup._as_used
-    theirs = as_used(other.at(reach[:count]))
+    as_used = call.lookup._as_used
+    theirs = as_used(other.at(frame.times, slice(count)))
     if not (cell := _first_difference(used[:count], theirs)):
         return
-    if _first_difference(used, as_used(call(frame).at(reach))):
+    if _first_difference(used, as_used(call(frame).at(frame.times))):
         raise PluginError(
             f"{call.who}: its function gives other values each time that it is called on the same bars. Seed its "
             f"random numbers inside it, and keep nothing between calls.{call.place}"

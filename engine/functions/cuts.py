@@ -21,7 +21,7 @@ FREE_ROWS = 300_000  # or to this many rows
 class Cut(NamedTuple):
     frame: int
     row: int  # the last that is left as it is
-    mirrors: bool = False  # the prices go on the other way, rather than end
+    direction: int = 0  # 1 or -1 if the prices go on in another way, rather than end
 
 
 def choose_cuts(frames: Sequence[Frame], results: Sequence[F64]) -> list[Cut]:
@@ -39,19 +39,19 @@ def choose_cuts(frames: Sequence[Frame], results: Sequence[F64]) -> list[Cut]:
         )
         for turn, row in enumerate(rows[best[np.argsort(-keys[best])]].tolist()):
             k = int(starts.searchsorted(row, "right")) - 1
-            picks.append((turn, Cut(k, row - int(starts[k]), kind[0].mirrors)))
+            picks.append((turn, Cut(k, row - int(starts[k]), kind[0].direction)))
     cuts, left = [], max(MOST_PASSES * int(starts[-1]), FREE_ROWS)
     for cut in dict.fromkeys(cut for _, cut in sorted(picks, key=lambda pick: pick[0])):
         if cut.row < left:
             cuts.append(cut)
             left -= cut.row
-    return sorted(cuts, key=lambda cut: (cut.mirrors, cut.row))
+    return sorted(cuts, key=lambda cut: (abs(cut.direction), cut.row))
 
 
 class _Kind(NamedTuple):
     scores: F64  # by row
     is_drawn: bool = True  # rows are drawn in proportion to their scores, rather than the highest taken
-    mirrors: bool = False
+    direction: int = 0
 
 
 def _kinds_of_row(frame: Frame, values: F64) -> Iterator[_Kind]:
@@ -75,9 +75,11 @@ def _kinds_of_row(frame: Frame, values: F64) -> Iterator[_Kind]:
     yield _Kind(_rarity(gap_ends & _before(np.logical_or.accumulate(~frame.gaps))))
     yield _Kind(_rarity(gap_ends))
     yield _Kind(moves.max(axis=1) * has_begun, is_drawn=False)
+    yield _Kind((moves * _before(moves)).max(axis=1), is_drawn=False)  # spikes, which get cleaned away
     yield _Kind((steps * moves).max(axis=1), is_drawn=False)  # where a peek would pay best
     # A peek may only ever hold a signal back, which leaves no trace. Another future holds back other signals.
-    yield _Kind(_rarity(changes & ~is_zero), mirrors=True)
+    for direction in (1, -1):
+        yield _Kind(_rarity(changes & ~is_zero), direction=direction)
 
 
 def _rarity(flags: Flags) -> F64:

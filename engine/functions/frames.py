@@ -17,6 +17,11 @@ from fxsim.engine.plugins.scope import COLUMN, Scope
 
 LONGEST_FILL = 2 * WEEK  # a close stands for so long, or for two bars, before its instrument counts as gone
 
+# Another future, in logarithms of prices.
+JUMP = 0.3
+DRIFT = 0.02  # a row
+MOST_MOVED = 2.0
+
 _PRICES = ("open", "high", "low", "close")
 _POWERS = dict.fromkeys((*_PRICES, "spread"), 1) | {"volume": -1}  # of a split's ratio, which undo it
 
@@ -54,15 +59,12 @@ class Frame:
         powers = np.array([_POWERS.get(name, 0) for name in self.table.columns])
         return replace(self, table=self.table / self.shares[row] ** powers)
 
-    def mirrored_after(self, row: int, count: int) -> Self:
-        """The first `count` rows, in which each price after `row` has moved the other way from that row's close."""
-        values, names = self.table.to_numpy()[:count].copy(), list(self.table.columns)
-        sources = (
-            [names.index(name) for name in ("open", "low", "high", "close")] if self.symbol else slice(None)
-        )
-        last, later = self.closes[row], values[row + 1 :, sources]
-        mirrored = np.where((last > 0) & (later > 0), last * last / later, 2 * last - later)
-        values[row + 1 :, : later.shape[1]] = np.where(np.isnan(last), later, mirrored)
+    def moved_after(self, row: int, count: int, direction: int) -> Self:
+        """The first `count` rows, with prices that jump and then drift after `row`. Neighbours go opposite ways."""
+        values = self.table.to_numpy()[:count].copy()
+        later = values[row + 1 :, : len(_PRICES) if self.symbol else None]
+        signs = direction * (1 if self.symbol else (-1) ** np.arange(later.shape[1]))
+        later *= np.exp(signs * np.minimum(JUMP + DRIFT * np.arange(len(later)), MOST_MOVED)[:, None])
         return replace(self, table=pd.DataFrame(values, self.table.index[:count], self.table.columns))
 
 

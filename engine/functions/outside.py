@@ -1,24 +1,31 @@
 """Finding the tables that a function holds apart from its argument. No cut reaches those."""
 
 import dis
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fxsim.engine.base.ownership import is_users
 from fxsim.engine.native.code_graph import nested_code
 
 
-def dated_table_in(values: Mapping[str, Any]) -> str | None:
-    """The name of a pandas object with times in its index, among these values or what users' code in them names."""
+def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
+    """The name of a table that has times in its index, or one of these `lengths`.
+
+    It is sought among the values, and in whatever users' code among them names.
+    """
     waiting = [(name, each, frozenset[str]()) for name, each in values.items()]
-    seen = {}
+    shapes, seen = {(length,) for length in lengths}, {}
     while waiting:
         name, value, attributes = waiting.pop()
+        is_table = isinstance(value, np.ndarray) or hasattr(type(value), "to_numpy")
+        if is_table and not isinstance(value, pd.Index) and np.shape(value)[:1] in shapes:
+            return name
         if isinstance(value, pd.Series | pd.DataFrame):
             levels = getattr(value.index, "levels", [value.index])
             if any(each.inferred_type in ("datetime64", "datetime", "date", "period") for each in levels):

@@ -9,6 +9,7 @@ from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import suggestion
 from fxsim.engine.functions.frames import Frame
+from fxsim.engine.functions.row_times import RowTimes
 
 # pandas labels these periods with their last date, and puts the whole of that date in them.
 _PERIOD_ENDS = tuple(
@@ -25,10 +26,13 @@ class Result(NamedTuple):
     labels: I64  # ascending
     values: F64  # a row a label, and a column a symbol
 
-    def at(self, reach: I64) -> F64:
-        """The latest row that is known at each of a frame's rows, or NaN."""
-        rows = self.labels.searchsorted(reach, "right")
-        return np.vstack([np.full(self.values.shape[1], np.nan), self.values])[rows]
+    ends_periods: bool = False
+
+    def at(self, times: RowTimes, rows: slice = slice(None)) -> F64:
+        """The latest values that are known at each of a frame's rows, or NaN."""
+        reach = times.last_shut if self.ends_periods else times.labels + (DAY - 1) * times.dated
+        latest = self.labels.searchsorted(reach[rows], "right")
+        return np.vstack([np.full(self.values.shape[1], np.nan), self.values])[latest]
 
 
 def read_result(returned: Any, frame: Frame, count: int) -> Result:
@@ -62,12 +66,21 @@ def read_result(returned: Any, frame: Frame, count: int) -> Result:
         )
     if labels is None:
         return Result(frame.times.labels[:count], values)
-    if (labels[1:] > labels[:-1]).all():
-        return Result(labels, values)
-    if returned.index.has_duplicates:
-        raise Unreadable(f"several rows for {returned.index[returned.index.duplicated()][0]}.")
-    order = labels.argsort()
-    return Result(labels[order], values[order])
+    if not (labels[1:] > labels[:-1]).all():
+        if returned.index.has_duplicates:
+            raise Unreadable(f"several rows for {returned.index[returned.index.duplicated()][0]}.")
+        order = labels.argsort()
+        labels, values = labels[order], values[order]
+    return Result(labels, values, frame.times.dated and _are_period_ends(labels // DAY))
+
+
+def _are_period_ends(days: I64) -> bool:
+    """Whether these dates end months, or weeks. Such a period is over at its last close, even if that is earlier."""
+    dates = days.astype("datetime64[D]")
+    end_months = np.busday_offset(dates + 1, 0, "forward").astype("datetime64[M]") > dates.astype(
+        "datetime64[M]"
+    )
+    return bool(end_months.all() or any(np.is_busday(dates, weekmask=day).all() for day in ("Fri", "Sun")))
 
 
 def _numbers(returned: Any) -> F64:

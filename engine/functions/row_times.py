@@ -15,7 +15,7 @@ class RowTimes(NamedTuple):
     labels: I64  # midnights if `dated`, and otherwise the instants at which bars close
     dated: bool
     known: I64
-    reach: I64  # the latest label of a result that counts as known with this row
+    last_shut: I64  # for dates, the last label before the next session
 
 
 def lay_out(
@@ -41,8 +41,8 @@ def lay_out(
             waiting = np.bincount(rows[market_of == k], minlength=len(periods)) == 0
             if waiting.any():
                 known[waiting] = np.maximum(known[waiting], market.closes(market.roll_back(periods[waiting])))
-    reach = _reach(labels, markets) if length >= DAY else labels
-    found = RowTimes(labels, length >= DAY, np.maximum.accumulate(known), reach)
+    last_shut = _last_shut(labels, markets) if length >= DAY else labels
+    found = RowTimes(labels, length >= DAY, np.maximum.accumulate(known), last_shut)
     return found, np.split(rows, np.cumsum(sizes)[:-1])
 
 
@@ -73,8 +73,8 @@ def _latest(values: I64, rows: I64, count: int) -> I64:
     return latest
 
 
-def _reach(labels: I64, markets: Sequence[Sessions]) -> I64:
-    """Up to the next session, so that a month which ends on a Sunday is over at Friday's close."""
+def _last_shut(labels: I64, markets: Sequence[Sessions]) -> I64:
+    """So that a month which ends on a Sunday is over at Friday's close."""
     coming = labels // DAY + 1
     if markets:
         coming = np.min([market.roll_forward(coming) for market in markets], axis=0)

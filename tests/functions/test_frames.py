@@ -108,6 +108,11 @@ def test_a_month_that_ends_on_a_sunday_is_over_at_fridays_close():
         assert decisions(data, fxsim.Weights(months))[0] == ["Fri 20:00"]
 
 
+def test_a_row_for_the_start_of_a_month_counts_once_the_month_has_begun():
+    sleeve = fxsim.Weights(lambda closes: closes.resample("MS").last().shift() / 10)
+    assert decisions(closes("2024-05-29", A=[10] * 6), sleeve)[0] == ["Mon 20:00"]
+
+
 def test_longer_periods_of_hourly_bars_count_once_they_are_over():
     data, settings = prices(24 * 9, ["AAA"], "h"), {"market": "crypto"}
     weeks = decisions(data, fxsim.Weights(lambda closes: closes.resample("W").last() / 1000), **settings)

@@ -33,6 +33,11 @@ def without_spikes(closes):
     return closes.pct_change(20).where(~(closes.pct_change().shift(-1) < -0.03), 0.0)
 
 
+def without_bad_prices(closes):
+    returns = closes.pct_change()
+    return closes.mask(returns * returns.shift(-1) < -0.0004).ffill().pct_change(5)
+
+
 def stop_at_best(closes):
     return closes.pct_change(5).groupby(closes.index.to_period("M")).transform("max")
 
@@ -63,6 +68,7 @@ LEAKY = {
     "rare signal that peeks": lambda closes: (rare_entries(closes) & (closes.shift(-3) > closes)) / 3,
     "rare signal held back": lambda closes: (rare_entries(closes) & ~(closes.shift(-1) < closes)) / 3,
     "rare crash avoided": without_spikes,
+    "spikes cleaned away": without_bad_prices,
     "the eventual winner": lambda closes: closes[[closes.iloc[-1].idxmax()]] * 0 + 1,
     "np.roll": lambda closes: (np.roll(closes, -1, axis=0) > closes) / 3,
     "np.gradient": lambda closes: np.sign(np.gradient(closes, axis=0)) / 3,
@@ -130,7 +136,7 @@ def test_a_function_that_fails_on_a_short_history_is_given_another_future():
     assert stocks(CLOSES, fxsim.Weights(guarded)).fills.equals(
         stocks(CLOSES, fxsim.Weights(HONEST["trend"])).fills
     )
-    with pytest.raises(fxsim.PluginError, match=r"looks ahead.*move the other way"):
+    with pytest.raises(fxsim.PluginError, match=r"looks ahead.*are different"):
         stocks(CLOSES, fxsim.Weights(lambda closes: (closes < closes.iloc[600]) / 3))
 
 
@@ -154,11 +160,13 @@ def test_a_table_from_outside_the_function_is_refused(tmp_path):
         (fxsim.Weights(lambda closes, given: given.reindex(closes.index), given=weights), "given"),
         (fxsim.Weights(Holder().signal), "self.weights"),
     ):
-        with pytest.raises(fxsim.PluginError, match=f"uses `{name}`, a table of times that it was not given"):
+        with pytest.raises(fxsim.PluginError, match=f"uses `{name}`, a finished table"):
             stocks(CLOSES, sleeve)
     array = weights.to_numpy()
+    with pytest.raises(fxsim.PluginError, match="uses `array`, a finished table"):
+        stocks(CLOSES, fxsim.Weights(lambda closes: array[: len(closes)]))
     with pytest.raises(fxsim.PluginError, match="runs only on the whole history"):
-        stocks(CLOSES, fxsim.Weights(lambda closes: array))
+        stocks(CLOSES, fxsim.Weights(lambda closes: np.ones((900, 3))))
     with pytest.raises(fxsim.PluginError, match="returns 900 rows even when it is given only"):
         stocks(
             CLOSES,
@@ -180,7 +188,7 @@ def test_the_check_takes_few_calls_however_many_instruments_there_are():
 
     stocks(prices(200, [f"S{k}" for k in range(60)]), Follow(fxsim.computed(counted)))
     assert calls[:60] == [200] * 60
-    assert 20 < len(calls) - 60 <= 49
+    assert 20 < len(calls) - 60 <= 57
 
 
 @pytest.mark.parametrize("name", HONEST)
