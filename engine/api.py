@@ -3,6 +3,8 @@
 from fxsim.engine.base.durations import DAY, HOUR, MINUTE, format_instant
 from fxsim.engine.base.errors import ConfigError, DataError, FxsimError, PluginError
 from fxsim.engine.costs import Fee, Impact, PerSwitch, SoftTurnover, Spread
+from fxsim.engine.features.across import demeaned, in_universe, ranked, standardised
+from fxsim.engine.features.choice import crossed_above, where
 from fxsim.engine.features.columns import column
 from fxsim.engine.features.computed import computed
 from fxsim.engine.features.extremes import current_drawdown, highest, lowest, max_drawdown
@@ -21,9 +23,59 @@ from fxsim.engine.plugins.kinds import Cost, Feature, Policy, Sleeve
 from fxsim.engine.plugins.scope import Table
 
 __all__ = [
-    "DAY", "HOUR", "MINUTE", "Bar", "Book", "ConfigError", "Cost", "DataError", "Feature", "Fee",
-    "FxsimError", "Impact", "Input", "PerSwitch", "PluginError", "Policy", "Sleeve", "SoftTurnover", "Spread",
-    "Table", "Trade", "Window", "atr", "close_of", "column", "compiled", "computed", "current_drawdown", "ema",
-    "events", "format_instant", "highest", "lagged", "latest", "lowest", "max_drawdown", "median", "rank", "returns",
-    "rsi", "series", "series_age", "series_mean", "sharpe", "sma", "std", "trailing", "volatility", "zscore",
+    "DAY",
+    "HOUR",
+    "MINUTE",
+    "Bar",
+    "Book",
+    "ConfigError",
+    "Cost",
+    "DataError",
+    "Feature",
+    "Fee",
+    "FxsimError",
+    "Impact",
+    "Input",
+    "PerSwitch",
+    "PluginError",
+    "Policy",
+    "Sleeve",
+    "SoftTurnover",
+    "Spread",
+    "Table",
+    "Trade",
+    "Window",
+    "atr",
+    "close_of",
+    "column",
+    "compiled",
+    "computed",
+    "crossed_above",
+    "current_drawdown",
+    "demeaned",
+    "ema",
+    "events",
+    "format_instant",
+    "highest",
+    "in_universe",
+    "lagged",
+    "latest",
+    "lowest",
+    "max_drawdown",
+    "median",
+    "rank",
+    "ranked",
+    "returns",
+    "rsi",
+    "series",
+    "series_age",
+    "series_mean",
+    "sharpe",
+    "sma",
+    "standardised",
+    "std",
+    "trailing",
+    "volatility",
+    "where",
+    "zscore",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 # Everything that `import fxsim` offers. __init__.py reads this list, and loads each name on first use.
 
 from .backtesting.backtest import backtest as backtest, configure as configure, run as run
+from .backtesting.feature_table import features as features
 from .config.config import Config as Config
 from .engine.api import (
     DAY as DAY,
@@ -30,17 +31,21 @@ from .engine.api import (
     column as column,
     compiled as compiled,
     computed as computed,
+    crossed_above as crossed_above,
     current_drawdown as current_drawdown,
+    demeaned as demeaned,
     ema as ema,
     events as events,
     format_instant as format_instant,
     highest as highest,
+    in_universe as in_universe,
     lagged as lagged,
     latest as latest,
     lowest as lowest,
     max_drawdown as max_drawdown,
     median as median,
     rank as rank,
+    ranked as ranked,
     returns as returns,
     rsi as rsi,
     series as series,
@@ -48,9 +53,11 @@ from .engine.api import (
     series_mean as series_mean,
     sharpe as sharpe,
     sma as sma,
+    standardised as standardised,
     std as std,
     trailing as trailing,
     volatility as volatility,
+    where as where,
     zscore as zscore,
 )
 from .engine.kernels.rolling import (

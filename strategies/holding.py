@@ -183,7 +183,7 @@ class _function_weights(Lookup):
             is_warm = ~np.isnan(values).all(axis=1)
         return np.where(np.logical_or.accumulate(is_warm)[:, None], weights, np.nan)
 
-    def _advance(self, bar: Input) -> None:
+    def update_all(self, bar: Input) -> None:
         row = self._shown[0]
         while row < len(self._times) and self._times[row] <= bar.time:
             row += 1

@@ -149,7 +149,7 @@ class computed(Lookup):
 
     keeps_units: bool = False  # type: ignore[misc]
 
-    def _advance(self, bar: Input) -> None:
+    def update_all(self, bar: Input) -> None:
         for i in range(bar.n):
             first = self._starts[i]
             row = first + self._shown[i]

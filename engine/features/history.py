@@ -73,7 +73,7 @@ class trailing(Feature):
     def _output(self, n: int) -> F64:
         return np.full((n, self.window), np.nan)
 
-    def _advance(self, bar: Input) -> None:
+    def update_all(self, bar: Input) -> None:
         for i in range(bar.n):
             if bar.fresh[i] and not math.isnan(bar.value[i]):
                 row = bar.out[i]

@@ -87,7 +87,7 @@ class Plugin:
     def _for_run(self, scope: Scope) -> Self:
         """A copy that shares no state with this one."""
         is_simple = all(type(value) in _IMMUTABLE or value is self.scope for value in vars(self).values())
-        twin = copy.copy(self) if is_simple else copy.deepcopy(self, shared_with_copies(self))
+        twin = copy.copy(self) if is_simple else copy.deepcopy(self, self._shared_with_runs())
         # Copying has slowed every lookup in the object's own dict, and a plain one is quick again.
         object.__setattr__(twin, "__dict__", {**vars(twin), "scope": scope})
         for name in _class_state(type(self)):
@@ -95,14 +95,13 @@ class Plugin:
                 setattr(twin, name, copy.deepcopy(getattr(self, name)))
         return twin
 
+    def _shared_with_runs(self) -> dict[int, Any]:
+        return shared_with_copies(self)
+
     def __repr__(self) -> str:
         cls = type(self)
-        values = {name: getattr(self, name, None) for name in parameters(cls)}
-        changed = [
-            f"{name}={value!r}"
-            for name, value in values.items()
-            if repr(value) != repr(getattr(cls, name, ...))
-        ]
+        texts = {name: repr(getattr(self, name, None)) for name in parameters(cls)}
+        changed = [f"{name}={text}" for name, text in texts.items() if text != repr(getattr(cls, name, ...))]
         return f"{cls.__name__}({', '.join(changed)})"
 
 

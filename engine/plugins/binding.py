@@ -19,7 +19,7 @@ from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Context, can_share
 from fxsim.engine.plugins.base import Plugin, attributes, per_class, table_parameters
 from fxsim.engine.plugins.failures import blamed, did_not_compile
-from fxsim.engine.plugins.kinds import Stage
+from fxsim.engine.plugins.kinds import Cost, Feature, Policy, Sleeve
 from fxsim.engine.plugins.live_arrays import kept_live_array
 from fxsim.engine.plugins.plain_data import Seen
 from fxsim.engine.plugins.state import Snapshot, as_text, restore, store
@@ -48,7 +48,7 @@ class Binding:
         self.jitted: set[Any] = set()  # the `@njit` helpers that it calls
         self._this: Self | None = None
         cls = type(plugin)
-        if all(getattr(cls, name).__module__ == Stage.__module__ for name in (cls._duty, cls._entry)):
+        if all(getattr(cls, name) is vars(_kind_of(cls))[name] for name in (cls._duty, cls._entry)):
             raise PluginError(f"{who} has no `{cls._duty}` method.")
         with blamed(who, "in `arrays`"):
             self._make_arrays()
@@ -183,6 +183,10 @@ class Binding:
             names = [name for name in names if name in declared]
         live = [each for each in vars(self.context).values() if isinstance(each, np.ndarray)]
         return store(plugin, names, live, seen)
+
+
+def _kind_of(cls: type[Plugin]) -> type[Plugin]:
+    return next(kind for kind in (Feature, Sleeve, Policy, Cost) if issubclass(cls, kind))
 
 
 def _is_read_only(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fxsim.engine.base.arrays import F64, I64, U32, Flags
+from fxsim.engine.loop.state import MarketState
 from fxsim.engine.native.structs import Context
 from fxsim.engine.plugins.order_entry import OrderEntry
 
@@ -36,7 +37,7 @@ class Input(Prices):
     """
 
     value: F64  # what `of` names
-    out: F64
+    out: F64  # writable: the feature's values, for `update_all`
     _series: F64
     _series_time: I64
     _series_total: F64
@@ -44,6 +45,7 @@ class Input(Prices):
     _closes: F64  # of all the book's instruments
     _closed_at: I64
     _crowded: bool
+    _market: MarketState  # only for a feature that asks
 
 
 class Bar(Prices, OrderEntry):

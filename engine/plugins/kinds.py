@@ -1,17 +1,13 @@
-"""The four kinds of plugin."""
+"""The kinds of plugin that a config lists. The fourth kind, `Feature`, is in `feature.py`."""
 
-import copy
-import math
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from fxsim.engine.base.durations import parse_duration
-from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.plugins.base import Plugin
-from fxsim.engine.plugins.contexts import Bar, Book, Input, Trade
+from fxsim.engine.plugins.contexts import Bar, Book, Trade
+from fxsim.engine.plugins.feature import Feature as Feature
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Symbols = Annotated[
@@ -25,57 +21,11 @@ Rebalance = Literal["change", "bar", "day", "week", "month", "month_end", "quart
 Period = Literal["bar", "day", "week", "month"]
 
 
-class Feature(Plugin):
-    """A number for each instrument, worked out bar by bar and NaN until warm. Subclass it and write `update`.
-
-    `of` is its input: a bar field (by default "close") or another feature. `on` runs it on longer bars. With
-    `partial=True`, a built-in rolling feature gives values before its window is full.
-
-    >>> class Squared(fxsim.Feature):
-    ...     def update(self, bar, i):
-    ...         return bar.value[i] ** 2
-    >>> variance = fxsim.sma(20, of=Squared(of=fxsim.returns()))
-    """
-
-    _entry = "_advance"
-    _duty = "update"
-    _reserved: ClassVar[tuple[str, ...]] = ("of",)
-    _period = None
-    keeps_units: ClassVar[bool] = False  # given prices it gives prices, as a mean does and a return does not
-
-    of: Any = "close"
-
-    def update(self, bar: Input, i: int) -> float:
-        """Take in `bar.value[i]`, and return instrument `i`'s new value, or NaN until there is one."""
-        raise NotImplementedError
-
-    def rescale(self, i: int, factor: float) -> None:
-        """After a split, restate what is remembered of instrument `i` as if its input were times `factor`."""
-        if any(isinstance(value, np.ndarray) for value in vars(self).values()):
-            raise ConfigError(
-                "it remembers prices from before a split. Give it `rescale`, or use adjusted prices."
-            )
-
-    def on(self, period: str) -> Self:
-        """The same feature of longer bars, such as "1h", "1d", "1w" or "1mo", as known at each moment."""
-        twin = copy.copy(self)
-        vars(twin)["_period"] = period
-        return twin
-
-    def _output(self, n: int) -> NDArray[np.float64]:
-        return np.full(n, np.nan)
-
-    def _advance(self, bar: Input) -> None:
-        """Called when some instrument has closed a bar, which a lone one therefore has."""
-        for i in range(bar.n):
-            if (bar.n == 1 or bar.fresh[i]) and not math.isnan(bar.value[i]):
-                bar.out[i] = self.update(bar, i)
-
-
 class Stage(Plugin):
     """A plugin that a config lists, and that may ask for features."""
 
     _label = ""  # the name under which a config found it
+    _is_handed_features: ClassVar[bool] = True
 
     name: str | None = None
 

@@ -65,6 +65,7 @@ class Instrument(NamedTuple):
     swap: Swap | None = None
     market: Sessions | None = None
     stated_raw: bool = False  # its data says adjusted = false
+    labels: tuple[tuple[str, str], ...] = ()  # such as ("sector", "energy")
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.loop.state import Call, ClockState
-from fxsim.engine.native.entry_points import compile_stage
+from fxsim.engine.loop.state import ClockState
 from fxsim.engine.native.intrinsics import prefetch
 from fxsim.engine.native.layout import Kind
 from fxsim.engine.native.structs import Struct
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.running.simulation import Simulation
+from fxsim.engine.setup.wiring import call_each_step
 
 CACHE_BYTES = 256 << 20  # past this, each lane works out its own features
 
@@ -77,11 +77,7 @@ def _attach(
     state = simulation.state
     for (k, name), history in cached.items():
         feature = CachedFeature(values=_output(simulation, k, name), history=history)
-        view = state.sleeves[k].bars
-        stage = compile_stage(move, ClockState._layout, CachedFeature._layout)
-        call = Call(entry_point=stage.address, first=state.clock._address, second=feature._address)
-        vars(call)["feature"] = feature  # or nothing would keep it alive
-        view._rebind("features", [*view.features, call])
+        call_each_step(state.sleeves[k].bars, move, state.clock, feature)
 
 
 def _output(simulation: Simulation, k: int, name: str) -> F64:

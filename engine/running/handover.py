@@ -77,7 +77,7 @@ def hand_over(old: Simulation, new: Simulation, sleeves: Collection[int], polici
     for kind, changed in ((Sleeve, sleeves), (Policy, policies), (Cost, ())):
         pairs = zip(_stages(old, kind), _stages(new, kind), strict=True)
         for source, target in (pair for k, pair in enumerate(pairs) if k not in changed):
-            _carry_plugin(old.assembly.wiring, source, new.assembly.wiring, target)
+            _carry_plugin(old.assembly.wiring, source, new.assembly.wiring, target, set())
     for k in sleeves:
         sleeve = after.sleeves[k]
         if not np.array_equal(before.sleeves[k].accepted, sleeve.accepted):
@@ -142,8 +142,11 @@ def _stages(simulation: Simulation, kind: type) -> list[Binding]:
     return [each for each in simulation.assembly.wiring.bindings if isinstance(each.plugin, kind)]
 
 
-def _carry_plugin(old: Wiring, source: Binding, new: Wiring, target: Binding) -> None:
+def _carry_plugin(old: Wiring, source: Binding, new: Wiring, target: Binding, done: set[Binding]) -> None:
     """Carry over a plugin's state, and that of the features that it reads."""
+    if source in done:
+        return
+    done.add(source)
     with source.in_python() as plugin, target.in_python() as successor:
         carry_attributes(plugin, successor)
     if isinstance(source.context, Input):
@@ -153,7 +156,7 @@ def _carry_plugin(old: Wiring, source: Binding, new: Wiring, target: Binding) ->
                 copy_struct(getattr(before, name), getattr(after, name))
             after.period = before.period
     for given, taken in zip(_features(old, source), _features(new, target), strict=True):
-        _carry_plugin(old, given, new, taken)
+        _carry_plugin(old, given, new, taken, done)
 
 
 def _features(wiring: Wiring, reader: Binding) -> Iterator[Binding]:

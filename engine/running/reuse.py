@@ -8,7 +8,8 @@ from fxsim.engine.base.ownership import is_the_engines
 from fxsim.engine.loop import codes
 from fxsim.engine.plugins.base import engine_value, reserved
 from fxsim.engine.plugins.binding import Binding
-from fxsim.engine.plugins.kinds import Feature, Sleeve, Stage
+from fxsim.engine.plugins.feature import Feature, by_name, inputs_of, settings_of
+from fxsim.engine.plugins.kinds import Sleeve, Stage
 from fxsim.engine.running.simulation import History, Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.engine.setup.blueprint import Blueprint
@@ -18,11 +19,10 @@ _SETTINGS = tuple(field.name for field in fields(Blueprint) if field.name not in
 
 
 class _Slot(NamedTuple):
-    """A stage's binding, with the outline and the binding of each feature that it reads."""
+    """A stage's binding, with the outline of the features that it reads."""
 
     binding: Binding
     outline: list[Any]
-    features: list[Binding]
 
 
 class Reuse:
@@ -37,16 +37,10 @@ class Reuse:
         # Data with quotes brings a cost of its own, which is bound after the sleeves.
         at = len(simulation.blueprint.sleeves)
         self._implied = [each.plugin for each in bindings[at : at + len(bindings) - len(self._stages)]]
-        self._slots = []
-        for binding, plugin in zip(bindings, self._copies(simulation.blueprint, bindings), strict=True):
-            asked = plugin.features()
-            made = []
-            for name in asked:
-                values = getattr(binding.context, name)
-                while maker := wiring.maker_of(values):
-                    made.append(maker)
-                    values = maker.context.value
-            self._slots.append(_Slot(binding, _outline(asked)[0], made))
+        self._slots = [
+            _Slot(binding, _outline(by_name(plugin.features())))
+            for binding, plugin in zip(bindings, self._copies(simulation.blueprint, bindings), strict=True)
+        ]
 
     def to(self, blueprint: Blueprint, history: History) -> bool:
         """Put the simulation at the start of this blueprint's run. If false, it is of no further use.
@@ -60,16 +54,32 @@ class Reuse:
             block[...] = saved
         simulation.bus.discard()
         simulation.blueprint = simulation.assembly.blueprint = blueprint
-        done: dict[int, Feature] = {}
         copies = self._copies(blueprint, [slot.binding for slot in self._slots])
         for slot, plugin in zip(self._slots, copies, strict=True):
-            outline, features = _outline(plugin.features())
-            if outline != slot.outline or len(features) != len(slot.features):
+            asked, given = by_name(plugin.features()), dict[Binding, list[Feature]]()
+            if _outline(asked) != slot.outline:
                 return False
-            pairs = list(zip(slot.features, features, strict=True))[::-1]  # inputs first, as they were built
-            if not (all(_reuse_feature(*pair, done) for pair in pairs) and slot.binding.reuse(plugin)):
+            if not (self._reuse_inputs(slot.binding, asked, given) and slot.binding.reuse(plugin)):
                 return False
         simulation.use_history(history)
+        return True
+
+    def _reuse_inputs(
+        self, reader: Binding, inputs: dict[str, Any], given: dict[Binding, list[Feature]]
+    ) -> bool:
+        """Give each feature among the inputs to its binding. `given` has those that each binding has had."""
+        for name, feature in inputs.items():
+            binding = self.simulation.assembly.wiring.maker_of(getattr(reader.context, name))
+            if not binding or any(each is feature for each in given.get(binding, ())):
+                continue
+            first, *others = given[binding] = [*given.get(binding, ()), feature]
+            if not self._reuse_inputs(binding, inputs_of(feature), given):
+                return False
+            # Features that were equal share a binding, so they must still be.
+            if not (
+                settings_of(first) == settings_of(feature) if others else _reuse_feature(binding, feature)
+            ):
+                return False
         return True
 
     def _has_same_shape(self, blueprint: Blueprint) -> bool:
@@ -103,23 +113,22 @@ def _is_bound_alike(one: Stage, other: Stage) -> bool:
     )
 
 
-def _outline(asked: dict[str, Feature]) -> tuple[list[Any], list[Feature]]:
-    """All that decides how features are wired, and the features themselves, each followed by its inputs."""
+def _outline(asked: dict[str, Any]) -> list[Any]:
+    """All that decides how features are wired. Each is listed once, and its readers refer to it by number."""
     outline: list[Any] = []
-    features = []
-    for name, feature in asked.items():
-        while isinstance(feature, Feature):
-            outline.append((type(feature), feature._period))
-            features.append(feature)
-            feature = feature.of
-        outline.append((name, feature))
-    return outline, features
+    numbers: dict[int, tuple[int, Feature]] = {}  # each is kept alive, so that no id is used again
+
+    def refer(inputs: dict[str, Any]) -> list[Any]:
+        for each in inputs.values():
+            if isinstance(each, Feature) and id(each) not in numbers:
+                outline.append((each._outline(), refer(inputs_of(each))))
+                numbers[id(each)] = len(outline), each
+        return [(name, numbers.get(id(each), (each,))[0]) for name, each in inputs.items()]
+
+    return [refer(asked), outline]
 
 
-def _reuse_feature(binding: Binding, feature: Feature, done: dict[int, Feature]) -> bool:
-    if id(binding) in done:  # two features that were equal share it, so they must still be
-        return repr(done[id(binding)]) == repr(feature)
-    done[id(binding)] = feature
+def _reuse_feature(binding: Binding, feature: Feature) -> bool:
     context = binding.context
     feature = feature._for_run(binding.plugin.scope)
     # Another's `_output` may share its array with the plugin that reads it.

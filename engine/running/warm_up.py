@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import cast
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from fxsim.engine.base.durations import NEVER
 from fxsim.engine.base.errors import TooLittleData
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.state import SleeveState, State
-from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.running.simulation import History, Simulation
 
 Sign = Callable[[], bool]
@@ -74,7 +72,7 @@ def _signs(simulation: Simulation) -> tuple[dict[str, Sign], dict[str, Sign]]:
     hopes: dict[str, Sign] = {}
     for binding, sleeve in zip(simulation.assembly.sleeves, simulation.state.sleeves, strict=True):
         own: dict[str, Sign] = {f"{binding.who} never has a bar": partial(_has_value, sleeve.bars.close)}
-        names = list(cast(Stage, binding.plugin).features())
+        names = list(simulation.assembly.wiring.asked_by[binding.who])
         for name in names:
             values = getattr(binding.context, name)
             own[f"{binding.who} never has a value for its feature '{name}'"] = partial(_has_value, values)

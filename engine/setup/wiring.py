@@ -1,6 +1,7 @@
 """Connects features to the bars that they read and to the plugins that read them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,20 +10,19 @@ import numpy as np
 from fxsim.engine.base.arrays import F64, read_only
 from fxsim.engine.base.durations import DAY, MONTH, WEEK, parse_duration
 from fxsim.engine.base.errors import ConfigError, suggestion
-from fxsim.engine.base.ownership import is_the_engines
-from fxsim.engine.features.computed import Lookup
 from fxsim.engine.features.lookups import close_of
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.bar_views import advance_resampled
 from fxsim.engine.loop.state import Call, ClockState, MarketState, Resampled, View
 from fxsim.engine.native.entry_points import compile_stage
-from fxsim.engine.native.structs import Context, address_of
+from fxsim.engine.native.structs import Context, Struct, address_of
 from fxsim.engine.plugins.base import Plugin
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.failures import blamed
-from fxsim.engine.plugins.kinds import Feature, Stage
+from fxsim.engine.plugins.feature import Feature, by_name, inputs_of, period_of, settings_of
+from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.setup.initial_state import BAR_FIELDS, PRICE_FIELDS, new_view
 
@@ -37,12 +37,24 @@ class Place:
     time: Any  # the cell that holds the time of the view's bars
     scope: Scope
     instrument: Any  # the book's index of each instrument; None for a policy's sleeves
+    turn: float = math.inf  # for longer bars, where they are built among the calls of the shorter ones
 
 
 @dataclass(frozen=True)
 class Signal:
     values: F64
-    power: int  # how it scales with prices in a split: 1 for a price, -1 for volume, 0 for a ratio
+    power: float  # how it scales with prices in a split: 1 for a price, -1 for volume, 0 for a ratio
+    turn: float = -1  # where it is worked out among the calls of its reader's own bars
+
+
+def call_each_step(
+    view: View, stage: Callable[[ClockState, Any], None], clock: ClockState, on: Struct
+) -> None:
+    """Add a part of the engine to the view's calls, after the features that it has so far."""
+    address = compile_stage(stage, ClockState._layout, on._layout).address
+    call = Call(entry_point=address, first=clock._address, second=on._address)
+    vars(call)["argument"] = on  # or nothing might keep it alive
+    view._rebind("features", [*view.features, call])
 
 
 def bar_fields(view: View) -> dict[str, Any]:
@@ -55,10 +67,13 @@ class Wiring:
         self.bindings: list[Binding] = []
         self.resampled: list[Resampled] = []
         self._longer: dict[tuple[int, int], Place] = {}
-        self._built: dict[tuple[int, int, str], Signal] = {}
+        self.asked_by: dict[str, dict[str, F64]] = {}  # each plugin's features, under its `who`
+        self._built: dict[tuple[Any, ...], Signal] = {}  # by what decides a feature's values
+        self._met: dict[tuple[int, int, str | None], tuple[Feature, Signal]] = {}  # by the object
+        self._periods: dict[int, tuple[Any, str | None]] = {}
         self._makers: dict[int, Binding] = {}
         self._inputs: set[str] = set()
-        self._priced: list[tuple[Binding, Place, Signal, int]] = []
+        self._priced: list[tuple[Binding, Place, Signal, dict[str, float]]] = []
 
     def place(self, view: View, scope: Scope) -> Place:
         return Place(view, self.clock._cell("now"), scope, view.instrument if scope.instruments else None)
@@ -74,57 +89,70 @@ class Wiring:
         if days:  # policies share none, since a walk-forward hands over some policies and not others
             records = id(place.view), id(days.view)
             self._built = {key: each for key, each in self._built.items() if key[0] not in records}
+            self._met = {key: each for key, each in self._met.items() if key[0] not in records}
             self._longer = {key: each for key, each in self._longer.items() if key[0] not in records}
             self._longer[id(place.view), DAY] = days
         with blamed(who, "in `features`"):
             asked = plugin.features()
-            if not isinstance(asked, Mapping) or not all(
-                isinstance(each, Feature) for each in asked.values()
-            ):
+            asked = by_name(asked) if isinstance(asked, Mapping) else {"": None}
+            if not all(isinstance(each, Feature) for each in asked.values()):
                 raise ConfigError(
                     "`features` must return a dict of names and features, such as fxsim.sma(20)."
                 )
-            for name in asked:
-                if name in ("n", "target", "allocation") or name.startswith("_") or not name.isidentifier():
-                    raise ConfigError(f"'{name}' cannot be the name of a feature.")
-        outputs = {}
+            _check_names(asked if plugin._is_handed_features else (), ("n", "target", "allocation"))
+        outputs = self.asked_by[who] = {}
         for name, feature in asked.items():
             label = f"Feature '{name}' of {who[0].lower()}{who[1:]}"
-            outputs[name] = read_only(
-                self._build(feature, label, place, _period_of_input(feature) or every).values
-            )
-        return outputs
+            with blamed(label, "while it was set up"):
+                period = period_of(feature, self._periods) or every
+            outputs[name] = read_only(self._build(feature, label, place, period).values)
+        return outputs if plugin._is_handed_features else {}
 
     def _build(self, feature: Feature, who: str, home: Place, period: str | None) -> Signal:
         """A feature and its inputs run on the same bars, unless one of them names its own."""
         period = feature._period or period
+        if met := self._met.get((id(home.view), id(feature), period)):
+            return met[1]
         with blamed(who, "while it was set up"):
-            place = self.place_for(home, period)
-            if not isinstance(feature.of, Feature) and feature.of not in BAR_FIELDS:
-                raise ConfigError(
-                    f"`of` is a bar field or a feature, not {feature.of!r}. {suggestion(str(feature.of), BAR_FIELDS)}"
-                )
-            if feature.of == "volume" and not any(each.has_volume for each in home.scope.instruments):
-                raise ConfigError("its data has no volume.")
-        if isinstance(feature.of, Feature):
-            source = self._build(feature.of, who, home, period)
-        else:
-            self._inputs.add(feature.of)
-            source = Signal(getattr(place.view, feature.of), 1 if feature.of in PRICE_FIELDS else -1)
-        is_built_in = is_the_engines(type(feature)) and not isinstance(feature, Lookup)  # lambdas look alike
-        key = id(place.view), id(source.values), repr(feature) if is_built_in else str(len(self.bindings))
+            inputs = inputs_of(feature)
+            _check_inputs(inputs, home.scope)
+            # Each of several inputs means what it would alone.
+            periods = {
+                name: period_of(each, self._periods) for name, each in inputs.items() if len(inputs) > 1
+            }
+        signals = {
+            name: self._build(each, who, home, periods.get(name) or period)
+            for name, each in inputs.items()
+            if isinstance(each, Feature)
+        }
+        with blamed(who, "while it was set up"):
+            if any(each.values.ndim > 1 for each in signals.values()):
+                raise ConfigError("an input has a row of values for each instrument, where one is needed.")
+            place = self.place_for(home, period, max((each.turn for each in signals.values()), default=-1))
+        read = [id(signals[name]) if name in signals else each for name, each in inputs.items()]
+        key = id(home.view), place is home, place.scope.bar, type(feature), settings_of(feature), *read
         if key not in self._built:
-            self._built[key] = self._attach(feature._for_run(place.scope), who, place, source)
+            sources = {name: signals.get(name) or self._field(place, each) for name, each in inputs.items()}
+            made = self._attach(feature._for_run(place.scope), who, place, sources)
+            self._built[key] = replace(
+                made, turn=len(home.view.features) - 1 if place is home else place.turn
+            )
+        self._met[id(home.view), id(feature), period] = feature, self._built[key]
         return self._built[key]
 
-    def _attach(self, feature: Feature, who: str, place: Place, source: Signal) -> Signal:
+    def _field(self, place: Place, name: str) -> Signal:
+        self._inputs.add(name)
+        return Signal(getattr(place.view, name), 1 if name in PRICE_FIELDS else -1)
+
+    def _attach(self, feature: Feature, who: str, place: Place, sources: dict[str, Signal]) -> Signal:
         n = len(place.view.fresh)
-        stream = Signal(feature._output(n), source.power if feature.keeps_units else 0)
+        powers = {name: each.power for name, each in sources.items()}
+        stream = Signal(feature._output(n), feature._power(powers))
         fields = {
             "n": n,
             "time": place.time,
             **bar_fields(place.view),
-            "value": read_only(source.values),
+            **{name: read_only(each.values) for name, each in sources.items()},
             "out": stream.values,
             "_series": read_only(self.market.series),
             "_series_time": read_only(self.market.series_time),
@@ -133,19 +161,23 @@ class Wiring:
             "_closes": read_only(self.market.bars.close),
             "_closed_at": read_only(self.market.closed_at),
             "_crowded": self.clock._cell("stop", writable=True),
+            **({"_market": self.market} if feature._reads_market else {}),
         }
         binding = self.bind(feature, who, Input.of(fields))
         self._makers.setdefault(address_of(stream.values), binding)
         place.view._rebind("features", [*place.view.features, binding.call])
-        if source.power and place.instrument is not None:
-            self._priced.append((binding, place, stream, source.power))
+        if any(powers.values()) and place.instrument is not None:
+            self._priced.append((binding, place, stream, powers))
         return stream
 
-    def place_for(self, home: Place, period: str | None) -> Place:
-        """Where bars of that length are built from those of `home`, which is returned if they are its own."""
+    def place_for(self, home: Place, period: str | None, after: float = -1) -> Place:
+        """Where bars of that length are built from those of `home`, which is returned if they are its own.
+
+        They are built no earlier in a step than the turn `after`, so that a feature of them finds its inputs ready.
+        """
         length = parse_duration(period) if period else 0
-        if (id(home.view), length) in self._longer:
-            return self._longer[id(home.view), length]
+        if (known := self._longer.get((id(home.view), length))) and known.turn >= after:
+            return known
         if not period or length == home.scope.bar:
             return home
         if length < home.scope.bar or not (length in _CALENDAR or (length and DAY % length == 0)):
@@ -161,12 +193,9 @@ class Wiring:
             schedule=_CALENDAR.get(length, 0),
         )
         self.resampled.append(resampled)
-        stage = compile_stage(advance_resampled, ClockState._layout, Resampled._layout)
-        call = Call(entry_point=stage.address, first=self.clock._address, second=resampled._address)
-        home.view._rebind("features", [*home.view.features, call])
-        place = Place(
-            resampled.bars, resampled.bars._cell("time"), replace(home.scope, bar=length), home.instrument
-        )
+        call_each_step(home.view, advance_resampled, self.clock, resampled)
+        scope, turn = replace(home.scope, bar=length), len(home.view.features) - 1
+        place = Place(resampled.bars, resampled.bars._cell("time"), scope, home.instrument, turn)
         self._longer[id(home.view), length] = place
         return place
 
@@ -203,12 +232,26 @@ class Wiring:
                 raise ConfigError(
                     f"{binding.who} reads the raw close of a symbol that splits. Use adjusted prices."
                 )
-        for binding, place, stream, power in self._priced:
+        for binding, place, stream, powers in self._priced:
             for j in np.flatnonzero(place.instrument == i).tolist():
-                stream.values[j] *= factor**stream.power
+                stream.values[j] *= 1.0 if math.isnan(stream.power) else factor**stream.power
                 with blamed(binding.who, "at a split"), binding.in_python() as feature:
-                    feature.rescale(j, factor**power)
+                    feature._restate(j, {name: factor**power for name, power in powers.items()})
 
 
-def _period_of_input(feature: Feature) -> str | None:
-    return feature.of._period or _period_of_input(feature.of) if isinstance(feature.of, Feature) else None
+def _check_names(names: Any, taken: tuple[str, ...]) -> None:
+    for name in names:
+        if name in taken or name.startswith("_") or not name.isidentifier():
+            raise ConfigError(f"'{name}' cannot be the name of a feature.")
+
+
+def _check_inputs(inputs: Mapping[str, Any], scope: Scope) -> None:
+    _check_names(inputs, ("n", "time", "fresh", "out"))
+    for name, each in inputs.items():
+        if not isinstance(each, Feature) and not (isinstance(each, str) and each in BAR_FIELDS):
+            what = "`of`" if name == "value" else "an input"
+            fields = getattr(each, "_fields", None)
+            hint = f"Pick one, such as `.{fields[0]}`." if fields else suggestion(str(each), BAR_FIELDS)
+            raise ConfigError(f"{what} is a bar field or a feature, not {each!r}. {hint}")
+        if each == "volume" and not any(instrument.has_volume for instrument in scope.instruments):
+            raise ConfigError("its data has no volume.")

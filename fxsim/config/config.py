@@ -68,7 +68,7 @@ class Account(Settings):
 
 
 class InstrumentSpec(Settings):
-    """The keys that hold text, other than `currency`, name a series."""
+    """The keys that hold text, other than `currency` and `sector`, name a series."""
 
     currency: Currency | None = None
     multiplier: Positive = 1.0
@@ -89,6 +89,8 @@ class InstrumentSpec(Settings):
     splits: str | None = None
     dividends: str | None = None
     delisting: str | None = None
+    sector: str | None = None  # short for `labels.sector`
+    labels: dict[str, str] = Field(default_factory=dict)
 
 
 class RunSpec(Settings):

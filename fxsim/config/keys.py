@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from fxsim.config.plugin_loader import BASES, split_file_use
+from fxsim.config.plugin_loader import BASES, names_a_signal, split_file_use
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.base import snake_case
 from fxsim.engine.plugins.kinds import Stage
@@ -59,7 +59,10 @@ def _table_holding(table: dict[str, Any], name: str) -> dict[str, Any]:
 def _inner(table: dict[str, Any], name: str) -> Any:
     """The table under `name`. For a plugin made in Python it starts as a copy of the plugin's own dict."""
     own = getattr(table.get("use"), name, None)
-    return _table_holding(table, name).setdefault(name, deepcopy(own) if isinstance(own, dict) else {})
+    holder = _table_holding(table, name)
+    if name != "use" and names_a_signal(holder.get(name)):
+        holder[name] = {"use": holder[name]}
+    return holder.setdefault(name, deepcopy(own) if isinstance(own, dict) else {})
 
 
 def refuse_without_table(model: type[BaseModel], tables: dict[str, Any], key: str) -> None:

@@ -13,7 +13,7 @@ from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.base.ownership import is_fxsims, plugin_module_name
 from fxsim.engine.plugins.base import snake_case
 from fxsim.engine.plugins.failures import blamed
-from fxsim.engine.plugins.kinds import Cost, Policy, Sleeve, Stage
+from fxsim.engine.plugins.kinds import Cost, Feature, Policy, Sleeve, Stage
 
 BASES: dict[str, type[Stage]] = {"sleeves": Sleeve, "policies": Policy, "costs": Cost}
 
@@ -46,6 +46,19 @@ def split_file_use(use: str) -> tuple[str, str] | None:
     return (file, name) if file.endswith(".py") else (use, "") if use.endswith(".py") else None
 
 
+def names_a_signal(value: Any) -> bool:
+    """Whether it is short for the table `{ use = value }`, where a feature is wanted."""
+    return (
+        bool(split_file_use(value))
+        if isinstance(value, str)
+        else isinstance(value, Feature) or callable(value)
+    )
+
+
+def _located(folder: Path, file: str) -> Path:
+    return (folder / Path(file).expanduser()).resolve()
+
+
 class PluginLoader:
     """Finds plugins' classes. It reads each user's file once, so only a new loader sees later edits."""
 
@@ -66,16 +79,34 @@ class PluginLoader:
         if use in BUILT_IN[kind]:
             return getattr(fxsim, BUILT_IN[kind][use])
         if in_file := split_file_use(use):
-            return self._in_file(kind, (folder / Path(in_file[0]).expanduser()).resolve(), in_file[1])
+            return self._in_file(kind, _located(folder, in_file[0]), in_file[1])
         if use in (points := installed(kind)):
             with blamed(f"The entry point '{use}'", "to load"):
                 return points[use].load()
         raise ConfigError(f"'{use}' is not one of the {kind}. {suggestion(use, [*BUILT_IN[kind], *points])}")
 
-    def _in_file(self, kind: str, path: Path, name: str) -> Any:
+    def signal(self, folder: Path, file: str, name: str) -> Any:
+        """A feature in a user's file, or its class, or a function that returns one."""
+        module = self._module(path := _located(folder, file))
+        if not hasattr(module, name):
+            own = [
+                key
+                for key, value in vars(module).items()
+                if isinstance(value, Feature) or (callable(value) and value.__module__ == module.__name__)
+            ]
+            problem = (
+                f"has no signal '{name}'" if name else f"needs a name after it, as in '{path.name}:name'"
+            )
+            raise ConfigError(f"{path} {problem}. {suggestion(name, own)}")
+        return getattr(module, name)
+
+    def _module(self, path: Path) -> ModuleType:
         if path not in self._modules:
             self._modules[path] = self._import(path)
-        module = self._modules[path]
+        return self._modules[path]
+
+    def _in_file(self, kind: str, path: Path, name: str) -> Any:
+        module = self._module(path)
         own = [
             key
             for key, value in vars(module).items()

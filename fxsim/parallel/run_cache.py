@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from fxsim.config.config import Config, as_tables
 from fxsim.config.keys import _parts, position
 from fxsim.config.plugin_loader import BASES, PluginLoader
+from fxsim.config.signal_loader import feature_parameters
 from fxsim.engine.features.computed import Lookup
 from fxsim.engine.functions.history import SharedHistory
 from fxsim.engine.loop.events import Day
@@ -158,7 +159,7 @@ class _Planned:
             plugin = getattr(plan.blueprint, kind)[k]
             read = {"stamp", *reserved(type(plugin)), *plugin._paths, *table_parameters(type(plugin))}
             is_plain = type(plugin).__init__ is Plugin.__init__ and "options" not in tables[kind][k]
-            if is_plain and name in parameters(type(plugin)).keys() - read:
+            if is_plain and name in parameters(type(plugin)).keys() - read - feature_parameters(type(plugin)):
                 self._free.setdefault((kind, k), {})[key] = name
                 del self._fixed[key]
 

@@ -1,14 +1,14 @@
 """Further columns of the prices, which are read only for a run whose plugins ask for one."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.features.columns import column
 from fxsim.engine.features.computed import Lookup, computed
+from fxsim.engine.plugins.feature import by_name, walk
 from fxsim.engine.plugins.kinds import Cost, Feature, Sleeve
 from fxsim.engine.plugins.scope import Scope, SeriesSlots
 from fxsim.engine.setup.assembly import choose_instruments, name_of
@@ -64,19 +64,9 @@ def asks_for(blueprint: Blueprint, is_wanted: Callable[[Feature], bool]) -> bool
         try:
             twin = plugin._for_run(replace(whole, names=names, instruments=instruments, bar=bar))
             twin.symbols = list(names)
-            asked = twin.features()
+            asked = list(walk(by_name(twin.features()).values()))
         except Exception:  # the run itself reports this, with the plugin's name and line
             return True
-        if any(map(is_wanted, _features_in(asked))):
+        if any(map(is_wanted, asked)):
             return True
     return False
-
-
-def _features_in(value: Any) -> Iterator[Feature]:
-    """Those in a feature or a collection, with their inputs."""
-    if isinstance(value, Feature):
-        yield value
-        value = vars(value)
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _features_in(item)

@@ -38,7 +38,11 @@ def settings_by_symbol(config: Config, symbols: list[str]) -> dict[str, Instrume
                 '`symbol`, as in symbol = "EURUSD", or give `swap_long` and `swap_short`.'
             )
         before = {id(found[symbol]): found[symbol] for symbol in matched}
-        after = {identity: spec.model_copy(update=given) for identity, spec in before.items()}
+        labels = given.get("labels", {}) | ({"sector": given["sector"]} if given.get("sector") else {})
+        after = {
+            identity: spec.model_copy(update=given | {"labels": spec.labels | labels})
+            for identity, spec in before.items()
+        }
         found |= {symbol: after[id(found[symbol])] for symbol in matched}
     return found
 
@@ -86,6 +90,7 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
         swap=swap,
         market=source.market,
         stated_raw=source.timing.adjusted is False,
+        labels=tuple(spec.labels.items()),
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from fxsim.config.config import Config, PluginSpec
 from fxsim.config.keys import default_name
 from fxsim.config.plugin_loader import BASES, PluginLoader, split_file_use
+from fxsim.config.signal_loader import SignalLoader
 from fxsim.engine.base.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.base.words import listed
@@ -127,15 +128,16 @@ class Plan:
         )
 
     def _plugin(self, kind: str, spec: PluginSpec) -> Any:
+        signals = SignalLoader(self.catalog, self.config.folder)
         if not isinstance(spec.use, str):
             if not isinstance(spec.use, BASES[kind]):
                 raise ConfigError(
                     f"{type(spec.use).__name__} is not a fxsim.{BASES[kind].__name__}, so it cannot be in {kind}."
                 )
-            return with_changes(spec.use, spec.values)
+            return with_changes(spec.use, signals.values_for(spec.use, spec.values))
         found = self.catalog.find(kind, spec.use, self.config.folder)
         try:
-            plugin = found(**spec.values)
+            plugin = found(**signals.values_for(found, spec.values))
         except FxsimError:
             raise
         except Exception as error:

@@ -25,6 +25,7 @@ from fxsim.engine.base.arrays import F64, I64, read_only
 from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import suggestion
 from fxsim.engine.plugins.base import parameters
+from fxsim.engine.plugins.feature import Constant, inputs_of, label
 from fxsim.engine.plugins.scope import Scope
 from fxsim.strategies.learning.agents.design import Design
 from fxsim.strategies.signals import basis_z, carry_z, depth_z, funding_trend, vix_ratio
@@ -49,7 +50,7 @@ class _tap(Feature):
     def _output(self, n: int) -> F64:
         return self.rows
 
-    def _advance(self, bar: Input) -> None:
+    def update_all(self, bar: Input) -> None:
         for i in range(bar.n):
             if math.isfinite(bar.value[i]):
                 bar.out[i] = bar.value[i]
@@ -78,7 +79,7 @@ class _faded(_tap):
             "seen": np.zeros(n, np.int64),
         }
 
-    def _advance(self, bar: Input) -> None:
+    def update_all(self, bar: Input) -> None:
         for i in range(bar.n):
             if bar.fresh[i] and math.isfinite(bar.value[i]):
                 self.seen[i] += 1
@@ -132,10 +133,10 @@ class Signals:
         for name, tap, first in zip(single, taps, rows, strict=False):
             shared = _is_the_same_for_all(tap, scope)
             is_named = not shared and len(columns) == 1
-            for row, label in enumerate(tap.labels(name), first):
+            for row, text in enumerate(tap.labels(name), first):
                 for place, column in enumerate(columns[0][:1] if shared else columns[0]):
-                    self.names.append(f"{label}[{scope.names[column]}]" if is_named else label)
-                    self.pooled_names.append(label if scope.instruments else self.names[-1])
+                    self.names.append(f"{text}[{scope.names[column]}]" if is_named else text)
+                    self.pooled_names.append(text if scope.instruments else self.names[-1])
                     for picks, own in zip(self.picks, columns, strict=True):
                         picks.append(row * n + own[place])
 
@@ -145,7 +146,7 @@ def named_features(design: Design, entries: list[str | Feature]) -> dict[str, Fe
     found: dict[str, Feature] = {}
     for entry in entries:
         if isinstance(entry, Feature):
-            found[_label(entry)] = entry
+            found[label(entry)] = entry
         elif entry in GROUPS:
             found |= GROUPS[entry](design)
         elif entry in design.scope.series:
@@ -160,7 +161,7 @@ def input_terms(design: Design, entries: list[str | Feature], own: Mapping[str, 
     """What the inputs' names leave unsaid. `own` are the features of the user's subclass."""
     groups = [entry for entry in entries if isinstance(entry, str)]
     terms = {key: getattr(design, key) for group in groups for key in _SOURCES.get(group, ())}
-    listed = {_label(entry): entry for entry in entries if isinstance(entry, Feature)}
+    listed = {label(entry): entry for entry in entries if isinstance(entry, Feature)}
     for name, feature in (listed | dict(own)).items():
         terms |= _recipe(f"feature {name}", feature)
     return terms
@@ -176,15 +177,6 @@ def _recipe(name: str, value: Any) -> dict[str, Any]:
     return terms
 
 
-def _label(feature: Feature) -> str:
-    periods = [each._period for each in _chain(feature) if each._period]
-    return repr(feature) + "".join(f".on('{period}')" for period in periods)
-
-
-def _chain(feature: Feature) -> list[Feature]:
-    return [feature, *(_chain(feature.of) if isinstance(feature.of, Feature) else [])]
-
-
 def _one_number_each(name: str, feature: Feature) -> Iterator[tuple[str, Feature]]:
     if not isinstance(feature, trailing):
         yield name, feature
@@ -195,7 +187,9 @@ def _one_number_each(name: str, feature: Feature) -> Iterator[tuple[str, Feature
 
 
 def _is_the_same_for_all(feature: Feature, scope: Scope) -> bool:
-    root = _chain(feature)[-1]
-    if isinstance(root, series):
-        return isinstance(root.key, str) or len(scope.find_series(root.source).keys) <= 1
-    return isinstance(root, close_of)
+    if isinstance(feature, series) and not isinstance(feature.of, Feature):
+        return isinstance(feature.key, str) or len(scope.find_series(feature.source).keys) <= 1
+    if isinstance(feature, close_of | Constant):
+        return True
+    inputs = inputs_of(feature).values()
+    return all(isinstance(each, Feature) and _is_the_same_for_all(each, scope) for each in inputs)

@@ -1,0 +1,66 @@
+"""Features' values at every bar, as a table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fxsim.backtesting.backtest import as_config, configure
+from fxsim.config.config import Config
+from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.forks import refuse_forked_polars
+from fxsim.engine.native.interrupts import second_ctrl_c_exits
+from fxsim.engine.plugins.feature import by_name
+from fxsim.engine.running.recording import Recorder, Watcher
+from fxsim.planning.plan import Plan
+
+KEYS = ("time", "symbol")
+
+
+@second_ctrl_c_exits()
+def features(data: Any, named: Mapping[str, Any], **settings: Any) -> pl.DataFrame:
+    """What a sleeve would see of some features: a polars frame with `time`, `symbol` and a column for each name.
+
+    There is a row for each bar of each tradable instrument. `time` is when the bar closes and its values are known.
+
+    Args:
+        data: Prices, as for `backtest`. Or a `Config` or a TOML file's path, whose data and series are used.
+        named: Each column's name, with its feature.
+        settings: As for `configure`, such as `market`, `series` and `instruments`. Bars before `start` only warm up.
+
+    >>> table = fxsim.features("prices.csv", {"trend": fxsim.ema(12) - fxsim.ema(26)}, market="ecb")
+    >>> table.columns
+    ['time', 'symbol', 'trend']
+    """
+    refuse_forked_polars()
+    return feature_table(Plan(watching(data, named, settings)))
+
+
+def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any]) -> Config:
+    """A config whose one sleeve asks for these features."""
+    if not isinstance(named, Mapping) or not all(isinstance(name, str) for name in named):
+        raise ConfigError('Give a dict of names and features, as in {"mean": fxsim.sma(20)}.')
+    for name in set(KEYS) & named.keys():
+        raise ConfigError(f"'{name}' is a column of the table already. Give the feature another name.")
+    sleeve = {"use": Watcher({}), "asked": by_name(named)}
+    if not (isinstance(data, Config) or (isinstance(data, str | Path) and str(data).endswith(".toml"))):
+        return configure(data, sleeve, **settings)
+    for key in settings:
+        raise ConfigError(f"A config has its own settings, so '{key}' cannot be given with it.")
+    config = as_config(data)
+    tables = config.tables() | {"sleeves": [sleeve], "policies": [], "costs": []}
+    return Config.from_tables(tables, config.folder)
+
+
+def feature_table(plan: Plan) -> pl.DataFrame:
+    """`plan` is of a config from `watching`."""
+    simulation = plan.simulation()
+    recorder, parts = Recorder(simulation), []
+    symbols = pl.Series(recorder.symbols, dtype=pl.String)
+    for batch in plan.batches():
+        time, place, columns = recorder.run(batch)
+        keys = {"time": pl.Series(time).cast(pl.Datetime("ns", "UTC")), "symbol": symbols.gather(place)}
+        parts.append(pl.DataFrame(keys | dict(columns))[int(time.searchsorted(plan.blueprint.start)) :])
+    simulation.check_traded()
+    return pl.concat(parts, rechunk=False)
