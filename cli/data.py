@@ -47,7 +47,7 @@ def command(series: bool | None, out: Path | None, overwrite: bool, as_json: boo
     if out and out.exists() and not overwrite:
         raise ConfigError(f"{out} exists. Choose another name, or pass --overwrite.")
     source = _open(given(options), series, guess=not out)
-    if out and out.exists() and any(out.samefile(file) for file in source.files):
+    if out and out.exists() and any(out.samefile(file) for file in source.origin.files):
         raise ConfigError(f"{out} is one of the files being read. Choose another name.")
     report = describe_series(source) if isinstance(source, Series) else describe_prices(source)
     if out:
@@ -96,10 +96,10 @@ def _print_report(report: dict[str, Any]) -> None:
         console.print(f"… and {len(symbols) - _SHOWN_SYMBOLS:,} more; --json lists them all.")
     for heading, lines in _remarks(report):
         console.print_list(heading, lines)
-    if "spec" in report:
-        console.print("\nRead as this [[data]] table, with its path:")
-        for key, value in report["spec"].items():
-            console.print(f"  {key} = {toml_value(value)}", soft_wrap=True)
+    kind, rest = ("data", "path") if report["kind"] == "prices" else ("series", "name and path")
+    console.print(f"\nRead as this [[{kind}]] table, with its {rest}:")
+    for key, setting in report["spec"].items():
+        console.print(f"  {key} = {toml_value(setting)}", soft_wrap=True)
     if "out" in report:
         console.print(f"\nWrote {report['out']}")
 

@@ -98,10 +98,8 @@ class Market:
         """For how long the market is open between each pair of instants."""
         if not len(since):
             return since
-        days = days_around(np.append(since, until))
-        starts = np.column_stack([self.opens(days), self.breaks(days)[1]]).ravel()
-        stops = np.column_stack([self.breaks(days)[0], self.closes(days)]).ravel()
-        lengths = (stops - starts) * self.is_open(days).repeat(2)
+        starts, stops = self._stretches(days_around(np.append(since, until)))
+        lengths = stops - starts
         totals = lengths.cumsum() - lengths
 
         def so_far(instants: I64) -> I64:
@@ -122,6 +120,22 @@ class Market:
         counts, shut = np.diff(closes.searchsorted(ends, "right"), prepend=0), ~self.is_open(days)
         return shut.repeat(counts) if counts[shut].any() else None
 
+    def out_of_hours(self, closes: I64, bar: int) -> Flags | None:
+        """Which of the bars that close at these instants, in order, lie wholly outside the sessions.
+
+        None if none does.
+        """
+        starts, stops = self._stretches(days_around(closes[[0, -1]]))
+        starts, stops = starts[starts < stops], stops[starts < stops]
+        firsts = np.append(0, closes.searchsorted(stops + bar))
+        lasts = np.append(closes.searchsorted(starts, "right"), len(closes))
+        if not (found := firsts < lasts).any():
+            return None
+        outside = np.zeros(len(closes), bool)
+        for first, last in zip(firsts[found], lasts[found], strict=True):
+            outside[first:last] = True
+        return outside
+
     def session_closes(self) -> I64:
         """The close of every session, in order."""
         return _all_closes(self)[0]
@@ -129,6 +143,13 @@ class Market:
     def month_closes(self) -> I64:
         """The close of each month's last session, in order."""
         return _all_closes(self)[1]
+
+    def _stretches(self, days: I64) -> tuple[I64, I64]:
+        """When trading starts and stops, before and after each date's break. A shut date's have no length."""
+        pauses, resumptions = self.breaks(days)
+        starts = np.column_stack([self.opens(days), resumptions]).ravel()
+        stops = np.column_stack([pauses, self.closes(days)]).ravel()
+        return np.where(self.is_open(days).repeat(2), starts, stops), stops
 
     def _rolled(self, days: I64, step: int) -> I64:
         while (shut := ~self.is_open(days)).any():

@@ -101,8 +101,10 @@ def find_roles(names: list[str]) -> dict[str, list[int]]:
             ranked.append((rank, position, role))
         elif lettered and key in _LETTERS:
             ranked.append((_LAST_RANK, position, _LETTERS[key]))
-        elif key.startswith("volume") and len(key) <= 11:  # "Volume BTC" counts coins, and "Volume USD" money
-            ranked.append((_LAST_RANK + is_money(key.removeprefix("volume")), position, "volume"))
+        elif key.startswith("volume") and len(key) <= 11 and not is_money(key.removeprefix("volume")):
+            ranked.append(
+                (_LAST_RANK, position, "volume")
+            )  # "Volume BTC" counts coins, and "Volume USD" does not
     roles: dict[str, list[int]] = {}
     for _, position, role in sorted(ranked):
         roles.setdefault(role, []).append(position)

@@ -12,7 +12,7 @@ _HEADINGS = {
     "Dutch": "| tijd | | openingskoers | hoog hoogste | laag laagste | slotkoers laatste | |",
     "French": "| heure | | ouverture ouv | plus_haut | plus_bas | clôture dernier | clôture_ajustée |",
     "German": "datum | zeit uhrzeit | | eröffnung eröffn eröffnungskurs erster | hoch tageshoch höchstkurs "
-    "| tief tagestief tiefstkurs | schluss schlusskurs zuletzt | | volumen stücke",
+    "| tief tagestief tiefstkurs | schluss schlusskurs zuletzt | | stücke stuecke stück volumen",
     "Indonesian": "tanggal | | | pembukaan | tertinggi | terendah | penutupan terakhir | |",
     "Italian": "data | | | apertura | massimo | minimo | chiusura ultimo | | volumi",
     "Japanese": "日付 日付け | 時刻 | 銘柄コード コード | 始値 | 高値 | 安値 | 終値 | 調整後終値 | 出来高",

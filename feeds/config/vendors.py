@@ -202,7 +202,14 @@ FORMATS = (
         identity="instrument_id",
         where={"action": "T"},  # in a list of orders, the trades
     ),
-    Format("coingecko", headers=("snappedat price",), timezone="UTC", market="crypto", stamp="close"),
+    Format(
+        "coingecko",
+        headers=("snappedat price",),
+        columns={"volume": ""},  # it is in dollars
+        timezone="UTC",
+        market="crypto",
+        stamp="close",
+    ),
     Format("tradingview"),
     Format("yahoo", aliases="yfinance", headers=("close dividends stocksplits",), adjusted=True),
     Format(

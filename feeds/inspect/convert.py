@@ -37,7 +37,7 @@ def write_prices(source: PriceSource, path: Path) -> None:
 
 def write_series(series: Series, path: Path) -> None:
     """Stamped with when each row became known, beside its own date."""
-    is_naive = series.naive and series.day is None
+    is_naive = series.reader.zone_assumed and series.day is None
     columns = [pl.Series("time", series.time).cast(pl.Datetime("ns", None if is_naive else "UTC"))]
     if series.day is not None:
         columns.append(pl.Series("date", series.day).cast(pl.Date))

@@ -11,7 +11,7 @@ from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.zones import dates_of
 from fxsim.feeds.inspect.gaps import SHOWN, Gaps
 from fxsim.feeds.prices import notes
-from fxsim.feeds.prices.complete_spec import complete_spec
+from fxsim.feeds.prices.complete_spec import complete_series_spec, complete_spec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.suspicions import Jump
 from fxsim.feeds.series.series import Series
@@ -74,7 +74,7 @@ def describe_prices(source: PriceSource) -> dict[str, Any]:
     columns = {"time": layout.time, "time_of_day": layout.clock, "symbol": layout.key} | layout.values
     return {
         "kind": "prices",
-        "files": len(source.files),
+        "files": len(source.origin.files),
         "format": layout.format.name,
         "columns": {role: layout.names[at] for role, at in columns.items() if at is not None},
         "unused": list(source.catalog.unused),
@@ -105,11 +105,15 @@ def describe_series(series: Series) -> dict[str, Any]:
     ends = Ends(series.keys or [series.column], series.day is not None)
     stamps = series.stamp if series.day is None else series.day * DAY
     ends.add({"instrument": series.key, "stamp": stamps, "time": series.time, "close": series.value})
+    layout = series.reader.layout
+    columns = {"time": layout.time, "time_of_day": layout.clock, "key": layout.key}
     return {
         "kind": "series",
-        "files": len(series.files),
-        "columns": series.columns | ({"value": series.column} if series.column else {}),
-        "unused": series.unused,
+        "files": len(series.origin.files),
+        "columns": {role: layout.names[at] for role, at in columns.items() if at is not None}
+        | ({"value": series.column} if series.column else {}),
+        "unused": [layout.names[at] for at in layout.unused() if layout.names[at] != series.spec.release],
+        "spec": complete_series_spec(series),
         "rows": series.rows_read,
         "symbols": ends.by_symbol(),
         "notes": series.remarks,

@@ -28,7 +28,7 @@ BLEMISHES = {
     "same_period": "in the same period as the row before: merged into its bar",
     "short": "overlapping the next or last bar: shortened to fit",
     "filler": "of filler (flat at the last close, no volume): left out",
-    "shut_flat": "of filler (flat at the last close, on a day when the market is shut): left out",
+    "shut_flat": "of filler (flat at the last close, while the market is shut): left out",
     "shut_moving": "on a day when the market is shut, with a price that moves: kept (check `market`)",
     "weekend": "dated Saturday or Sunday, when the market is shut: left out",
     "after_hours": "outside the market's hours: left out of the resampled bars",

@@ -1,4 +1,4 @@
-"""A source's `[[data]]` table, with all that was inferred about it written out."""
+"""A `[[data]]` or `[[series]]` table, with all that was inferred about it written out."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.config.vendors import PLAIN
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.readers.row_reader import RowReader
+from fxsim.feeds.series.series import Series
 
 # An inferred `us_equity` has no holidays, and a stated one has.
 _NEW_YORK_WEEKDAYS = {"zone": "America/New_York", "open": "09:30", "close": "16:00"}
@@ -22,6 +23,22 @@ def complete_spec(source: PriceSource) -> dict[str, Any]:
         spec["columns"] = shared.get("columns", {}) | source.spec.columns
     if not source.adjusted_and_raw[1]:
         spec["adjusted"] = True
+    return {key: value for key, value in spec.items() if value is not None}
+
+
+def complete_series_spec(series: Series) -> dict[str, Any]:
+    """The keys that state how a series was read, but for `name` and `path`.
+
+    Its `stamp` may depend on the bars beside it, and is left out unless it does not.
+    """
+    layout, stated = series.reader.layout, series.spec
+    spec = _file_keys(series.reader, series.day is not None) if len(series.origin.members) < 2 else {}
+    if series.stamp_marks != "close":  # times without a zone may follow the bars'
+        spec.pop("timezone", None)
+    spec["column"] = layout.names[layout.values["value"]] if layout.values else None
+    spec["by"] = None if layout.key is None else layout.names[layout.key]
+    spec["stamp"] = series.stamp_marks
+    spec |= stated.model_dump(mode="json", exclude={"name", "path"}, exclude_defaults=True)
     return {key: value for key, value in spec.items() if value is not None}
 
 

@@ -100,9 +100,9 @@ class SourceIndex:
         name = spec.symbol or self.name_of(table, layout)
         drop_unwanted_adjustment(layout, spec)
         _drop_empty_adjustment(table, layout)
+        unused = [layout.names[at] for at in layout.unused()]
         if self.further:
             layout.values |= further_columns(table, layout)
-        unused = [layout.names[at] for at in layout.unused()]
         wanted = set(spec.symbols) if spec.symbols and not spec.symbol else None
         if wanted is not None and layout.key is None:
             self._passed_over.update(layout.symbols or [name])

@@ -1,7 +1,7 @@
 """What a run's summary says about its data: one line for each kind of thing, the weightiest first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from fxsim.engine.base.words import count_of, listed
 from fxsim.feeds.prices.bar_checks import BLEMISHES
@@ -36,11 +36,13 @@ def blemishes(sources: Sequence[PriceSource]) -> list[str]:
     return lines
 
 
-def found(sources: Sequence[PriceSource]) -> list[str]:
-    """The blemishes, and then the columns that were not used."""
+def found(sources: Sequence[PriceSource], read: Collection[str] = ()) -> list[str]:
+    """The blemishes, and then the columns that are no part of a bar and that no plugin has `read`."""
     lines = blemishes(sources)
-    if holders := [source for source in sources if source.catalog.unused]:
-        names = list(dict.fromkeys(name for source in holders for name in source.catalog.unused))
+    if holders := [source for source in sources if source.catalog.unused.keys() - read]:
+        names = list(
+            dict.fromkeys(name for source in holders for name in source.catalog.unused if name not in read)
+        )
         more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
         lines.append(
             f"{_labels(source.label for source in holders)}: columns not used: {', '.join(names[:12])}{more}."

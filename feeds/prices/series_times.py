@@ -1,6 +1,6 @@
 """When a series is known, if it was worked out from bars and has their stamps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +12,19 @@ from fxsim.feeds.base.rows import distinct
 from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.zones import split_zone, to_utc
 from fxsim.feeds.prices.source import PriceSource
-from fxsim.feeds.prices.weight_labels import periods_known_at
+from fxsim.feeds.prices.weight_labels import (
+    are_even_times,
+    begin_even_periods,
+    is_finer,
+    is_sparse,
+    known_so_far,
+    periods_known_at,
+)
 from fxsim.feeds.series.series import Series
 from fxsim.feeds.series.values import Stamps
+
+_PATTERN = 5  # fewer rows may be evenly spaced by chance
+_ON_THE_BARS = "the stamps are the bars' own, so each row is known at its bar's close (set `stamp`)."
 
 
 def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
@@ -28,37 +38,64 @@ def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
     keys = series.keys or [""]
     owned = [np.isin(keys, source.symbols) for source in sources]
     times = np.full(len(stamps), LONG_AGO)
+    doubts = []
     for source, own in zip(sources, owned, strict=True):
         if not (rows := np.flatnonzero((own | ~np.any(owned, axis=0))[series.key])).size:
             continue
-        labels = Stamps(distinct(stamps[rows]), series.day is not None, series.naive, None, series.zones)
+        labels = Stamps(
+            distinct(stamps[rows]), series.day is not None, series.reader.zone_assumed, None, series.zones
+        )
         keyed = len(rows) / len(labels.stamps) / len(distinct(series.key[rows]))
-        if (known := _known_at(series, labels, keyed, source)) is not None:
+        doubts.append(series.stamp_marks is None and _could_begin_periods(labels, source))
+        if not doubts[-1] and (known := _known_at(series, labels, keyed, source)) is not None:
             times[rows] = np.maximum(times[rows], known[labels.stamps.searchsorted(stamps[rows])])
+    if all(doubts):
+        raise ConfigError(
+            f"The series '{series.name}' has evenly spaced stamps that are not the bars' own, and they could mark "
+            "either end of the periods between them. Set its stamp = 'open' if a row covers the period that "
+            "begins at its stamp, as a bar does or after pandas' resample(…).last(), or stamp = 'close' if it is "
+            "known at its stamp."
+        )
     if (times == LONG_AGO).all():
-        return series
+        return replace(series, stamp_marks="close")
     times = np.where(times == LONG_AGO, series.time, times + series.lag)
     order = np.lexsort((series.key, times))
     columns = {name: each[order] for name, each in vars(series).items() if isinstance(each, np.ndarray)}
-    return replace(series, **columns | {"time": times[order]})  # type: ignore[arg-type]
+    remarks = series.remarks if series.stamp_marks else [*series.remarks, _ON_THE_BARS]
+    return replace(series, **columns | {"time": times[order]}, remarks=remarks)  # type: ignore[arg-type]
+
+
+def _could_begin_periods(rows: Stamps, source: PriceSource) -> bool:
+    rows = known_so_far(rows, source)
+    if rows.dated:
+        return is_sparse(rows, source, _PATTERN) and begin_even_periods(rows.stamps // DAY)
+    if len(rows.stamps) < _PATTERN or not are_even_times(rows.stamps, source.clock.bar):
+        return False
+    return commonest(np.diff(rows.stamps)) not in (source.bar, source.clock.bar)
 
 
 def _known_at(series: Series, rows: Stamps, filled: float, source: PriceSource) -> I64 | None:
     """None if the rows are not on this source's stamps. `filled` is the share of keys that a stamp has."""
-    if rows.naive and not rows.dated and not source.timing.dated:
+    if rows.naive and not rows.dated:
         rows = _in_the_prices_zone(series, rows, source)
     if series.stamp_marks == "open":
         return periods_known_at(rows, source)
     if not rows.dated:
-        return source.clock.closes(rows.stamps) if _are_bars_times(rows.stamps, source) else None
+        if not _are_bars_times(rows.stamps, source):
+            return None
+        return (
+            source.clock.closes(rows.stamps) if is_finer(rows.stamps, source.bar) else source.known_at(rows)
+        )
     # Announcements fall on trading days too, but each company has few.
-    return source.known_at(rows) if filled > 0.25 and _are_bars_dates(rows, source) else None
+    return (
+        source.known_at(rows) if filled > 0.25 and _are_bars_dates(rows, series.blank_days, source) else None
+    )
 
 
 def _in_the_prices_zone(series: Series, rows: Stamps, source: PriceSource) -> Stamps:
     """Times that give no zone are read as the prices' own are, if those give none either."""
     zones = source.timing.zones
-    if all(split_zone(zone) == ("UTC", 0) for zone in zones):
+    if source.timing.dated or all(split_zone(zone) == ("UTC", 0) for zone in zones):
         return replace(rows, naive=False)
     local = to_utc(rows.stamps, zones[0])
     if series.stamp_marks is None and not _are_bars_times(local, source):
@@ -72,13 +109,13 @@ def _in_the_prices_zone(series: Series, rows: Stamps, source: PriceSource) -> St
 
 
 def _are_bars_times(stamps: I64, source: PriceSource) -> bool:
-    if source.timing.dated or not source.clock.bar:
+    bar = source.clock.bar or source.bar
+    if source.timing.dated or not bar or is_finer(stamps, bar):
         return False
-    is_finer = len(stamps) > 2 and commonest(np.diff(stamps)) < 0.9 * source.clock.bar
-    return not is_finer and source.has_stamps_like(stamps).mean() > 0.9
+    return bool((source.has_stamps_like(stamps) if source.clock.bar else stamps % bar == 0).mean() > 0.9)
 
 
-def _are_bars_dates(rows: Stamps, source: PriceSource) -> bool:
+def _are_bars_dates(rows: Stamps, blank_days: Collection[int], source: PriceSource) -> bool:
     """Whether the dates are all of the bars' own, and no others, for as long as both go on.
 
     Another market's closes have other holidays, and may come hours after these bars.
@@ -93,7 +130,8 @@ def _are_bars_dates(rows: Stamps, source: PriceSource) -> bool:
             bars[(bars >= days[0]) & (bars <= days[-1])],
         )
         if source.whole or len(ours) > 1:
-            is_same = len(ours) > 1 and np.array_equal(ours, theirs)
+            blank = theirs[np.isin(theirs, list(blank_days))]  # an indicator is NaN now and then
+            is_same = len(ours) > max(1, len(blank)) and np.array_equal(np.union1d(ours, blank), theirs)
             if is_same or not source.resampled:
                 return is_same
     # These bars are yet to come, or to be built, so the series is held against the market's sessions.

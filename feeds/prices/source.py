@@ -55,7 +55,7 @@ class PriceSource:
         self.spec = spec
         self.whole = whole
         self.catalog = catalog = SourceIndex(spec)
-        self.label, self.files, self.symbols = catalog.origin.label, catalog.origin.files, catalog.symbols
+        self.origin, self.label, self.symbols = catalog.origin, catalog.origin.label, catalog.symbols
         self.signed = np.zeros(len(self.symbols), bool)
         for pattern in spec._contracts:
             self.signed |= [symbol == pattern or fnmatchcase(symbol, pattern) for symbol in self.symbols]
@@ -118,9 +118,6 @@ class PriceSource:
                 (rule for name, rule in BLEMISHES.items() if counts[name]), BLEMISHES["missing_close"]
             )
             raise DataError(f"{self.label} has no usable prices. It has rows {rule}.")
-
-    def fingerprint(self) -> dict[str, str]:
-        return self.catalog.origin.fingerprint()
 
     def last_times(self) -> dict[str, int]:
         return dict(self._last_times)
@@ -230,8 +227,13 @@ class PriceSource:
         return frozenset(fields)
 
     def new_filler(self, counts: Counter[str], traded: Callable[[], Flags]) -> Filler:
-        on_shut_days = partial(self.market.on_shut_days, dated=self.clock.dating is not None)
-        return Filler(len(self.symbols), counts, traded, on_shut_days if self.knows_shut_days else None)
+        market, bar = self.market, self.clock.bar
+        on_shut_days = out_of_hours = None
+        if self.knows_shut_days:
+            on_shut_days = partial(market.on_shut_days, dated=self.clock.dating is not None)
+            if bar < DAY and market.exchange and self.spec.hours != "extended":
+                out_of_hours = partial(market.out_of_hours, bar=bar)
+        return Filler(len(self.symbols), counts, traded, on_shut_days, out_of_hours)
 
     @property
     def knows_shut_days(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64, Flags
-from fxsim.engine.base.durations import DAY, HOUR, WEEK, format_instant
+from fxsim.engine.base.durations import DAY, HOUR, MONTH, WEEK, format_instant
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import Rows, previous_of, previous_values, size, take
@@ -49,7 +49,8 @@ class SplitFinder:
         self._bar = bar
         self._watched = watched
         has_stocks = not (market.round_the_clock or market.seven_day or market.priced is not None)
-        self._is_idle = not (has_stocks and watched.any())
+        # Many stocks triple in a quarter.
+        self._is_idle = not (has_stocks and watched.any()) or bar > MONTH
         self._last = {name: np.full(len(symbols), np.nan) for name in ("time", "close", "volume")}
 
     def go_on_from(self, times: I64, closes: F64) -> None:

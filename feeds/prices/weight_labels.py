@@ -9,9 +9,9 @@ from fxsim.engine.base.arrays import I64, Flags
 from fxsim.engine.base.durations import DAY, WEEK
 from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.calendar.bar_clock import commonest
-from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, first_days, months_of, weekdays
+from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, first_days, months_of, weekdays
 from fxsim.feeds.calendar.periods import period_months
-from fxsim.feeds.calendar.zones import dates_of, to_utc, to_wall
+from fxsim.feeds.calendar.zones import dates_of, to_utc
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.series.values import Stamps
 
@@ -56,13 +56,20 @@ def weights_known_at(rows: Stamps, source: PriceSource, stamp: Stamp | None, sam
 
 def periods_known_at(rows: Stamps, source: PriceSource) -> I64:
     """When the last bar closes of the period that begins at each stamp."""
-    if rows.last_days is not None or not _is_sparse(rows, source, least=2):
+    if rows.last_days is not None or len(rows.stamps) < 2:
+        return source.known_at(rows)
+    clock, market = source.clock, source.market
+    if not rows.dated and (source.timing.dated or is_finer(rows.stamps, clock.bar or source.bar)):
+        instants = to_utc(rows.stamps, source.hours.zone) if rows.naive else rows.stamps
+        return _period_ends(replace(rows, stamps=instants))  # these periods hold no bar
+    if not is_sparse(rows, source, least=2):
         return source.known_at(rows)
     ends = _period_ends(rows)
     if rows.dated:
         return source.known_at(replace(rows, last_days=ends // DAY - 1 + _evening_shift(source)))
-    clock, market = source.clock, source.market
-    times = source.known_at(replace(rows, stamps=ends - (clock.bar if clock.stamp == "open" else 0)))
+    times = source.known_at(
+        replace(rows, stamps=ends - ((clock.bar or source.bar) if clock.stamp == "open" else 0))
+    )
     if clock.dating or source.resampled or source.hours.runs_late:
         return times
     days = market.sessions_after(times - 1)  # a period may end long after the session that it covers
@@ -95,37 +102,73 @@ def _period_ends(rows: Stamps) -> I64:
     return ends
 
 
-def _is_sparse(rows: Stamps, source: PriceSource, least: int) -> bool:
+def is_sparse(rows: Stamps, source: PriceSource, least: int) -> bool:
     bar = max(source.bar, DAY) if rows.dated else source.bar
     return len(rows.stamps) >= least and commonest(np.diff(rows.stamps)) > 1.5 * bar
 
 
+def is_finer(stamps: I64, bar: int) -> bool:
+    return len(stamps) > 2 and commonest(np.diff(stamps)) < 0.9 * bar
+
+
 def _is_in_doubt(rows: Stamps, source: PriceSource) -> bool:
     """Deciding as each period begins is ordinary, and looks the same as labelling a period by its start."""
-    if not source.whole:  # rows that are added as a session runs cannot have seen later prices
-        rows = replace(rows, stamps=rows.stamps[rows.stamps <= source.last_stamp])
-    if rows.last_days is not None or not _is_sparse(rows, source, _PATTERN):
+    rows = known_so_far(rows, source)
+    if rows.last_days is not None or not is_sparse(rows, source, _PATTERN):
         return False
-    return _dates_in_doubt(rows.stamps // DAY, source) if rows.dated else _times_in_doubt(rows, source)
+    if rows.dated:
+        return _dates_in_doubt(rows.stamps // DAY, source)
+    if source.timing.dated:
+        return False
+    instants = to_utc(rows.stamps, source.hours.zone) if rows.naive else rows.stamps
+    return are_even_times(rows.stamps, source.clock.bar) or (
+        bool(source.clock.bar) and not source.has_stamps_like(instants).all()
+    )
+
+
+def known_so_far(rows: Stamps, source: PriceSource) -> Stamps:
+    """Rows that are added as a session runs cannot have seen later prices, so they are left out."""
+    return rows if source.whole else replace(rows, stamps=rows.stamps[rows.stamps <= source.last_stamp])
+
+
+def are_even_times(stamps: I64, bar: int) -> bool:
+    """Whether they lie on a grid, as pandas' resample puts them, and are not its periods' last bars.
+
+    One time of each day is no such grid.
+    """
+    gaps = np.diff(stamps)
+    gap = commonest(gaps)
+    if gap % DAY == 0 or (0 < bar < gap and not ((stamps + bar) % gap).any()):
+        return False
+    return bool((gaps == gap).mean() >= 0.5 and (gaps % gap == 0).mean() >= _EVEN)
+
+
+def begin_even_periods(days: I64) -> bool:
+    """Whether the dates begin weeks, or periods of some number of days that is not weeks."""
+    gaps = np.diff(days)
+    usual = commonest(gaps)
+    if usual % 7:
+        return bool((gaps == usual).mean() >= _EVEN and len(days) >= 5)
+    return bool(commonest(weekdays(days)) == MONDAY and (gaps == usual).mean() >= 0.5)
 
 
 def _dates_in_doubt(days: I64, source: PriceSource) -> bool:
-    gaps, market = np.diff(days), source.market
+    gaps, market = np.diff(days), source.market.usual
     usual = commonest(gaps)
-    is_even = (gaps == usual).mean() >= _EVEN
+    are_weeks = (
+        source.clock.bar <= DAY and usual % 7 == 0 and (gaps == usual).mean() >= _EVEN and len(days) >= 8
+    )
     day_of_month = days - first_days(months_of(days)) + 1
-    if _end_months(days, source)[:-1].all() or _end_months(days, source)[day_of_month != 15].all():
+    if _end_months(days, source)[day_of_month != 15].all() or _end_months(days, source)[:-1].all():
         return False
-    if (weekdays(days) >= FRIDAY).all():
-        # Weeks that are labelled by the Sunday before them begin with one that has no prices yet.
-        lead = source.catalog.pieces[0].first - days[0] * DAY
-        return bool(is_even and usual == 7 and len(days) >= 8 and 0 < lead < WEEK)
+    if ((weekdays(days) >= FRIDAY) | ~market.is_open(days + 1)).all():
+        # Labelled by their start, weeks begin no later than the prices, and some prices come after the last.
+        lead, tail = source.catalog.pieces[0].first - days[0] * DAY, source.last_stamp - days[-1] * DAY
+        return bool(are_weeks and (0 < lead < WEEK or (lead == 0 and 0 < tail < usual * DAY)))
     begin_months = np.isin(day_of_month, (1, 15, 16)).all() or (usual > 7 and commonest(period_months(days)))
     if source.clock.bar > DAY:
         return bool(begin_months)
-    is_periodic = is_even and usual % 7 > 0 and len(days) >= 5
-    on_mondays = usual % 7 == 0 and commonest(weekdays(days)) == 0 and (gaps == usual).mean() >= 0.5
-    return bool(begin_months or is_periodic or on_mondays or not market.usual.is_open(days).all())
+    return bool(begin_months or are_weeks or begin_even_periods(days) or not market.is_open(days).all())
 
 
 def _end_months(days: I64, source: PriceSource) -> Flags:
@@ -134,15 +177,3 @@ def _end_months(days: I64, source: PriceSource) -> Flags:
     later = np.max([market.roll_forward(days + 1) for market in markets], axis=0)
     ends: Flags = months_of(later) != months_of(days)
     return ends
-
-
-def _times_in_doubt(rows: Stamps, source: PriceSource) -> bool:
-    if source.timing.dated:
-        return False
-    stamps, gaps = rows.stamps, np.diff(rows.stamps)
-    gap = commonest(gaps)
-    walls = [stamps, *(to_wall(stamps, zone) for zone in rows.zones)]
-    if (gaps == gap).mean() >= 0.5 and gap < DAY and any((wall % gap == 0).mean() > 0.5 for wall in walls):
-        return True
-    instants = to_utc(stamps, source.hours.zone) if rows.naive else stamps
-    return bool(source.clock.bar) and not source.has_stamps_like(instants).all()

@@ -1,7 +1,6 @@
 """Series that are not traded, such as rates, funding and earnings."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,13 +9,13 @@ from fxsim.engine.base.arrays import F64, I64, U32
 from fxsim.engine.base.durations import DAY, MONTH, parse_duration
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of, listed
-from fxsim.feeds.base.rows import Rows, changes, is_sorted, size, take
+from fxsim.feeds.base.rows import Rows, changes, distinct, is_sorted, size, take
 from fxsim.feeds.calendar.markets import MARKETS
 from fxsim.feeds.calendar.periods import by_key, period_months
 from fxsim.feeds.calendar.zones import NEW_YORK, dates_of, to_utc
 from fxsim.feeds.config.specs import SeriesSpec
 from fxsim.feeds.readers.open_table import Origin
-from fxsim.feeds.readers.row_reader import NO_ZONE
+from fxsim.feeds.readers.row_reader import NO_ZONE, RowReader
 from fxsim.feeds.series.values import Values, WhichColumnError, days_after, is_funding
 
 _BEFORE_THE_OPEN = r"(?i)^\s*(pre|bmo|before|time-pre)"
@@ -33,26 +32,18 @@ class Series:
     value: F64
     day: I64 | None
     stamp: I64
+    blank_days: tuple[int, ...]  # the dates of rows without any value
     column: str  # the name of the column of values, unless there is one a key
     unit: str | None  # of the values as they were written, if that is known
     returns: bool  # its vendor gives each period's return, not a rate a year
-    columns: dict[str, str]  # the headings of the time and the key
-    numeric: list[str]  # the headings of all that could be the values
-    unused: list[str]  # the headings of the columns that were not read
     rows_read: int
     stamp_marks: str | None  # "close" if the rows keep their own times, even on the bars' stamps
     lag: int
-    naive: bool  # the stamps give no zone
     zones: tuple[str, ...]
-    _origin: Origin = field(repr=False)
+    spec: SeriesSpec = field(repr=False)
+    reader: RowReader = field(repr=False)  # of its first file
+    origin: Origin = field(repr=False)
     remarks: list[str] = field(repr=False)
-
-    @property
-    def files(self) -> list[Path]:
-        return self._origin.files
-
-    def fingerprint(self) -> dict[str, str]:
-        return self._origin.fingerprint()
 
 
 def read_series(spec: SeriesSpec) -> Series:
@@ -100,7 +91,6 @@ def read_series(spec: SeriesSpec) -> Series:
     time = rows["time"] + lag
     if spec.unit == "percent" and found.facts.get("unit"):
         raise DataError(f"{label} was converted to fractions, so it is not in percent. Leave out `unit`.")
-    headings = {"time": layout.time, "time_of_day": layout.clock, "key": layout.key}
     value = rows["value"] / 100 if spec.unit == "percent" else rows["value"]
     return Series(
         spec.name,
@@ -110,20 +100,26 @@ def read_series(spec: SeriesSpec) -> Series:
         value,
         rows.get("day"),
         rows["stamp"],
+        _blank_days(found, rows),
         found.facts.get("column", column),
         spec.unit or found.facts.get("unit"),
         found.facts.get("returns", layout.format.returns),
-        {role: layout.names[at] for role, at in headings.items() if at is not None},
-        [layout.names[at] for at in layout.numeric(found.reader.table)],
-        [layout.names[at] for at in layout.unused() if layout.names[at] != spec.release],
         read,
         _stamp_marks(found, spec, column),
         lag,
-        found.reader.zone_assumed,
         found.zones,
+        spec,
+        found.reader,
         found.origin,
         notes,
     )
+
+
+def _blank_days(found: Values, rows: Rows) -> tuple[int, ...]:
+    if not found.dated:
+        return ()
+    written = np.concatenate([distinct(dates_of(parsed.rows["stamp"])) for _, parsed in found.blocks])
+    return tuple(np.setdiff1d(written, rows["day"]).tolist())
 
 
 def _stamp_marks(found: Values, spec: SeriesSpec, column: str) -> str | None:
@@ -131,7 +127,7 @@ def _stamp_marks(found: Values, spec: SeriesSpec, column: str) -> str | None:
     layout = found.reader.layout
     is_timed = spec.lag or spec.period or spec.release or found.reader.months or layout.format.series
     is_funding_rate = is_funding(column) or "funding" in spec.name.lower()
-    is_quoted = "ask" in layout.roles or column.lower() == "depth"
+    is_quoted = ("ask" in layout.roles and "close" not in layout.roles) or column.lower() == "depth"
     own = "close" if is_timed or is_funding_rate or is_quoted else None
     # A converted file's dates may have had a lag added, unless it says otherwise.
     stored = found.facts.get("stamp", "close" if found.facts.get("dated") else None)

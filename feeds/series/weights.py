@@ -1,7 +1,6 @@
 """Tables of weights."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,14 +20,7 @@ class WeightRows(Stamps):
 
     symbols: list[str]
     values: F64
-    _origin: Origin = field(repr=False)
-
-    @property
-    def files(self) -> list[Path]:
-        return self._origin.files
-
-    def fingerprint(self) -> dict[str, str]:
-        return self._origin.fingerprint()
+    origin: Origin = field(repr=False)
 
 
 def read_weights(table: Any) -> WeightRows:

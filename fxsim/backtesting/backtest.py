@@ -20,7 +20,7 @@ from fxsim.engine.plugins.scope import Table
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.feeds.prices.complete_spec import complete_spec
+from fxsim.feeds.prices.complete_spec import complete_series_spec, complete_spec
 from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
@@ -203,11 +203,16 @@ def _look_back(config: Config, until: int, last_closes: F64) -> Any:
 
 
 def resolved_config(plan: Plan) -> dict[str, Any]:
-    """The config with absolute paths, what was inferred about the prices, and every default."""
+    """The config with absolute paths, what was inferred about the data, and every default."""
     config = plan.config
     tables = config.tables()
     for entry, source in zip(tables["data"], plan.inputs.sources, strict=True):
         entry |= complete_spec(source)
+    for entry in tables.get("series", ()):
+        inferred = complete_series_spec(plan.series[entry["name"]])
+        if entry["name"] not in plan.series_for_plugins:  # dividends and splits each take their own column
+            inferred.pop("column", None)
+        entry |= inferred
     for entry in (*tables["data"], *tables.get("series", ())):
         entry["path"] = config.locate(entry["path"])
     tables["account"] = config.account.model_dump(exclude_none=True) | {"currency": plan.blueprint.currency}

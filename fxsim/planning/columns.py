@@ -10,19 +10,17 @@ from fxsim.engine.features.columns import column
 from fxsim.engine.features.computed import Lookup, computed
 from fxsim.engine.plugins.feature import by_name, walk
 from fxsim.engine.plugins.kinds import Cost, Feature, Sleeve
-from fxsim.engine.plugins.scope import Scope, SeriesSlots
+from fxsim.engine.plugins.scope import COLUMN, Scope, SeriesSlots
 from fxsim.engine.setup.assembly import choose_instruments, name_of
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.planning.inputs import Inputs
 
 
-def column_slots(inputs: Inputs, blueprint: Blueprint) -> dict[str, SeriesSlots]:
-    """Where the loop keeps each further column, after the series. Empty if no plugin reads one.
+def column_slots(inputs: Inputs) -> dict[str, SeriesSlots]:
+    """Where the loop keeps each further column, after the series.
 
     One reader brings in all the columns, so that a sweep may vary which it reads.
     """
-    if not (any(source.further_columns for source in inputs.sources) and asks_for(blueprint, _reads_columns)):
-        return {}
     symbols: dict[str, list[str]] = {}
     for source in inputs.sources:
         source.read_further_columns()
@@ -47,13 +45,27 @@ def slots_by_source(inputs: Inputs, slots: Mapping[str, SeriesSlots]) -> list[di
     ]
 
 
-def _reads_columns(feature: Feature) -> bool:
-    arguments = feature._arguments().values() if isinstance(feature, Lookup) else ()
-    return isinstance(feature, column | computed) or any(isinstance(each, column) for each in arguments)
+def columns_asked_for(inputs: Inputs, blueprint: Blueprint) -> set[str]:
+    """The names that plugins give to `fxsim.column`. A function of the bars is given every column."""
+    further = {name.removeprefix(COLUMN) for source in inputs.sources for name in source.further_columns}
+    features = _features_of(blueprint) if further else []
+    if features is None or any(isinstance(each, computed) for each in features):
+        return further
+    arguments = [
+        value for each in features if isinstance(each, Lookup) for value in each._arguments().values()
+    ]
+    return {each.name for each in (*features, *arguments) if isinstance(each, column)}
 
 
 def asks_for(blueprint: Blueprint, is_wanted: Callable[[Feature], bool]) -> bool:
     """Whether a sleeve or a cost has such a feature, which is told without building the run."""
+    features = _features_of(blueprint)
+    return features is None or any(map(is_wanted, features))
+
+
+def _features_of(blueprint: Blueprint) -> list[Feature] | None:
+    """Those of the sleeves and costs, or None if one of them fails to say."""
+    features: list[Feature] = []
     whole = Scope(series=blueprint.series, symbols=tuple(blueprint.symbols))
     plugins: list[Sleeve | Cost] = [*blueprint.sleeves, *blueprint.costs]
     for plugin in plugins:
@@ -66,7 +78,6 @@ def asks_for(blueprint: Blueprint, is_wanted: Callable[[Feature], bool]) -> bool
             twin.symbols = list(names)
             asked = list(walk(by_name(twin.features()).values()))
         except Exception:  # the run itself reports this, with the plugin's name and line
-            return True
-        if any(map(is_wanted, asked)):
-            return True
-    return False
+            return None
+        features += asked
+    return features

@@ -1,7 +1,7 @@
 """A config's data and series, opened once and shared by all the runs that use them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -161,15 +161,15 @@ class Inputs:
     def files(self) -> list[Path]:
         """The files of the data, of the series and of the tables that have been read so far."""
         read = [*self._read, *(weights for _, weights, _ in self._tables.values())]
-        return [file for each in read for file in each.files]
+        return [file for each in read for file in each.origin.files]
 
     def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
         """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
         read = [*self._read, *(weights for weights, _ in self._read_as(tables))]
-        return by_label(item for each in read for item in each.fingerprint().items())
+        return by_label(item for each in read for item in each.origin.fingerprint().items())
 
-    def notes(self) -> list[str]:
-        """What was assumed about the data and the series, and then what was found in the data."""
+    def notes(self, series: Mapping[str, Series], columns: Collection[str]) -> list[str]:
+        """What was assumed, and then what was found. A run has these `series`, and reads these further `columns`."""
         sources = sorted(self.sources, key=lambda source: source.label)  # whatever the order of [[data]]
-        of_series = ((name, note) for name, series in self.series.items() for note in series.remarks)
-        return [*notes.assumed(sources), *notes.one_line_each(of_series), *notes.found(sources)]
+        of_series = ((name, note) for name, each in series.items() for note in each.remarks)
+        return [*notes.assumed(sources), *notes.one_line_each(of_series), *notes.found(sources, columns)]

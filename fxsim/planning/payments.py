@@ -64,7 +64,9 @@ def payment_events(inputs: Inputs, settings: dict[str, InstrumentSpec]) -> tuple
 
 def _column_for(inputs: Inputs, series: Series, key: str) -> Series:
     """A vendor's history has its dividends and splits beside its prices."""
-    named = next((name for name in series.numeric if key_of(name) in HEADINGS[key]), series.column)
+    layout = series.reader.layout
+    numeric = (layout.names[at] for at in layout.numeric(series.reader.table))
+    named = next((name for name in numeric if key_of(name) in HEADINGS[key]), series.column)
     others = {heading for other in HEADINGS.keys() - {key} for heading in HEADINGS[other]}
     if named not in inputs.index and (role_of(named) in VALUES or key_of(named) in others):
         raise ConfigError(

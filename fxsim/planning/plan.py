@@ -34,7 +34,7 @@ from fxsim.feeds.calendar.book_day import BookDay
 from fxsim.feeds.prices.source import PriceSource, Watch
 from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder, refuse_suspicions
 from fxsim.feeds.series.series import Series
-from fxsim.planning.columns import column_slots, slots_by_source
+from fxsim.planning.columns import column_slots, columns_asked_for, slots_by_source
 from fxsim.planning.inputs import Inputs
 from fxsim.planning.instruments import describe, settings_by_symbol, settle_currencies
 from fxsim.planning.payments import KINDS, payment_events, series_events
@@ -108,7 +108,8 @@ class Plan:
             self.book_day, [*series_events(inputs, self.series), *payments], rolls
         )
         self._notes += notes
-        self.columns = column_slots(inputs, replace(draft, instruments=instruments))
+        self._columns_read = columns_asked_for(inputs, replace(draft, instruments=instruments))
+        self.columns = column_slots(inputs) if self._columns_read else {}
         self._weights_begin = min(
             min(
                 (int(table.times[0]) for table in tables_of(sleeve).values() if len(table.times)),
@@ -300,7 +301,8 @@ class Plan:
                 f"The run ends at {format_instant(simulation.last_step)}, "
                 f"where sleeve '{sleeve}' has no data left."
             )
-        return summary | {"assumptions": list(dict.fromkeys([*notes, *self.inputs.notes()]))}
+        notes += self.inputs.notes(self.series, self._columns_read)
+        return summary | {"assumptions": list(dict.fromkeys(notes))}
 
     def _unmodelled(self, simulation: Simulation) -> Iterator[str]:
         traded = [self.blueprint.instruments[i] for i in self.traded]

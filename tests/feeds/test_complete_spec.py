@@ -43,3 +43,39 @@ def test_a_run_keeps_the_spec_that_was_printed(write, tmp_path, fxsim_command):
     kept = json.loads((tmp_path / "out" / "config.json").read_text())["data"]
     assert kept == [{"path": str(path), **spec}]
     assert fxsim.backtest(kept, fxsim.BuyHold()).equity.equals(first.equity)
+
+
+def test_a_run_keeps_how_each_series_was_read(write, tmp_path, fxsim_command):
+    prices = write("date,A", "2024-03-14,10", "2024-03-15,10", "2024-03-18,10", "2024-03-19,9")
+    rates = write("Day;Ccy;Rate", "14.03.2024;USD;5,5", "18.03.2024;USD;5,25", name="rates.csv")
+    paid = write("Date,Close,Dividends", "2024-03-19,9,1", name="paid.csv")
+    printed = tomllib.loads(fxsim_command("data", rates, "--series").stdout.partition("and path:")[2])
+    assert printed == {
+        "columns": {"time": "Day"},
+        "decimal": ",",
+        "time_format": "day_first",
+        "column": "Rate",
+        "by": "Ccy",
+    }
+    settings = {"instruments": {"A": {"dividends": "paid"}}}
+    first = fxsim.backtest(
+        prices, fxsim.BuyHold(), series={"r": rates, "paid": paid}, out=tmp_path / "out", **settings
+    )
+    kept = json.loads((tmp_path / "out" / "config.json").read_text())["series"]
+    assert kept[0] == {"name": "r", "path": str(rates), **printed, "stamp": "close"}
+    again = fxsim.backtest(
+        prices, fxsim.BuyHold(), series={each.pop("name"): each for each in kept}, **settings
+    )
+    assert again.equity.equals(first.equity)
+
+
+def test_a_column_is_unused_unless_a_plugin_reads_it(write):
+    class Reader(fxsim.Sleeve):
+        def features(self):
+            return {"signal": fxsim.column("signal")}
+
+        def on_bar(self, bar):
+            bar.target[0] = bar.signal[0]
+
+    path = write("date,close,signal,turnover", "2024-03-18,3,1,9", "2024-03-19,4,0,9")
+    assert "prices.csv: columns not used: turnover." in fxsim.backtest(path, Reader()).summary["assumptions"]

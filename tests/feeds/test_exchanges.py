@@ -172,3 +172,25 @@ def test_bars_three_days_apart_are_known_after_three_days(load, first, count):
     stamps = pd.date_range(first, periods=count, freq="3D")
     known = load(rising(stamps), market="crypto")["time"]
     assert known == list((stamps + pd.Timedelta("3D")).strftime("%F %R"))
+
+
+@pytest.mark.parametrize("rows", [3, 1000])
+@pytest.mark.parametrize("name", ["XNYS", "XLON", "XTKS", "XHKG"])
+def test_bars_filled_through_nights_breaks_and_half_days_are_filler(load, name, rows):
+    calendar = exchange_calendars.get_calendar(name)
+    index = calendar.trading_index(
+        "2024-12-20", "2024-12-27", "30min", intervals=False, force=True, closed="left"
+    )
+    close = pd.Series(100.0 + np.arange(len(index)), index)
+    true = pd.DataFrame({"high": close + 1, "low": close - 1, "close": close, "volume": close})
+    filled = true.asfreq("30min", method="ffill")
+    for columns in (["close"], true.columns):
+        assert load(filled[columns], rows, market=name).frame.equals(load(true[columns], market=name).frame)
+
+
+def test_a_trade_at_the_last_price_after_hours_is_no_filler(load):
+    index = pd.date_range("2024-03-18 15:58", periods=4, freq="min", tz="America/New_York")
+    prices = pd.DataFrame({"close": 100.0, "volume": [5, 6, 7, 8]}, index)
+    assert len(load(prices, market="us_equity")["close"]) == 4
+    assert len(load(prices[["close"]], market="us_equity", hours="extended")["close"]) == 4
+    assert load(prices[["close"]], market="us_equity").counts == {"shut_flat": 2}

@@ -155,3 +155,17 @@ def test_a_second_row_of_headings_names_symbols_only_if_prices_repeat_or_it_says
 def test_a_filter_takes_a_number_however_it_is_written(load, write, value):
     path = write("date,venue,close", "2024-03-18,40,1", "2024-03-19,40.0,2", "2024-03-20,41,3")
     assert load(path, where={"venue": value})["close"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("header", "volume"),
+    [
+        ("snapped_at,price,market_cap,total_volume", None),
+        ("date,close,trades,Volume USD", None),
+        ("Datum,Schlusskurs,Stuecke,Volumen", [2]),
+    ],
+)
+def test_money_traded_is_not_volume(load, write, header, volume):
+    found = load(write(header, "2024-03-18 00:00:00 UTC,3,2,6", "2024-03-19 00:00:00 UTC,,2,6"))
+    assert found.frame.to_dict(as_series=False).get("volume") == volume
+    assert found.notes.endswith(f"{header.split(',')[-1]}.")

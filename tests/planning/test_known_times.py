@@ -204,3 +204,75 @@ def test_a_date_waits_for_bars_that_go_on_after_an_early_close():
         weights, closes = targets(kept, kept.resample("D").last().dropna())
         assert len(weights) == 2
         assert weights == pytest.approx(closes)
+
+
+TICKS = pd.DataFrame(
+    {"close": 10.0 + np.arange(300) / 100},
+    HOURLY.index[0] + pd.to_timedelta(np.random.default_rng(0).integers(1, 20_000, 300).cumsum(), "ms"),
+)
+
+
+@pytest.mark.parametrize(
+    ("prices", "series"),
+    [
+        (HOURLY, HOURLY.resample("4h").last()),
+        (HOURLY, HOURLY.resample("7h").last()),
+        (HOURLY.resample("4h").last(), HOURLY),
+        (HOURLY.resample("D").last(), HOURLY),
+        (DAILY, DAILY.resample("5D").last()),
+        (DAILY, DAILY.resample("W-MON", label="left", closed="left").last()),
+    ],
+)
+def test_a_series_of_other_periods_than_the_bars_needs_its_stamp(prices, series):
+    market = "fx" if prices is DAILY else "crypto"
+    with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
+        seen(prices, series, market=market)
+    values, closes = seen(prices, series, market=market, stamp="open"), prices["close"].to_numpy()
+    assert not (values > closes).any()
+    assert (values == closes).sum() >= min(len(series), len(prices)) - 1
+
+
+def test_releases_on_one_day_of_each_week_need_no_stamp():
+    thursdays = DAILY[DAILY.index.day_of_week == 3]
+    assert seen(DAILY, thursdays, market="fx")[4] == thursdays["close"].iloc[0]
+
+
+def test_a_series_on_the_stamps_of_bars_built_from_ticks_is_known_at_their_closes():
+    minutes = TICKS.resample("1min").last()
+    found = watch(TICKS, {"x": fxsim.series("x")}, series={"x": minutes}, bar="tick", resample="1min")
+    assert np.array_equal(found["x"][:, 0], minutes["close"])
+
+
+def test_an_indicator_is_on_time_though_one_value_is_missing():
+    indicator = DAILY["close"].mask(DAILY.index == DAILY.index[50])
+    assert np.array_equal(seen(DAILY, indicator, market="XLON"), indicator.ffill())
+
+
+def test_an_indicator_beside_bars_with_a_bid_and_an_ask_is_no_quote():
+    table = HOURLY.assign(bid=1.0, ask=2.0, signal=HOURLY["close"])
+    assert np.array_equal(seen(HOURLY, table, column="signal"), HOURLY["close"])
+
+
+def test_the_summary_says_that_a_series_was_taken_to_be_on_the_bars():
+    for keys, is_said in (({}, True), ({"stamp": "open"}, False), ({"stamp": "close"}, False)):
+        result = fxsim.backtest(HOURLY, fxsim.BuyHold(), series={"x": {"path": HOURLY, **keys}})
+        assert ("x: the stamps are the bars' own" in " ".join(result.summary["assumptions"])) == is_said
+
+
+@pytest.mark.parametrize(
+    ("prices", "rule", "keys"),
+    [
+        (DAILY[1:], "7D", {}),
+        (DAILY[2:], "14D", {}),
+        (DAILY[4:-1], "7D", {}),
+        (HOURLY, "7h", {}),
+        (HOURLY, "4h", {"offset": "1h"}),
+    ],
+)
+def test_any_even_periods_of_weights_need_their_stamp(prices, rule, keys):
+    table, market = prices.resample(rule, **keys).last(), "crypto" if prices is HOURLY else "fx"
+    with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
+        targets(prices, table, market)
+    weights, closes = targets(prices, table, market, stamp="open")
+    assert len(weights) >= len(table) - 1
+    assert weights == pytest.approx(closes)

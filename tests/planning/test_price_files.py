@@ -130,7 +130,7 @@ def test_shared_files_give_the_right_bars(
     (ends,) = found["symbols"].values()
     assert (found["bars"], ends["last_known"][5:16]) == (count, last_known)
     assert (ends["first_close"], ends["last_close"]) == first_and_last
-    assert "volume" in found["columns"]
+    assert ("volume" in found["columns"]) != ("total_volume" in found["unused"])  # CoinGecko's is in dollars
 
 
 def test_the_shared_half_day_ends_at_one(faults):

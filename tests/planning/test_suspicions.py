@@ -133,3 +133,8 @@ def test_spy_has_the_sessions_of_xnys_and_runs_the_same_when_filled_forward(name
     )
     assert plain.fills.height > 20
     assert all(getattr(plain, name).equals(getattr(filled, name)) for name in ("fills", "equity", "days"))
+
+
+def test_a_stock_may_triple_in_a_quarter():
+    prices = pd.DataFrame({"A": [10.0, 11, 33, 30, 10]}, pd.date_range("2023-01-01", periods=5, freq="QE"))
+    assert fxsim.backtest(prices, fxsim.BuyHold(), market="us_equity").fills.height == 1
