@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fxsim.engine.base.arrays import I64, Flags
+from fxsim.engine.io.batch import SIDED_RANGES
 
 Rows: TypeAlias = dict[str, NDArray[Any]]
 
@@ -70,7 +71,7 @@ def combine(rows: Rows) -> Rows:
     for name, column in rows.items():
         if name == "volume":  # bincount adds in order, so the sum is the same however rows are batched
             bars[name] = np.bincount(np.cumsum(starts) - 1, weights=column)
-        elif name.endswith(("high", "low")):
+        elif name in ("high", "low", *SIDED_RANGES):
             bars[name] = (np.maximum if name.endswith("high") else np.minimum).reduceat(column, first)
         else:
             bars[name] = column[last if name.startswith("close") else first]

@@ -11,9 +11,8 @@ from fxsim.engine.base.errors import DataError, suggestion
 from fxsim.feeds.cells.stamps import Stamps
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.config.vendors import PLAIN
-from fxsim.feeds.prices.index import drop_unwanted_adjustment, further_columns
+from fxsim.feeds.prices.index import bar_layout
 from fxsim.feeds.readers.json_rows import ArrowRows, Complain, Lookalikes, Records, as_text
-from fxsim.feeds.readers.roles import price_layout
 from fxsim.feeds.readers.row_reader import Parsed, RowReader
 from fxsim.feeds.readers.tables import Block, RawTable
 
@@ -27,10 +26,7 @@ class LiveReader(RowReader):
     def __init__(
         self, table: RawTable, spec: DataSpec, index: Mapping[str, int], further: bool = False
     ) -> None:
-        layout = price_layout(table, spec)
-        drop_unwanted_adjustment(layout, spec)
-        if further:
-            layout.values |= further_columns(table, layout)
+        layout = bar_layout(table, spec, further)
         super().__init__(table, layout, spec)
         self.index, self._symbols = index, sorted(index, key=index.__getitem__)
         self._has_chosen = bool(spec.symbols or spec.symbol)

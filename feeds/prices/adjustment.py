@@ -18,11 +18,11 @@ def adjusted_and_raw(catalog: SourceIndex, stated: bool | None) -> tuple[set[str
             adjusted.update(symbols[name] for name in symbols.keys() & facts["adjusted"])
             raw.update(symbols[name] for name in symbols.keys() & facts["raw"])
         else:
-            (adjusted if is_adjusted(piece.reader, stated) else raw).update(symbols.values())
+            (adjusted if _is_adjusted(piece.reader, stated) else raw).update(symbols.values())
     return adjusted, raw
 
 
-def is_adjusted(reader: RowReader, stated: bool | None) -> bool:
+def _is_adjusted(reader: RowReader, stated: bool | None) -> bool:
     """Whether any of one file's prices are."""
     if stated is not None:
         return stated

@@ -96,13 +96,9 @@ class SourceIndex:
         return True
 
     def _add(self, table: RawTable, spec: DataSpec, in_place: bool) -> None:
-        layout = price_layout(table, spec)
+        layout = bar_layout(table, spec, self.further)
         name = spec.symbol or self.name_of(table, layout)
-        drop_unwanted_adjustment(layout, spec)
-        _drop_empty_adjustment(table, layout)
         unused = [layout.names[at] for at in layout.unused()]
-        if self.further:
-            layout.values |= further_columns(table, layout)
         wanted = set(spec.symbols) if spec.symbols and not spec.symbol else None
         if wanted is not None and layout.key is None:
             self._passed_over.update(layout.symbols or [name])
@@ -183,38 +179,36 @@ class SourceIndex:
         return columns
 
 
-def drop_unwanted_adjustment(layout: ColumnRoles, spec: DataSpec) -> None:
-    if spec.adjusted is False and layout.roles.get("close") is not None:
+def bar_layout(table: RawTable, spec: DataSpec, further: bool) -> ColumnRoles:
+    """The columns to read, from a file or a live feed."""
+    layout = price_layout(table, spec)
+    if "close" in layout.roles and (spec.adjusted is False or _has_empty_adjustment(table, layout)):
         layout.values.pop("adj_close", None)
         layout.matrices.pop("adj_close", None)
+    if further:
+        layout.values |= further_columns(table, layout)
+    return layout
 
 
-def _drop_empty_adjustment(table: RawTable, layout: ColumnRoles) -> None:
+def _has_empty_adjustment(table: RawTable, layout: ColumnRoles) -> bool:
     """Some exports have the heading Adj Close over no values at all, beside a whole Close."""
     adjusted = (
         [layout.values["adj_close"]] if "adj_close" in layout.values else layout.matrices.get("adj_close")
     )
-    if not adjusted or "close" not in layout.roles:
-        return
-    if table.is_text and table.kinds[adjusted[0]] != "empty":
-        return
-    for block in table.blocks((), [layout.time, *adjusted]):
-        for at in adjusted:
-            values, bad = to_numbers(block.column(at), table.decimal)
-            if bad is not None or not np.isnan(values).all():
-                return
-    layout.values.pop("adj_close", None)
-    layout.matrices.pop("adj_close", None)
+    if not adjusted or (table.is_text and table.kinds[adjusted[0]] != "empty"):
+        return False
+    blocks = table.blocks((), [layout.time, *adjusted])
+    cells = (to_numbers(block.column(at), table.decimal) for block in blocks for at in adjusted)
+    return all(bad is None and np.isnan(values).all() for values, bad in cells)
 
 
 def further_columns(table: RawTable, layout: ColumnRoles) -> dict[str, int]:
     """The columns of numbers or flags beside a bar's own, under the names that rows carry them by."""
     if layout.matrices:
         return {}
-    flags = [at for at, kind in enumerate(table.kinds) if kind == "flag" and at not in layout.where]
-    own = {at for name, at in layout.values.items() if not name.startswith(COLUMN)}
-    others = [at for at in (*layout.numeric(table), *flags) if at not in own]
-    return {COLUMN + layout.names[at]: at for at in others if layout.names[at] not in ("", "-")}
+    flags = [at for at, kind in enumerate(table.kinds) if kind == "flag"]
+    others = set(layout.unused()).intersection([*layout.numeric(table), *flags])
+    return {COLUMN + layout.names[at]: at for at in sorted(others)}
 
 
 def bar_columns(layout: ColumnRoles) -> set[str]:

@@ -18,7 +18,7 @@ from fxsim.feeds.calendar.bar_clock import parse_bar
 from fxsim.feeds.calendar.zones import dates_of, to_utc
 from fxsim.feeds.cells.stamps import EARLIEST, LATEST
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.feeds.prices.adjustment import adjusted_and_raw, is_adjusted
+from fxsim.feeds.prices.adjustment import adjusted_and_raw
 from fxsim.feeds.prices.bad_bars import located
 from fxsim.feeds.prices.bar_checks import BLEMISHES, BadBarError, Checker
 from fxsim.feeds.prices.filler import Filler
@@ -62,7 +62,6 @@ class PriceSource:
         self.timing = find_timing(catalog, spec, alone)
         self.clock, self.market = self.timing.clock, self.timing.clock.market
         self.market_inferred = self.timing.stated_market is None
-        self.adjusted = any(is_adjusted(reader, self.timing.adjusted) for reader, _ in catalog.readers)
         self.hours = Hours(catalog, self.timing, spec, whole)
         self.counts: Counter[str] = Counter()  # of blemishes, in the latest pass
         self._resample = parse_bar(spec.resample) if parse_bar(spec.resample) != self.clock.bar else None
@@ -124,15 +123,13 @@ class PriceSource:
 
     def known_at(self, rows: Stamps) -> I64:
         """When this source's bars with each row's stamp close, or the last of its date or period."""
-        stamps, market = rows.stamps, self.market
+        stamps, market = self.instants(rows), self.market
         resampler = self.new_resampler(Counter())
         if rows.last_days is not None:
             closes = market.closes(self.last_sessions(rows.last_days))
             if self.bar < DAY:
                 return self.hours.date_ends(closes, rows.last_days, rows.zones)
             return np.maximum(resampler.spans(closes)[1], closes) if resampler else closes
-        if rows.naive and not rows.dated:
-            stamps = to_utc(stamps, self.hours.zone)
         if rows.dated and self.timing.dated and self.clock.resampled:  # as in the file's original
             times = market.closes(stamps // DAY)
             resampler = Resampler(self.bar, DAY, market, Counter(), self.label)
@@ -147,6 +144,10 @@ class PriceSource:
             if self.bar < DAY:
                 return self.hours.date_ends(times, stamps // DAY, rows.zones)
         return np.maximum(resampler.spans(times)[1], times) if resampler else times
+
+    def instants(self, rows: Stamps) -> I64:
+        """The stamps, with times that give no zone read in this source's."""
+        return to_utc(rows.stamps, self.hours.zone) if rows.naive and not rows.dated else rows.stamps
 
     def last_sessions(self, days: I64) -> I64:
         """Each date or the last session before it. A shut day counts as one if it has a bar."""
@@ -195,6 +196,10 @@ class PriceSource:
         unsplit = watched & unsplit & ~self.signed & np.isin(self.symbols, list(self.adjusted_and_raw[1]))
         facts = self.symbols, self.market, self.clock.bar
         return SplitFinder(*facts, unsplit), WeekendFinder(*facts, watched)
+
+    @property
+    def adjusted(self) -> bool:
+        return bool(self.adjusted_and_raw[0])
 
     @cached_property
     def adjusted_and_raw(self) -> tuple[set[str], set[str]]:
@@ -288,13 +293,10 @@ class PriceSource:
     def _on_trading_days(self, bars: Rows, counts: Counter[str]) -> Rows:
         if not (self.timing.weekdays_only and size(bars)):
             return bars
-        times = bars["time"]
-        days = np.arange(times[0] // DAY - 1, times[-1] // DAY + 2)
-        shut = self.market.closes(days[~self.market.is_open(days)])
-        if not (found := int((times.searchsorted(shut, "right") - times.searchsorted(shut)).sum())):
+        if (shut := self.market.on_shut_days(bars["time"], dated=True)) is None:
             return bars
-        counts["weekend"] += found
-        return take(bars, ~np.isin(times, shut))
+        counts["weekend"] += int(shut.sum())
+        return take(bars, ~shut)
 
     def _stream(
         self, piece: Piece, height: int, start: int | None, end: int | None, stamps: bool

@@ -11,7 +11,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, first_days, months_of, weekdays
 from fxsim.feeds.calendar.periods import period_months
-from fxsim.feeds.calendar.zones import dates_of, to_utc
+from fxsim.feeds.calendar.zones import dates_of
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.series.values import Stamps
 
@@ -60,8 +60,7 @@ def periods_known_at(rows: Stamps, source: PriceSource) -> I64:
         return source.known_at(rows)
     clock, market = source.clock, source.market
     if not rows.dated and (source.timing.dated or is_finer(rows.stamps, clock.bar or source.bar)):
-        instants = to_utc(rows.stamps, source.hours.zone) if rows.naive else rows.stamps
-        return _period_ends(replace(rows, stamps=instants))  # these periods hold no bar
+        return _period_ends(replace(rows, stamps=source.instants(rows)))  # these periods hold no bar
     if not is_sparse(rows, source, least=2):
         return source.known_at(rows)
     ends = _period_ends(rows)
@@ -120,9 +119,9 @@ def _is_in_doubt(rows: Stamps, source: PriceSource) -> bool:
         return _dates_in_doubt(rows.stamps // DAY, source)
     if source.timing.dated:
         return False
-    instants = to_utc(rows.stamps, source.hours.zone) if rows.naive else rows.stamps
-    return are_even_times(rows.stamps, source.clock.bar) or (
-        bool(source.clock.bar) and not source.has_stamps_like(instants).all()
+    bar = source.clock.bar
+    return are_even_times(rows.stamps, bar) or bool(
+        bar and not source.has_stamps_like(source.instants(rows)).all()
     )
 
 
@@ -159,7 +158,8 @@ def _dates_in_doubt(days: I64, source: PriceSource) -> bool:
         source.clock.bar <= DAY and usual % 7 == 0 and (gaps == usual).mean() >= _EVEN and len(days) >= 8
     )
     day_of_month = days - first_days(months_of(days)) + 1
-    if _end_months(days, source)[day_of_month != 15].all() or _end_months(days, source)[:-1].all():
+    ends = _end_months(days, source)
+    if ends[day_of_month != 15].all() or ends[:-1].all():
         return False
     if ((weekdays(days) >= FRIDAY) | ~market.is_open(days + 1)).all():
         # Labelled by their start, weeks begin no later than the prices, and some prices come after the last.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from fxsim.engine.base.errors import ConfigError, DataError, SettingNeeded, suggestion
 from fxsim.engine.io.batch import SIDED_RANGES
+from fxsim.engine.plugins.scope import COLUMN
 from fxsim.feeds.cells.column_names import (
     PARTS,
     ROLES,
@@ -65,8 +66,9 @@ class ColumnRoles:
         return find_column(self.names, name, label)
 
     def unused(self) -> list[int]:
-        """The named columns that nothing is read from."""
-        used = {self.time, self.clock, self.key, *self.where, *self.values.values()}
+        """The named columns that are no part of a row's time, key or own values."""
+        own = (at for name, at in self.values.items() if not name.startswith(COLUMN))
+        used = {self.time, self.clock, self.key, *self.where, *own}
         used.update(*self.matrices.values())
         return [at for at, name in enumerate(self.names) if at not in used and not is_index(name)]
 

@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
+from support import watch
 
+import fxsim
 from fxsim.engine.base.errors import ConfigError, DataError
 
 FIELDS = ["open", "high", "low", "close", "volume"]
@@ -80,3 +82,11 @@ def test_lengths_that_cannot_be_built_are_refused(load):
         load(hours, resample="7h")
     with pytest.raises(DataError, match="lies across the start"):
         load(hours, resample="2h")
+
+
+@pytest.mark.parametrize("name", ["order_flow", "day_high", "open_interest"])
+def test_a_further_column_keeps_its_last_value_whatever_it_is_called(write, name):
+    path = write(
+        f"time,close,{name}", *(f"2024-01-08 0{at}:00,3,{value}" for at, value in enumerate([4, 1, 9, 5]))
+    )
+    assert watch(path, {"x": fxsim.column(name)}, market="crypto", resample="4h")["x"].tolist() == [[5]]
