@@ -77,6 +77,7 @@ from .reporting.writing import report as report
 from .research.study import Study as Study, study as study
 from .research.sweep import Sweep as Sweep, sweep as sweep
 from .research.validation import Validation as Validation, validate as validate
+from .results.comparing import compare as compare
 from .results.result import Result as Result
 from .results.version import __version__ as __version__
 from .strategies.allocation import EqualWeight as EqualWeight, TargetVol as TargetVol
@@ -100,4 +101,4 @@ from .strategies.trend import SmaCross as SmaCross, Tsmom as Tsmom
 from .training.environments import make_env as make_env, make_vector_env as make_vector_env
 from .training.train import train as train
 from .training.trainer import Training as Training
-from .verdict.comparison import Comparison as Comparison, compare as compare
+from .verdict.comparison import Comparison as Comparison

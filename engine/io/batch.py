@@ -67,7 +67,7 @@ class Batch:
         return len(self.closes["time"])
 
     def rows(self, whole_bars: bool = True) -> Rows:
-        """Without `whole_bars`, the loop leaves out the open, high, low and volume of closed bars."""
+        """Without `whole_bars`, plugins are not shown the open, high, low and volume of closed bars."""
         if whole_bars not in self._rows:
             self._rows[whole_bars] = self._new_rows(whole_bars)
         return self._rows[whole_bars]._twin()
@@ -76,7 +76,8 @@ class Batch:
         closes, opens, close = self.closes, self.opens, self.closes["close"]
         columns: dict[str, Any] = {
             **{name: closes[name] for name in ("time", "instrument", "close")},
-            **{name: closes.get(name, close) if whole_bars else _ABSENT for name in ("open", "high", "low")},
+            **{name: closes.get(name, close) for name in ("high", "low")},
+            "open": closes.get("open", close) if whole_bars else _ABSENT,
             "volume": closes.get("volume", _ABSENT) if whole_bars else _ABSENT,
             "spread": closes.get("spread", _ABSENT),
             **{name: closes.get(name, _ABSENT) for name in SIDED_RANGES},

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fxsim.engine.base.durations import to_datetimes
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import arrow_array, no_rows
-from fxsim.engine.loop.event_logs import COLUMNS, OPTIONAL, Generated as Log, Logs, new_log
+from fxsim.engine.loop.event_logs import COLUMNS, OPTIONAL, TIMES, Generated as Log, Logs, new_log
 from fxsim.engine.loop.events import LOOP_EVENTS, Event
 
 Taken = TypeVar("Taken", bound=Event)
@@ -29,10 +29,12 @@ class Bus:
     ):
         self._logs = logs
         self._burst = burst  # the most events of a type that one instant can add
-        self._labels = {"symbol": [*symbols, ""], "sleeve": list(sleeves), "name": list(costs)}
+        self._labels = {"symbol": [*symbols, ""], "sleeve": [*sleeves, ""], "name": list(costs)}
         self._dictionaries: dict[tuple[type[Event], str], pa.Array] = {}
         self._single: list[tuple[type[Event], Callable[[Any], object]]] = []
         self._batched: dict[type[Event], list[Callable[[pa.RecordBatch], object]]] = {}
+        self._kept: dict[type[Event], list[dict[str, NDArray[Any]]]] = {}
+        self._symbols = len(symbols)
         self._open: dict[type[Event], Log] = {}
         self._outlet: Callable[[Written], object] | None = None
 
@@ -51,6 +53,12 @@ class Bus:
         self._batched.setdefault(kind, []).append(handler)
         self._turn_on(kind)
 
+    def keep(self, kind: type[Event]) -> Callable[[], list[pa.RecordBatch]]:
+        """Keep one of the loop's types as it was logged. The function returned gives all so far, as batches."""
+        kept = self._kept.setdefault(kind, [])
+        self._turn_on(kind)
+        return lambda: [self.batch(kind, self._as_rows(kind, columns)) for columns in kept]
+
     @property
     def delivers_objects(self) -> bool:
         return bool(self._single)
@@ -68,7 +76,8 @@ class Bus:
         """Size the busiest logs for a run of this many bars, so that the loop seldom has to stop."""
         even = rows // (1 + rows // LARGEST_LOG)  # so that the last is well filled too, and needs no copy
         for kind, log in self._open.items():
-            if kind.log in ("equity", "fill") and log.capacity < even and not log.count:
+            is_busy = kind.log in ("equity", "fill") or kind.per_symbol
+            if is_busy and log.capacity * self._width(kind) < even and not log.count:
                 self._install(kind, even)
                 self._renew(self._open[kind], COLUMNS[kind])
 
@@ -79,7 +88,14 @@ class Bus:
             self._turn_on(kind)
 
     def flush(self) -> None:
-        written = [(kind, self._take(kind, log)) for kind, log in self._open.items() if log.count]
+        written = []
+        for kind, log in self._open.items():
+            if log.count:
+                columns = self._take(kind, log)
+                if kind in self._kept:
+                    self._kept[kind].append(columns)
+                if self._logs.ordered or kind in self._batched:
+                    written.append((kind, self._as_rows(kind, columns)))
         (self._outlet or self.deliver)(written)
 
     def deliver(self, written: Written) -> None:
@@ -114,8 +130,13 @@ class Bus:
         if kind not in self._open:
             self._install(kind, 16 * SMALLEST_LOG)
 
-    def _install(self, kind: type[Event], capacity: int) -> None:
-        self._open[kind] = new_log(kind, capacity, self._burst + 1)
+    def _width(self, kind: type[Event]) -> int:
+        """How many events a row of the log may stand for."""
+        return self._symbols if kind.per_symbol else 1
+
+    def _install(self, kind: type[Event], events: int) -> None:
+        spare = 2 if kind.per_symbol else self._burst + 1
+        self._open[kind] = new_log(kind, max(events // self._width(kind), 1), spare, self._symbols)
         self._logs._rebind(kind.log, self._open[kind])
 
     def _renew(self, log: Log, names: Iterable[str]) -> None:
@@ -131,11 +152,21 @@ class Bus:
         """A well-filled buffer is handed over whole; from a sparse one the rows are copied."""
         count, log.count = log.count, 0
         names = [*COLUMNS[kind], *(["serial"] if self._logs.ordered else [])]
-        columns = {name: getattr(log, name)[:count] for name in names}
-        if count < max(log.capacity // 2, SMALLEST_LOG):
+        events = count * self._width(kind)
+        columns = {name: getattr(log, name)[: events if name == kind.per_symbol else count] for name in names}
+        if count < log.capacity // 2 or events < SMALLEST_LOG:
             return {name: column.copy() for name, column in columns.items()}
         self._renew(log, names)
         return columns
+
+    def _as_rows(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """Where a row of the log has a number for every instrument, each that is not zero is an event."""
+        if not kind.per_symbol:
+            return columns
+        found = np.flatnonzero(columns[kind.per_symbol])
+        row, symbol = np.divmod(found, self._symbols)
+        rows = {name: column[found if name == kind.per_symbol else row] for name, column in columns.items()}
+        return rows | {"symbol": symbol.astype(np.uint32)}
 
     def _texts(self, kind: type[Event], name: str) -> Sequence[str]:
         return kind.labels.get(name) or self._labels[name]
@@ -143,7 +174,7 @@ class Bus:
     def batch(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> pa.RecordBatch:
         arrays = {}
         for name in COLUMNS[kind]:
-            arrays[name] = arrow_array(columns[name], TIME if name == "time" else None)
+            arrays[name] = arrow_array(columns[name], TIME if name in TIMES[kind] else None)
             if name in OPTIONAL[kind]:
                 arrays[name] = _with_nulls(columns[name])
             elif columns[name].dtype == np.uint32:
@@ -157,7 +188,7 @@ class Bus:
     def _objects(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> Iterator[Event]:
         values: list[Any] = []
         for name in COLUMNS[kind]:
-            column: Any = to_datetimes(columns[name]) if name == "time" else columns[name].tolist()
+            column: Any = to_datetimes(columns[name]) if name in TIMES[kind] else columns[name].tolist()
             if name in OPTIONAL[kind]:
                 column = [None if value != value else value for value in column]
             elif columns[name].dtype == np.uint32:

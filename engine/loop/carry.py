@@ -33,6 +33,8 @@ def _pay_group(state: State, group: AccountGroup, i: int, if_long: float, if_sho
             payment = account.position[account.place[i]] * amount * market.worth[i]
             account.cash += payment
             account.carry += payment
+            if group.is_live:
+                state.sleeves[account.sleeve].round_trips.carry[account.place[i]] += payment
     if group.is_live and net * amount != 0.0:
         _report(state, i, flow, net * amount * market.worth[i])
 
@@ -97,10 +99,14 @@ def _pay_interest(state: State, group: AccountGroup, years: float) -> None:
     for account in group.accounts:
         balance += _balance(state, account)
     growth = (state.carry.cash_rate + (state.carry.debit_spread if balance < 0.0 else 0.0)) * years
+    if group.is_live:
+        state.tally.interest += group.reserve * growth
     group.reserve += group.reserve * growth
     for account in group.accounts:
         interest = _balance(state, account) * growth
         account.cash += interest
         account.carry += interest
+        if group.is_live:
+            state.sleeves[account.sleeve].round_trips.interest += interest
     if group.is_live and balance * growth != 0.0:
         _report(state, len(state.market.mark), INTEREST_FLOW, balance * growth)

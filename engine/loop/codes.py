@@ -45,5 +45,25 @@ PLACED, AMENDED, CANCELLED = range(3)
 CLOSING_REASONS = ("delisted", "dead", "revised")
 BY_DELISTING, BY_SILENCE, BY_REVISION = range(3)
 
+SIDES = ("long", "short", "")
+LONG, SHORT, NO_SIDE = range(3)
+
+# Why a round trip ended. An order's kind `k` is `BY_ORDER + k`.
+EXIT_REASONS = (
+    "open",
+    "target",
+    "policy",
+    "close_out",
+    "halt",
+    "ruin",
+    "split",
+    "delisted",
+    "dead",
+    *ORDER_KINDS,
+)
+STILL_OPEN, BY_TARGET, BY_POLICY, BY_CLOSE_OUT, BY_HALT, BY_RUIN, BY_SPLIT, AS_DELISTED, AS_DEAD, BY_ORDER = (
+    range(10)
+)
+
 LIMITS = ("max_drawdown", "max_exposure")
 DRAWDOWN_LIMIT, EXPOSURE_LIMIT = range(2)

@@ -1,10 +1,13 @@
 """The end of each of the book's days."""
 
+from fxsim.engine.loop.benchmark import mark_benchmark
 from fxsim.engine.loop.calendar import month_of, period_ends_now, week_of
+from fxsim.engine.loop.exposure import mark_holdings
 from fxsim.engine.loop.ledger import revalue, revalue_group
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.prices import has_price
-from fxsim.engine.loop.running_stats import mark_day
+from fxsim.engine.loop.round_trips import follow_extremes, log_open_round_trips
+from fxsim.engine.loop.running_stats import excess_return, mark_day
 from fxsim.engine.loop.starting import start_trading, starts_now
 from fxsim.engine.loop.state import AccountState, ClockState, State
 from fxsim.engine.native.intrinsics import run_stage
@@ -46,6 +49,10 @@ def _end_day(state: State, clock: ClockState) -> None:
         run_stage(state.stages.close_the_dead, state, clock)
     if day_has_return(clock):
         _mark_day(state, clock)
+    if clock.trading and state.logs.trade.on and (len(state.market.rate) > 1 or not clock.day_ending):
+        follow_extremes(state)  # at this day's exchange rates
+    if clock.trading and (month_of(clock.next_day) != clock.month or not clock.day_ending):
+        log_open_round_trips(state, not clock.day_ending)
     for c in range(len(state.costs)):
         state.book.day_turnover[c] = 0.0
         for sleeve in state.sleeves:
@@ -75,12 +82,17 @@ def _mark_day(state: State, clock: ClockState) -> None:
     if not clock.stepping:
         revalue_group(book, state.market)
     cash_return = cash_index / book.stats.marked_cash - 1.0
+    excess = excess_return(book.stats, book.equity, cash_index)
+    benchmark_return = mark_benchmark(state.benchmark, state.market, excess, cash_return)
+    mark_holdings(state)
     log = state.logs.day
     if log.on:
         row = claim(state, log, 1)
         log.equity[row] = book.equity
         log.book_return[row] = book.equity / book.stats.marked - 1.0
         log.cash_return[row] = cash_return
+        log.benchmark_return[row] = benchmark_return
+        log.day[row] = clock.day
     mark_day(book.stats, book.equity, cash_index)
     for sleeve in state.sleeves:
         record, account = sleeve.record_account, sleeve.book_account
@@ -96,3 +108,5 @@ def _mark_day(state: State, clock: ClockState) -> None:
             log.record[row] = record.equity
             log.capital[row] = account.equity
             log.pnl[row] = gross_pnl(account)
+            log.carry[row] = account.carry
+            log.costs[row] = account.costs

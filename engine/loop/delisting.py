@@ -1,11 +1,12 @@
 """Closing positions in instruments that are delisted, or that have stopped having prices."""
 
 from fxsim.engine.base.durations import HOUR, LONG_AGO
-from fxsim.engine.loop.codes import BY_DELISTING, BY_REVISION, BY_SILENCE
+from fxsim.engine.loop.codes import AS_DEAD, AS_DELISTED, BY_DELISTING, BY_REVISION, BY_SILENCE
 from fxsim.engine.loop.ledger import forget_entry, hedge
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.order_table import withdraw_all
 from fxsim.engine.loop.prices import has_price, is_dead
+from fxsim.engine.loop.round_trips import follow_extremes, follow_payout, reopen
 from fxsim.engine.loop.sessions import had_session
 from fxsim.engine.loop.state import AccountGroup, ClockState, State
 
@@ -63,6 +64,7 @@ def _close(state: State, i: int, price: float, reason: int) -> None:
     if not state.lone:
         for sleeve in state.sleeves:
             _pay_out(state, sleeve.record_group, i, price, reason)
+    follow_extremes(state)
     held = _pay_out(state, state.book, i, price, reason)
     if not state.clock.trading or (held == 0.0 and reason != BY_DELISTING):
         return
@@ -90,6 +92,13 @@ def _pay_out(state: State, group: AccountGroup, i: int, price: float, reason: in
             total += account.closed_dead[j]
             account.position[j] = account.pending_quantity[j] = 0.0
             forget_entry(account, j)
+            if group.is_live and account.closed_dead[j] != 0.0:
+                sleeve, units = state.sleeves[account.sleeve], account.closed_dead[j]
+                if reason == BY_REVISION:
+                    reopen(state, sleeve, j, units, market.mark[i])
+                follow_payout(
+                    state, sleeve, j, units, price, AS_DEAD if reason == BY_SILENCE else AS_DELISTED
+                )
     if market.has_hedged:
         hedge(group, market)
     return total

@@ -38,6 +38,8 @@ def _arrays(kind: type[Event]) -> dict[str, Any]:
 COLUMNS = {kind: {name: dtype_of(each) for name, each in _arrays(kind).items()} for kind in LOOP_EVENTS}
 # The fields that may be None, which a log holds as NaN.
 OPTIONAL = {kind: {each.name for each in fields(kind) if each.type == float | None} for kind in LOOP_EVENTS}
+# The fields that are instants.
+TIMES = {kind: {each.name for each in fields(kind) if each.type is datetime} for kind in LOOP_EVENTS}
 
 _HEADER = {
     "on": bool,  # somebody subscribes
@@ -56,9 +58,12 @@ else:
     )
 
 
-def new_log(kind: type[Event], capacity: int, spare: int) -> Generated:
+def new_log(kind: type[Event], capacity: int, spare: int, symbols: int = 0) -> Generated:
     """An empty log with `spare` rows past its capacity. One with no capacity is off."""
-    columns = {name: np.empty(capacity + spare, dtype) for name, dtype in COLUMNS[kind].items()}
+    columns = {
+        name: np.empty((capacity + spare) * (symbols if name == kind.per_symbol else 1), dtype)
+        for name, dtype in COLUMNS[kind].items()
+    }
     serial = np.empty(capacity + spare, np.int64)
     log: Generated = _LOG_OF[kind](on=capacity > 0, count=0, capacity=capacity, serial=serial, **columns)
     return log

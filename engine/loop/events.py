@@ -18,6 +18,7 @@ from fxsim.engine.loop import codes
 class Event:
     log: ClassVar[str] = ""
     labels: ClassVar[dict[str, tuple[str, ...]]] = {}  # what each field's codes stand for
+    per_symbol: ClassVar[str] = ""  # a field for which each row of the log has every instrument's number
 
     time: datetime
 
@@ -95,23 +96,84 @@ class Allocation(Event):
 
 @dataclass(frozen=True, slots=True)
 class Day(Event):
-    """The book's mark at the end of its day, with its return and that of cash."""
+    """The book's mark at the end of its day, with its return and those of cash and of any benchmark.
+
+    `day` is its date, counted from 1970-01-01.
+    """
 
     log = "day"
     equity: float
     book_return: float
     cash_return: float
+    benchmark_return: float | None = None
+    day: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Holding(Event):
+    """What a net position is worth at a `Day`'s mark."""
+
+    log = "holding"
+    per_symbol = "value"
+    symbol: str
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
+class Profit(Event):
+    """What a sleeve's position has earned since its last such event: as it closes, and at each month's end.
+
+    Interest has an empty symbol and side and, on cash that no sleeve has, an empty sleeve.
+    """
+
+    log = "profit"
+    labels: ClassVar = {"side": codes.SIDES}
+    day: int
+    sleeve: str
+    symbol: str
+    side: str
+    gross: float
+    carry: float
+    costs: float
+
+
+@dataclass(frozen=True, slots=True)
+class Trade(Event):
+    """A round trip that has ended, or is "open" as the run ends. A revised payout sends it again.
+
+    `number` counts the sleeve's round trips in the instrument, and `order` is the id of what opened it, or 0.
+    """
+
+    log = "trade"
+    labels: ClassVar = {"side": codes.SIDES, "exit_reason": codes.EXIT_REASONS}
+    sleeve: str
+    symbol: str
+    number: int
+    side: str
+    entry_time: datetime
+    entry_price: float
+    exit_price: float | None
+    quantity: float
+    pnl: float
+    costs: float
+    carry: float
+    mae: float
+    mfe: float
+    exit_reason: str
+    order: int
 
 
 @dataclass(frozen=True, slots=True)
 class SleeveDay(Event):
-    """A sleeve's record, its capital in the book, and its P&L so far before costs and carry."""
+    """A sleeve's record, its capital in the book, and its gross P&L, carry and costs so far."""
 
     log = "sleeve_day"
     sleeve: str
     record: float
     capital: float
     pnl: float
+    carry: float = 0.0
+    costs: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,6 +276,9 @@ LOOP_EVENTS: tuple[type[Event], ...] = (
     Allocation,
     Day,
     SleeveDay,
+    Holding,
+    Profit,
+    Trade,
     Order,
     Trigger,
     Refusal,

@@ -2,15 +2,15 @@
 
 from fxsim.engine.loop.borrowing import CLOSE_ENOUGH, is_unlevered, sale_is_pending, shrink_buys
 from fxsim.engine.loop.codes import NO_CASH
+from fxsim.engine.loop.exposure import follow_leverage
 from fxsim.engine.loop.ledger import average_price, group_cash, hedge, note_entries, settle
 from fxsim.engine.loop.logs import claim, refuse
-from fxsim.engine.loop.netting import find_makers, net_positions, net_trades, price_trades
+from fxsim.engine.loop.netting import find_makers, net_positions, net_trades, price_trades, share_of_cost
+from fxsim.engine.loop.round_trips import follow_extremes, follow_fills
 from fxsim.engine.loop.state import AccountGroup, AccountState, State
 from fxsim.engine.loop.targets import try_again
 from fxsim.engine.loop.volume import note_volume
 from fxsim.engine.native.intrinsics import rarely, run_stage
-
-SMALLEST = 1e-300  # spares a branch, which could not be predicted, round a division of 0 by 0
 
 
 def execute(state: State, group: AccountGroup) -> None:
@@ -28,10 +28,14 @@ def execute(state: State, group: AccountGroup) -> None:
     _fit_to_cash(state, group)
     if state.clock.fault:
         return
+    if group.is_live and state.logs.trade.on:
+        follow_extremes(state)
     _settle(state, group)
     _pay_costs(state, group)
     if group.is_live:
         _report_fills(state)
+        follow_fills(state)
+        follow_leverage(state, group.equity - sheet.charge)
     if rarely(state.resting or state.stages.cap_volume != 0):
         note_volume(state, group)
         for i in range(len(sheet.maker)):
@@ -110,17 +114,12 @@ def _pay_costs(state: State, group: AccountGroup) -> None:
         if len(group.accounts) > 1:
             paid = 0.0
             for j in range(len(account.trade)):
-                paid += _share_of_cost(state, account, j)
+                paid += share_of_cost(state, account, j)
         account.cash -= paid
         account.equity -= paid
         account.costs += paid
         if group.is_live and state.logs.sleeve_fill.on:
             _report_sleeve_fills(state, account)
-
-
-def _share_of_cost(state: State, account: AccountState, j: int) -> float:
-    sheet, i = state.sheet, account.instrument[j]
-    return float(sheet.cost[i] * (abs(account.trade[j]) / max(sheet.gross[i], SMALLEST)))
 
 
 def _report_sleeve_fills(state: State, account: AccountState) -> None:
@@ -133,7 +132,7 @@ def _report_sleeve_fills(state: State, account: AccountState) -> None:
             log.symbol[row] = i
             log.quantity[row] = account.trade[j]
             log.price[row] = state.market.mark[i]
-            log.cost[row] = _share_of_cost(state, account, j) if state.sheet.nets else state.sheet.cost[i]
+            log.cost[row] = share_of_cost(state, account, j) if state.sheet.nets else state.sheet.cost[i]
 
 
 def _report_fills(state: State) -> None:

@@ -1,7 +1,7 @@
 """Refusing trades past the margin, and closing out a book whose equity falls to a fraction of it."""
 
 from fxsim.engine.loop.borrowing import sale_is_pending
-from fxsim.engine.loop.codes import IN_RANGE, NO_MARGIN
+from fxsim.engine.loop.codes import BY_CLOSE_OUT, IN_RANGE, NO_MARGIN
 from fxsim.engine.loop.ledger import revalue_group
 from fxsim.engine.loop.logs import claim, refuse
 from fxsim.engine.loop.netting import net_positions, net_trades, tally_sides
@@ -170,6 +170,7 @@ def _close_out(state: State, clock: ClockState) -> None:
         for j in range(len(sleeve.target)):
             withdraw_all(sleeve.orders, j)
             sleeve.record_account.order_controlled[j] = True
+            sleeve.round_trips.exit_reason[j] = BY_CLOSE_OUT
         flatten(sleeve.record_account, state.market)
         flatten(sleeve.book_account, state.market)
     state.orders_changed |= state.resting

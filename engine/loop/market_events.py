@@ -2,13 +2,23 @@
 
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.carry import pay, roll
-from fxsim.engine.loop.codes import BAD_DIVIDEND, DIVIDEND, DIVIDEND_FLOW, FUNDING, FUNDING_FLOW, ROLL, SPLIT
+from fxsim.engine.loop.codes import (
+    BAD_DIVIDEND,
+    BY_SPLIT,
+    DIVIDEND,
+    DIVIDEND_FLOW,
+    FUNDING,
+    FUNDING_FLOW,
+    ROLL,
+    SPLIT,
+)
 from fxsim.engine.loop.delisting import delist
 from fxsim.engine.loop.ledger import forget_entry, hedge
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.order_table import END, Orders
 from fxsim.engine.loop.prices import has_price, set_mark
 from fxsim.engine.loop.quantities import trades_in_lots, whole_lots
+from fxsim.engine.loop.round_trips import follow_extremes, follow_payout
 from fxsim.engine.loop.state import AccountGroup, Rows, State
 
 
@@ -39,6 +49,8 @@ def _pay_dividend(state: State, i: int, amount: float) -> None:
         return
     pay(state, i, amount, amount, DIVIDEND_FLOW)
     if amount < market.mark[i]:
+        if i == state.benchmark.instrument:
+            state.benchmark.units *= market.mark[i] / (market.mark[i] - amount)
         set_mark(market, i, market.mark[i] - amount)  # or else equity counts it twice until the open
 
 
@@ -54,7 +66,11 @@ def _is_held(state: State, i: int) -> bool:
 
 def _split(state: State, i: int, ratio: float) -> None:
     market = state.market
+    follow_extremes(state)
     set_mark(market, i, market.mark[i] / ratio)
+    market.highest[i] = market.lowest[i] = market.mark[i]
+    if i == state.benchmark.instrument:
+        state.benchmark.units *= ratio
     market.spread[i] /= ratio
     for sleeve in state.sleeves:
         if not state.lone:
@@ -92,6 +108,10 @@ def _split_positions(state: State, group: AccountGroup, i: int, ratio: float) ->
             account.entry_price[j] /= ratio
             if account.position[j] == 0.0:
                 forget_entry(account, j)
+            if group.is_live:
+                sleeve = state.sleeves[account.sleeve]
+                sleeve.round_trips.entered[j] *= ratio
+                follow_payout(state, sleeve, j, exact - account.position[j], market.mark[i], BY_SPLIT)
     if market.has_hedged:
         hedge(group, market)
     return in_lieu

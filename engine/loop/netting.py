@@ -5,7 +5,9 @@ import math
 from fxsim.engine.loop.calls import call, fail
 from fxsim.engine.loop.codes import BAD_COST
 from fxsim.engine.loop.quantities import RESIDUE
-from fxsim.engine.loop.state import AccountGroup, CostState, Sheet, State
+from fxsim.engine.loop.state import AccountGroup, AccountState, CostState, Sheet, State
+
+SMALLEST = 1e-300  # spares a branch, which could not be predicted, round a division of 0 by 0
 
 
 def net_trades(state: State, group: AccountGroup) -> None:
@@ -21,6 +23,11 @@ def net_trades(state: State, group: AccountGroup) -> None:
     for i in range(len(sheet.quantity)):
         if abs(sheet.quantity[i]) <= RESIDUE * sheet.gross[i]:
             sheet.quantity[i] = 0.0
+
+
+def share_of_cost(state: State, account: AccountState, j: int) -> float:
+    sheet, i = state.sheet, account.instrument[j]
+    return float(sheet.cost[i] * (abs(account.trade[j]) / max(sheet.gross[i], SMALLEST)))
 
 
 def net_positions(state: State, group: AccountGroup, with_pending: bool) -> None:

@@ -5,6 +5,7 @@
 | `_take_prices` | The opens since the last pass, then the closes, move the marks | `prices.py` |
 | | Orders meet those prices | `orders/work.py` |
 | | Waiting trades are sized, priced and settled | `sizing.py`, `execution.py` |
+| | Round trips take in the fills | `round_trips.py` |
 | | The margin is checked | `margin.py` |
 | | Series, carry and corporate actions apply | `market_events.py`, `carry.py` |
 | `_observe` | Features advance, and records are valued | `bar_views.py`, `ledger.py` |
@@ -45,6 +46,7 @@ from fxsim.engine.loop.prices import (
     read_closes,
     read_opens,
 )
+from fxsim.engine.loop.round_trips import note_ranges
 from fxsim.engine.loop.running_stats import follow
 from fxsim.engine.loop.starting import starts_now
 from fxsim.engine.loop.state import ClockState, Rows, State
@@ -167,20 +169,26 @@ def _take_closes(state: State, clock: ClockState, rows: Rows, extras: bool, has_
     clock.steps += 1
     clock.last_step = clock.now
     clock.stepping = True
+    first_row = rows.row
     awaited = read_closes(state.market, rows, clock.now)
     clock.day_stepped = not _has_several(state) or clock.day_stepped or is_book_bar(state)
     convert(state.market)
-    if rarely(awaited | has_orders | extras):
-        watches_bars = has_orders or state.stages.margin != 0
-        if watches_bars:
-            enter_bars(state)
-            if has_orders:
-                run_stage(state.stages.orders, state, clock)
-            if state.stages.margin:
-                run_stage(state.stages.margin, state, clock)
-            leave_bars(state.market)
-        if awaited or watches_bars:
-            _trade_at(state, clock, AT_CLOSE)
+    if likely(not (awaited | has_orders | extras)):
+        note_ranges(state, rows, first_row)
+        return
+    watches_bars = has_orders or state.stages.margin != 0
+    if watches_bars:
+        enter_bars(state)
+        if has_orders:
+            run_stage(state.stages.orders, state, clock)
+        if state.stages.margin:
+            run_stage(state.stages.margin, state, clock)
+        leave_bars(state.market)
+    note_ranges(state, rows, first_row)
+    if state.tally.filled_inside:
+        run_stage(state.stages.follow_traded_bars, state, clock)
+    if awaited or watches_bars:
+        _trade_at(state, clock, AT_CLOSE)
 
 
 def _has_several(state: State) -> bool:

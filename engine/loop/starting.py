@@ -1,5 +1,6 @@
 """The start of trading after any warm-up, and sending a sleeve from what it holds to what it wants."""
 
+from fxsim.engine.loop.benchmark import benchmark_value
 from fxsim.engine.loop.calendar import is_book_bar
 from fxsim.engine.loop.ledger import forget_entry, revalue, transfer
 from fxsim.engine.loop.order_table import END
@@ -32,6 +33,7 @@ def start_trading(state: State, clock: ClockState) -> None:
             transfer(sleeve.record_group, sleeve.record_account, sleeve.stats.initial)
     _clear(book)
     restart(book.stats, book.equity, cash_index)
+    state.benchmark.marked = benchmark_value(state.benchmark, state.market)
     for sleeve in state.sleeves:
         account = sleeve.book_account
         transfer(book, account, state.allocator.allocation[account.sleeve] * book.equity)

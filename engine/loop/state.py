@@ -108,6 +108,8 @@ class Stages(Struct):
     _saved = False
     trade: int = 0  # sizing.trade
     execute: int = 0  # execution.execute
+    turn_round_trips: int = 0  # round_trips.turn_round_trips
+    follow_traded_bars: int = 0  # round_trips.follow_traded_bars
     keep_days: int = 0  # days.keep_days
     orders: int = 0  # orders.work.work_orders
     margin: int = 0  # margin.watch_margin
@@ -159,6 +161,8 @@ class MarketState(Struct):
     spread: F64  # ask minus bid at that price
     worth: F64  # multiplier times exchange rate; 0 while the rate is unknown
     unit_value: F64  # mark times worth: one unit in the account currency
+    highest: F64  # price since the round trips last took note, kept only while trades are logged
+    lowest: F64
     opened_at: I64
     closed_at: I64
     has_opens: Flags
@@ -233,6 +237,55 @@ class AccountState(Struct):
     funded: float = 0.0  # capital given to it, less capital taken away
     costs: float = 0.0
     carry: float = 0.0
+
+
+class RoundTrips(Struct):
+    """A sleeve's latest round trip in each of its instruments, in the book."""
+
+    side: F64  # 1 or -1, and 0 once it has ended
+    cash: F64  # received less paid, costs and carry aside
+    loan: F64  # what a hedged position has borrowed, as units times price
+    costs: F64
+    carry: F64
+    entered: F64  # the units that built the position
+    entered_for: F64  # those times their prices
+    paid: F64  # every fill's signed quantity times its price
+    mae: F64
+    mfe: F64
+    changed_inside: Flags  # the bar that has just closed
+    entry_time: I64
+    number: I64
+    opened_by: I64  # an order's id
+    latest_order: I64  # the last to add to the position
+    exit_reason: I64  # of the last to reduce it
+    logged_gross: F64  # so far, as profits
+    logged_carry: F64
+    logged_costs: F64
+    interest: float = 0.0  # on the sleeve's cash, and not yet logged
+
+
+class Tally(Struct):
+    """Totals of the book's round trips that have ended."""
+
+    count: int = 0
+    wins: int = 0
+    gains: float = 0.0
+    losses: float = 0.0
+    filled_inside: bool = False  # the bars that have just closed
+    interest: float = 0.0  # on the reserve, and not yet logged
+
+
+class Benchmark(Struct):
+    """An instrument that is held for comparison. Means and sums are of daily returns in excess of cash."""
+
+    instrument: int  # or -1
+    units: float = 1.0  # which splits and dividends multiply
+    marked: float = 0.0
+    count: int = 0
+    mean: float = 0.0
+    book_mean: float = 0.0
+    squares: float = 0.0
+    products: float = 0.0  # with the book's
 
 
 class Sheet(Struct):
@@ -334,6 +387,7 @@ class SleeveState(Struct):
     record_account: AccountState
     record_group: AccountGroup
     book_account: AccountState
+    round_trips: RoundTrips
     stats: RunningStats  # of the record
     open_pnl: F64
     ruined: bool = False
@@ -413,6 +467,7 @@ class Risk(Struct):
     volume_share: F64  # infinite where fills are not capped
     max_drawdown: float = math.inf
     max_exposure: float = math.inf
+    max_leverage: float = 0.0  # so far
     halted_by: int = -1
     halted_at: int = NEVER
     close_outs: int = 0
@@ -440,6 +495,8 @@ class State(Struct):
     sleeves: list[SleeveState]
     lone: bool  # one sleeve and no policy, so that its record is the book
     book: AccountGroup
+    tally: Tally
+    benchmark: Benchmark
     sheet: Sheet
     costs: list[CostState]
     walk: Walk

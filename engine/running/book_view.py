@@ -33,13 +33,11 @@ class BookView:
         state, symbols = self._state, self._symbols
         clock, stats, equity = state.clock, state.book.stats, state.step_equity
         marks, units = state.market.mark.tolist(), state.market.unit_value.tolist()
-        held, wanted = [0.0] * len(symbols), [0.0] * len(symbols)
+        held = [0.0] * len(symbols)
         for account in live_accounts(state):
             book_index = self._book_index[account.sleeve]
             for i, quantity in zip(book_index, account.position.tolist(), strict=True):
                 held[i] += quantity
-            for j, quantity in self._next_trades(state.sleeves[account.sleeve], units):
-                wanted[book_index[j]] += quantity
         return {
             "time": clock.last_step if clock.steps else None,
             "steps": clock.steps,
@@ -57,14 +55,35 @@ class BookView:
                 for i, quantity in enumerate(held)
                 if quantity
             },
-            "wanted": {
-                symbols[i]: {"quantity": quantity, "price": marks[i], "value": quantity * units[i]}
-                for i, quantity in enumerate(wanted)
-                if abs(quantity * units[i]) > DUST * equity or (quantity and units[i] == 0.0)
-            },
+            "wanted": self._wanted(marks, units),
             "orders": list(self._resting()) if state.resting else [],
             "sleeves": {name: self._sleeve(k) for k, name in enumerate(self._names)},
             "uncertainty": {each.who: _uncertainty(each) for each in self._learners},
+        }
+
+    def next_orders(self) -> list[dict[str, Any]]:
+        """The net trades that wait for a price, and then the sleeves' open orders."""
+        state = self._state
+        if state.clock.fault == codes.RUINED:
+            return []
+        wanted = self._wanted(state.market.mark.tolist(), state.market.unit_value.tolist())
+        found = [{"symbol": symbol, "kind": "target", **each} for symbol, each in wanted.items()]
+        for order in self._resting() if state.resting else ():
+            i = self._symbols.index(order["symbol"])
+            value = order["quantity"] * state.market.unit_value.item(i)
+            found.append(order | {"price": state.market.mark.item(i), "value": value})
+        return found
+
+    def _wanted(self, marks: list[float], units: list[float]) -> dict[str, dict[str, float]]:
+        state, wanted = self._state, [0.0] * len(self._symbols)
+        for account in live_accounts(state):
+            for j, quantity in self._next_trades(state.sleeves[account.sleeve], units):
+                wanted[self._book_index[account.sleeve][j]] += quantity
+        dust = DUST * state.step_equity
+        return {
+            self._symbols[i]: {"quantity": quantity, "price": marks[i], "value": quantity * units[i]}
+            for i, quantity in enumerate(wanted)
+            if quantity and (abs(quantity * units[i]) > dust or units[i] == 0.0)
         }
 
     def _sleeve(self, k: int) -> dict[str, float]:

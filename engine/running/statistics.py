@@ -9,9 +9,10 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import DAY, YEAR, to_datetime
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 from fxsim.engine.loop import codes
+from fxsim.engine.loop.benchmark import mark_benchmark
 from fxsim.engine.loop.days import day_has_return, gross_pnl
 from fxsim.engine.loop.quantities import RESIDUE
-from fxsim.engine.loop.running_stats import mark_day
+from fxsim.engine.loop.running_stats import excess_return, mark_day
 from fxsim.engine.loop.state import AccountState, RunningStats, State
 from fxsim.engine.running.assumptions import assumptions, stale_prices
 from fxsim.engine.setup.assembly import Assembly
@@ -23,7 +24,7 @@ ENOUGH_MARKS = 12  # to count a year's from
 
 def summarise(assembly: Assembly) -> dict[str, Any]:
     state, blueprint = assembly.state, assembly.blueprint
-    clock, book, risk = state.clock, state.book, state.risk
+    clock, risk = state.clock, state.risk
     costs = dict.fromkeys(assembly.cost_names, 0.0)
     for cost in state.costs:
         costs[assembly.cost_names[cost.name]] += cost.paid
@@ -35,7 +36,7 @@ def summarise(assembly: Assembly) -> dict[str, Any]:
         "currency": blueprint.currency,
         "initial_cash": blueprint.cash,
         "final_equity": state.step_equity,
-        **_figures(state, book.stats, state.step_equity, periods),
+        **_book_ratios(state, periods),
         "periods_per_year": periods,
         "fill": "same_close" if blueprint.same_close else "next_open",
         "fills": state.fills,
@@ -106,15 +107,46 @@ def book_positions(state: State) -> F64:
 
 
 def book_figures(assembly: Assembly) -> dict[str, Any]:
-    """The summary's single numbers for the book, with `costs` as a total."""
+    """The summary's figures for the book, with `costs` as a total."""
     state = assembly.state
-    return _figures(state, state.book.stats, state.step_equity, periods_per_year(assembly)) | {
+    return _book_ratios(state, periods_per_year(assembly)) | {
         "final_equity": state.step_equity,
         "fills": state.fills,
         "switches": state.allocator.switches,
         "costs": sum(cost.paid for cost in state.costs),
         "ruined": state.clock.fault == codes.RUINED,
     }
+
+
+def _book_ratios(state: State, periods: float) -> dict[str, Any]:
+    figures = _figures(state, state.book.stats, state.step_equity, periods)
+    cagr, drawdown, tally = figures["cagr"], figures["max_drawdown"], state.tally
+    figures["calmar"] = cagr / drawdown if cagr is not None and drawdown >= FLAT_DEVIATION else None
+    figures["max_leverage"] = max(state.risk.max_leverage, _leverage_of_open_day(state))
+    figures["trades"] = {
+        "count": tally.count,
+        "win_rate": tally.wins / tally.count if tally.count else None,
+        "profit_factor": tally.gains / tally.losses if tally.losses > RESIDUE * tally.gains else None,
+        "expectancy": (tally.gains - tally.losses) / tally.count if tally.count else None,
+    }
+    return figures | _regression(state, periods) if state.benchmark.instrument >= 0 else figures
+
+
+def _leverage_of_open_day(state: State) -> float:
+    if not day_has_return(state.clock) or state.step_equity <= 0.0:
+        return 0.0
+    return float(np.abs(book_positions(state) * state.market.unit_value).sum()) / state.step_equity
+
+
+def _regression(state: State, periods: float) -> dict[str, float | None]:
+    benchmark, stats, cash_index = state.benchmark._twin(), state.book.stats, state.carry.cash_index
+    if day_has_return(state.clock):  # the day that is still open
+        excess = excess_return(stats, state.step_equity, cash_index)
+        mark_benchmark(benchmark, state.market, excess, cash_index / stats.marked_cash - 1.0)
+    if benchmark.count < 2 or benchmark.squares < FLAT_DEVIATION**2 * benchmark.count:
+        return {"alpha": None, "beta": None}
+    beta = benchmark.products / benchmark.squares
+    return {"alpha": (benchmark.book_mean - beta * benchmark.mean) * periods, "beta": beta}
 
 
 def _iso(instant: int) -> str:

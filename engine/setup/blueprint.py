@@ -31,6 +31,7 @@ class Blueprint:
     source_count: int = 1  # how many sources those are from, whose bars need not close together
     periods_per_year: float = 252.0
     counts_periods: bool = False  # ratios use the marks that a year really had, if those are far fewer
+    benchmark: int = -1  # the instrument that returns are regressed on
     cash_rate: float = 0.0
     cash_slot: int = -1  # the series that replaces `cash_rate`
     debit_spread: float = 0.0

@@ -25,7 +25,7 @@ class EmptyState:
 
     def build(self, chosen: list[list[int]]) -> loop.State:
         blueprint, count = self.blueprint, len(chosen)
-        market = initial_state.new_market(blueprint, set().union(*chosen))
+        market = initial_state.new_market(blueprint, {blueprint.benchmark}.union(*chosen) - {-1})
         offer = loop.Offer(unit_value=np.zeros(len(market.mark)))
         sleeves = [self._new_sleeve(market, offer, k, instruments) for k, instruments in enumerate(chosen)]
         records = [initial_state.new_view(np.arange(count, dtype=np.uint32)) for _ in range(2)]
@@ -64,6 +64,8 @@ class EmptyState:
             sleeves=sleeves,
             lone=self._lone,
             book=book,
+            tally=loop.Tally(),
+            benchmark=loop.Benchmark(instrument=blueprint.benchmark),
             sheet=initial_state.new_sheet(
                 n, accounts[0].trade if self._lone and not sleeves[0].narrow else None
             ),
@@ -127,6 +129,7 @@ class EmptyState:
             record_account=record,
             record_group=group,
             book_account=account,
+            round_trips=initial_state.new_round_trips(n),
             stats=initial_state.new_stats(capital) if self._lone else group.stats,
             scale=1.0 if self._base[k] else 0.0,
             offer=loop.Offer(unit_value=np.zeros(n)) if narrow else offer,

@@ -20,6 +20,7 @@ from fxsim.engine.loop.state import (
     Carry,
     MarketState,
     Risk,
+    RoundTrips,
     RunningStats,
     Sheet,
     SleeveState,
@@ -73,6 +74,7 @@ def new_market(blueprint: Blueprint, traded: Collection[int]) -> MarketState:
         **zeros(
             n, "mark", "spread", "unit_value", "open_spread", "bid_high", "bid_low", "ask_high", "ask_low"
         ),
+        **zeros(n, "highest", "lowest"),
         worth=multiplier * rate[currency],
         opened_at=np.full(n, LONG_AGO),
         closed_at=np.full(n, LONG_AGO),
@@ -124,6 +126,19 @@ def new_account(
         copies_record=flags(n),
         resize=flags(n),
         **zeros(n, "position", "pending_quantity", "closed_dead", "wanted", "optional", "trade"),
+    )
+
+
+def new_round_trips(n: int) -> RoundTrips:
+    return RoundTrips(
+        **zeros(n, "side", "cash", "loan", "costs", "carry", "entered", "entered_for", "paid", "mae", "mfe"),
+        **zeros(n, "logged_gross", "logged_carry", "logged_costs"),
+        changed_inside=flags(n),
+        entry_time=np.zeros(n, np.int64),
+        number=np.zeros(n, np.int64),
+        opened_by=np.zeros(n, np.int64),
+        latest_order=np.zeros(n, np.int64),
+        exit_reason=np.full(n, codes.BY_TARGET),
     )
 
 

@@ -18,6 +18,7 @@ from fxsim.engine.loop.limits import watch_limits
 from fxsim.engine.loop.margin import refuse_past_margin, watch_margin
 from fxsim.engine.loop.market_events import apply_market_event
 from fxsim.engine.loop.orders.work import work_orders
+from fxsim.engine.loop.round_trips import follow_traded_bars, turn_round_trips
 from fxsim.engine.loop.run import run
 from fxsim.engine.loop.sizing import trade
 from fxsim.engine.loop.state import AccountGroup, ClockState, Rows, SleeveState, State
@@ -43,6 +44,7 @@ def link(state: State, blueprint: Blueprint) -> EntryPoint:
     group = either(exact.of("book"), exact.of("sleeves").of("record_group"))
     stages.trade = compile_stage(trade, exact, ClockState._layout).address
     stages.execute = compile_stage(execute, exact, group).address
+    stages.turn_round_trips = compile_stage(turn_round_trips, exact, ClockState._layout).address
     stages.keep_days = _address(keep_days)
     if len(blueprint.instruments) > 1:
         stages.close_the_dead = _address(close_the_dead)
@@ -59,6 +61,7 @@ def link(state: State, blueprint: Blueprint) -> EntryPoint:
         stages.market_event = _address(apply_market_event, Rows)
     if state.risk.margin.any():
         stages.margin = _address(watch_margin)
+        stages.follow_traded_bars = _address(follow_traded_bars)
         stages.refuse_past_margin = _address(refuse_past_margin)
     if blueprint.volume_share < math.inf:
         stages.cap_volume = _address(cap_volume, AccountGroup)
@@ -73,6 +76,7 @@ def link_orders(state: State, blueprint: Blueprint) -> None:
     """Add the stage that works orders, once some sleeve may have any."""
     if not state.stages.orders:
         state.stages.orders = _address(work_orders)
+        state.stages.follow_traded_bars = _address(follow_traded_bars)
         if any(each.bar < DAY for each in blueprint.instruments):
             _list_sessions(state, blueprint)
 

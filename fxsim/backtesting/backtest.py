@@ -17,6 +17,7 @@ from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Table
+from fxsim.engine.running.book_view import BookView
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.feeds.config.specs import DataSpec
@@ -160,7 +161,8 @@ def run(
     if out is None:
         plan, simulation = _built(as_config(config, changes), subscribe)
         recording = Recording(simulation.bus)
-        result = Result(drive(plan, simulation, progress), recording.table)
+        summary = drive(plan, simulation, progress)
+        result = Result(summary, recording.table, next_orders=BookView(simulation).next_orders())
         ending = simulation.last_step, simulation.last_closes()
         result.look_back = partial(_look_back, plan.config, *ending)
         return result
@@ -176,6 +178,7 @@ def run(
                 summary = drive(plan, simulation, progress, watch=digest.watching)
             digest.write(stage, simulation.last_step)
             folders.write_json(stage / folders.SUMMARY, summary)
+            folders.write_json(stage / folders.NEXT_ORDERS, BookView(simulation).next_orders())
             folders.write_json(stage / "config.json", resolved_config(plan))
             folders.write_manifest(stage, "backtest", **provenance(plan))
         return folders.load(out)

@@ -97,6 +97,7 @@ class RunSpec(Settings):
     fill: Literal["next_open", "same_close"] = "next_open"
     start: Moment = None
     end: Moment = None
+    benchmark: str | None = None
     periods_per_year: Positive | None = None
     volume_share: Fraction | None = None
     intrabar: Literal["worst", "nearest"] = "worst"

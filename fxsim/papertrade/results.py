@@ -26,7 +26,7 @@ from fxsim.papertrade.store.packing import Arrays, unpack
 from fxsim.results import folder as folders, market_digest
 from fxsim.results.result import TABLES
 
-FILES = ("summary.json", *market_digest.FILES, *(f"{name}.parquet" for name in TABLES))
+FILES = ("summary.json", folders.NEXT_ORDERS, *market_digest.FILES, *(f"{name}.parquet" for name in TABLES))
 
 
 def write_results(
@@ -38,12 +38,14 @@ def write_results(
         market = market_digest.MarketDigest(plan)
         market.read(bars, outcome.last_step)
         market.write(target, outcome.last_step)
+    if outcome.next_orders is not None:
+        folders.write_json(target / folders.NEXT_ORDERS, outcome.next_orders)
     folders.write_json(target / "summary.json", outcome.summary)
 
 
 def _write_tables(target: Path, journal: Journal, outcome: SessionOutcome) -> None:
     described = journal.get_json("events")
-    bus = Bus(new_logs(), outcome.symbols, described["sleeve_day"]["sleeve"][1], (), 0)
+    bus = Bus(new_logs(), outcome.symbols, list(outcome.summary["sleeves"]), (), 0)
     commits = takewhile(lambda numbered: numbered[0] <= outcome.commit, journal.commits())
     recorded = described.keys() - set(journal.get_json("unrecorded") or ())
     tables = {name: kind for name, kind in TABLES.items() if kind.log in recorded}

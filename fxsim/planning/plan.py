@@ -16,7 +16,7 @@ from fxsim.config.keys import default_name
 from fxsim.config.plugin_loader import BASES, PluginLoader, split_file_use
 from fxsim.config.signal_loader import SignalLoader
 from fxsim.engine.base.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
-from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
@@ -192,7 +192,14 @@ class Plan:
                 raise ConfigError(
                     f"account.cash_rate: '{account.cash_rate}' has several rates, and none is the account's currency."
                 )
+        symbols = list(self.inputs.symbols)
+        if run.benchmark is not None and run.benchmark not in symbols:
+            raise ConfigError(
+                f"run.benchmark: the data has no '{run.benchmark}'. {suggestion(run.benchmark, symbols)} Add its "
+                "prices as [[data]], with `tradable = false` if no sleeve should trade it."
+            )
         return {
+            "benchmark": -1 if run.benchmark is None else symbols.index(run.benchmark),
             "cash": account.cash,
             "cash_rate": 0.0 if isinstance(account.cash_rate, str) else account.cash_rate,
             "cash_slot": cash_slot,

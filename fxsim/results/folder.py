@@ -18,6 +18,7 @@ from fxsim.results.result import TABLES, Result
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
+NEXT_ORDERS = "next_orders.json"
 REPORT = "report.html"
 REPORT_MARK = "<!DOCTYPE html>\n<!-- An fxsim report. -->\n"
 ROW_GROUP = 1 << 18
@@ -143,4 +144,6 @@ def load(folder: str | Path) -> Result:
             raise DataError(f"{path} now holds another run's results. Open those with fxsim.load.")
         return pq.ParquetFile(path / f"{name}.parquet").read()
 
-    return Result(read_json(path / SUMMARY), read, path, recorded)
+    has_orders = NEXT_ORDERS in files and (path / NEXT_ORDERS).exists()
+    next_orders = read_json(path / NEXT_ORDERS) if has_orders else None
+    return Result(read_json(path / SUMMARY), read, path, recorded, next_orders)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,8 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import events
+from fxsim.engine.loop.event_logs import OPTIONAL
+from fxsim.engine.loop.order_table import LEVELS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +31,9 @@ TABLES: dict[str, type[events.Event]] = {
     "fills": events.Fill,
     "days": events.Day,
     "sleeves": events.SleeveDay,
+    "holdings": events.Holding,
+    "profits": events.Profit,
+    "round_trips": events.Trade,
     "allocations": events.Allocation,
     "flows": events.Flow,
     "orders": events.Order,
@@ -39,6 +44,8 @@ TABLES: dict[str, type[events.Event]] = {
     "close_outs": events.CloseOut,
     "halts": events.Halt,
 }
+# The tables that are worked out when they are first read.
+DERIVED = ("positions", "trades", "returns", "weights", "exposure", "drawdowns", "next_orders")
 
 
 def with_all_columns(name: str, table: pl.LazyFrame) -> pl.LazyFrame:
@@ -47,6 +54,7 @@ def with_all_columns(name: str, table: pl.LazyFrame) -> pl.LazyFrame:
 
     stored = table.collect_schema()
     types: dict[str, Any] = {field.name: field.type for field in fields(TABLES[name])}
+    types |= dict.fromkeys(OPTIONAL[TABLES[name]], float)
     absent = [pl.lit(None, kind).alias(column) for column, kind in types.items() if column not in stored]
     return table.with_columns(absent).select(*types, pl.exclude(*types))
 
@@ -56,12 +64,10 @@ class Recording:
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._batches: dict[str, list[pa.RecordBatch]] = {name: [] for name in TABLES}
-        for name, kind in TABLES.items():
-            bus.subscribe_batches(kind, self._batches[name].append)
+        self._batches = {name: bus.keep(kind) for name, kind in TABLES.items()}
 
     def table(self, name: str) -> pa.Table:
-        return pa.Table.from_batches(self._batches[name] or [self._bus.empty_batch(TABLES[name])])
+        return pa.Table.from_batches(self._batches[name]() or [self._bus.empty_batch(TABLES[name])])
 
 
 class Plotted:
@@ -82,7 +88,8 @@ class Plotted:
 class Result(Plotted):
     """A run's results: `summary` is a dict of its figures, and each table is a polars frame.
 
-    The tables are `equity`, `fills`, `positions`, `days`, `sleeves` and the others in docs/formats.md.
+    `pnl()`, `trades`, `returns`, `weights`, `exposure`, `drawdowns` and `next_orders` are in docs/results.md.
+    The events are `equity`, `fills`, `positions`, `days`, `sleeves` and the others in docs/formats.md.
     `to_pandas()` gives them as pandas frames, and `plot()` a figure.
 
     >>> result = fxsim.run("book.toml")
@@ -102,20 +109,21 @@ class Result(Plotted):
         read: Callable[[str], pa.Table],
         folder: Path | None = None,
         recorded: Iterable[str] = TABLES,
+        next_orders: list[dict[str, Any]] | None = None,
     ) -> None:
         self.summary = summary
         self.folder = folder
         self._read = read
         self._recorded = tuple(recorded)
+        self._next_orders = next_orders
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         if name not in TABLES:
-            raise AttributeError(f"A result has no '{name}'. It has summary, positions, {', '.join(TABLES)}.")
-        if name not in self._recorded:
-            raise DataError(
-                f"{self.folder} has no table '{name}': it was not recorded by the release that wrote the "
-                "folder, or its file was removed. Run the config again to get it."
+            raise AttributeError(
+                f"A result has no '{name}'. It has summary, pnl, {', '.join([*DERIVED, *TABLES])}."
             )
+        if name not in self._recorded:
+            raise self._not_recorded(name)
         import polars as pl
 
         refuse_forked_polars()
@@ -123,6 +131,74 @@ class Result(Plotted):
         frame = table.with_columns(pl.col(pl.Categorical).cast(pl.String)).collect()
         setattr(self, name, frame)
         return frame
+
+    def _not_recorded(self, name: str) -> DataError:
+        return DataError(
+            f"{self.folder} has no table '{name}': it was not recorded by the release that wrote the "
+            "folder, or its file was removed. Run the config again to get it."
+        )
+
+    def pnl(self, by: str | Sequence[str] = ()) -> pl.DataFrame:
+        """`gross`, `carry`, `costs` and `net` by "symbol", "sleeve", "side", "year", "month" or a list of them.
+
+        >>> result = fxsim.run("book.toml")
+        >>> round(result.pnl(by=["side", "year"])["net"].sum() - result.summary["net_pnl"], 4) == 0
+        True
+        """
+        from fxsim.results.attribution import cuts_in, pnl_of, profits_in
+
+        refuse_forked_polars()
+        cuts = cuts_in(by)
+        if "profits" not in self._recorded and set(cuts) <= {"sleeve"}:
+            return pnl_of(profits_in(self.summary), cuts)
+        return pnl_of(self.profits, cuts)
+
+    @cached_property
+    def trades(self) -> pl.DataFrame:
+        """A row for each round trip: one sleeve's position in one instrument, from flat to flat."""
+        from fxsim.results.attribution import trades_of
+
+        return trades_of(self.round_trips, bool(self.summary.get("dead")))
+
+    @cached_property
+    def returns(self) -> pl.DataFrame:
+        """The book's `return` by `date`, with those of `cash` and of any `benchmark`."""
+        from fxsim.results.history import returns_of
+
+        return returns_of(self.days, "beta" in self.summary)
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        """By `date`, each symbol's net value as a fraction of equity."""
+        from fxsim.results.history import weights_of
+
+        return weights_of(self.days, self.holdings)
+
+    @cached_property
+    def exposure(self) -> pl.DataFrame:
+        """By `date`, the `long`, `short`, `gross` and `net` sums of the weights."""
+        from fxsim.results.history import exposure_of
+
+        return exposure_of(self.days, self.holdings)
+
+    @cached_property
+    def drawdowns(self) -> pl.DataFrame:
+        """Each fall from a peak, deepest first: its `start`, `bottom`, `recovery` and `depth`."""
+        from fxsim.results.history import drawdowns_of
+
+        return drawdowns_of(self.equity, self.summary["initial_cash"])
+
+    @cached_property
+    def next_orders(self) -> pl.DataFrame:
+        """What the book would trade at the next prices, were they the last, and then the open orders."""
+        import polars as pl
+
+        if self._next_orders is None:
+            raise self._not_recorded("next_orders")
+        refuse_forked_polars()
+        texts, numbers = ("sleeve", "symbol", "kind"), ("quantity", "price", "value", *LEVELS)
+        schema = dict.fromkeys(texts, pl.String) | dict.fromkeys(numbers, pl.Float64) | {"id": pl.Int64}
+        return pl.DataFrame(self._next_orders, schema)
 
     @cached_property
     def positions(self) -> pl.DataFrame:
@@ -136,7 +212,8 @@ class Result(Plotted):
         return [*super().__dir__(), *self._recorded]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("summary", "folder", "_recorded", *self._recorded)}
+        names = ("summary", "folder", "_recorded", "_next_orders", *self._recorded)
+        return {name: getattr(self, name) for name in names}
 
     def to_pandas(self) -> PandasResult:
         return PandasResult(self)
@@ -155,12 +232,15 @@ class PandasResult:
         self._result = result
         vars(self).update({name: getattr(result, name).to_pandas() for name in result._recorded})
 
+    def pnl(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        return self._result.pnl(by).to_pandas()
+
     def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in vars(self) and name in (*TABLES, "positions"):
+        if name not in vars(self) and name in (*TABLES, *DERIVED):
             vars(self)[name] = getattr(self._result, name).to_pandas()
         return vars(self)[name]
 
     def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in (*TABLES, "positions"):
+        if name not in (*TABLES, *DERIVED):
             raise AttributeError(f"A result has no '{name}'.")
         return self[name]

@@ -1,6 +1,6 @@
 """PASS or REJECT: do these returns beat the baseline's, by a bar set in advance?"""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -78,8 +78,11 @@ class Comparison:
     draws: F64 = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the draws, ready for JSON."""
-        return {name: value for name, value in asdict(self).items() if name != "draws"}
+        """Everything but the draws and any table, ready for JSON."""
+        shown = {each.name for each in fields(self) if each.repr}
+        return {name: value for name, value in vars(self).items() if name in shown} | {
+            "bar": asdict(self.bar)
+        }
 
 
 def compare(
@@ -101,6 +104,9 @@ def compare(
 
     Both are simple returns (0.01 is 1%) over the same 30 or more periods, oldest first, as arrays, lists
     or Series. Periods before both have begun are dropped; any later NaN is an error.
+
+    Both may instead be a `Result`. They are then judged on the dates that both have, and the answer's
+    `figures` has their summaries side by side.
 
     Args:
         min_uplift, max_p_value, drawdown_limit: The bar; see `PassBar`.

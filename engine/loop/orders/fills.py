@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fxsim.engine.loop.codes import STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
+from fxsim.engine.loop.codes import BY_ORDER, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.orders.firing import fire, guard
 from fxsim.engine.loop.orders.triggers import (
@@ -42,6 +42,10 @@ def fill(state: State, sleeve: SleeveState, j: int, at_level: bool) -> None:
     sleeve.at_limit[j] |= walk.part == ENTRY and not np.isnan(order["limit"])
     _owe(state, sleeve, j, quantity)
     _take_control(sleeve, j, walk.part != ENTRY, quantity)
+    if (walk.position - quantity) * quantity < 0.0:
+        sleeve.round_trips.exit_reason[j] = BY_ORDER + _kind_of(order, walk.part)
+    if walk.position * quantity > 0.0:
+        sleeve.round_trips.latest_order[j] = order["id"]
     log = state.logs.trigger
     if log.on and state.clock.trading:
         row = claim(state, log, 1)

@@ -38,7 +38,7 @@ def joined(parts: Iterable["Written"], described: Mapping[str, Fields]) -> dict[
 def records_of(kind: str, fields: Fields, columns: Arrays) -> Iterator[Record]:
     values: list[Iterable[Any]] = []
     for name, (source, texts) in fields.items():
-        if name == "time":
+        if name.endswith("time"):
             values.append(moment.isoformat() for moment in to_datetimes(columns[source]))
         elif source not in columns:  # the release that made this commit lacked the field
             values.append([None] * len(columns["time"]))

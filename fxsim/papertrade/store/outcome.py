@@ -18,6 +18,7 @@ class SessionOutcome:
     traded: list[int]
     start: int
     events: dict[str, Arrays]  # that are in no commit, since they may yet turn out otherwise
+    next_orders: list[dict[str, Any]] | None = None  # which fxsim 0.1.0 did not keep
 
     def packed(self) -> dict[str, bytes]:
         facts = {name: value for name, value in vars(self).items() if name != "events"}

@@ -1,0 +1,78 @@
+"""Comparing two results, or two series of returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import ConfigError
+from fxsim.results.result import Result
+from fxsim.verdict import comparison
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class ResultComparison(comparison.Comparison):
+    figures: pl.DataFrame = field(repr=False, compare=False)
+
+
+@wraps(comparison.compare, assigned=("__doc__",))
+def compare(returns: Any, baseline_returns: Any, *settings: Any, **named: Any) -> comparison.Comparison:
+    a, b = returns, baseline_returns
+    if not (isinstance(a, Result) or isinstance(b, Result)):
+        return comparison.compare(a, b, *settings, **named)
+    if not (isinstance(a, Result) and isinstance(b, Result)):
+        raise ConfigError("Compare two results, or two series of returns such as result.returns['return'].")
+    if a.summary["currency"] != b.summary["currency"]:
+        raise ConfigError(
+            f"One account is in {a.summary['currency']} and the other in {b.summary['currency']}, so their "
+            "returns cannot be compared. Run both with the same account.currency."
+        )
+    ours, theirs, cash = _shared_returns(a, b)
+    measured: dict[str, Any] = {"cash_returns": cash}
+    if len(ours) == len(a.days):
+        measured["max_drawdown"] = a.summary["max_drawdown"]
+    if not settings:
+        measured["periods_per_year"] = min(each.summary["periods_per_year"] for each in (a, b))
+    found = comparison.compare(ours, theirs, *settings, **(measured | named))
+    return ResultComparison(**vars(found), figures=side_by_side(a.summary, b.summary))
+
+
+def _shared_returns(a: Result, b: Result) -> tuple[F64, F64, F64]:
+    """The returns of both and of `a`'s cash, compounded from each date that both have to the next."""
+    dates = [each.returns["date"].to_numpy() for each in (a, b)]
+    _, in_a, in_b = np.intersect1d(*dates, return_indices=True)
+    if len(in_a) and in_a[0] == in_b[0] == 0:  # both begin here, so their first returns are a pair too
+        in_a, in_b = np.append(-1, in_a), np.append(-1, in_b)
+
+    def between(result: Result, column: str, rows: Any) -> F64:
+        if len(rows) < 2:
+            return np.empty(0)
+        growth = 1.0 + result.returns[column].to_numpy()[: rows[-1] + 1]
+        return np.multiply.reduceat(growth, rows[:-1] + 1) - 1.0
+
+    return between(a, "return", in_a), between(b, "return", in_b), between(a, "cash", in_a)
+
+
+def side_by_side(a: Mapping[str, Any], b: Mapping[str, Any]) -> pl.DataFrame:
+    """The book's numbers in two summaries, by dotted name. One that a summary lacks is null."""
+    import polars as pl
+
+    first, second = dict(_numbers(a)), dict(_numbers(b))
+    rows = [(name, first.get(name), second.get(name)) for name in first | second]
+    return pl.DataFrame(rows, {"figure": pl.String, "a": pl.Float64, "b": pl.Float64}, orient="row")
+
+
+def _numbers(summary: Mapping[str, Any]) -> Iterator[tuple[str, float | None]]:
+    for name, value in summary.items():
+        if name in ("trades", "carry", "costs"):
+            yield from ((f"{name}.{part}", number) for part, number in value.items())
+        elif type(value) in (int, float) or (value is None and name not in ("start", "end", "halted")):
+            yield name, value
