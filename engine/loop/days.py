@@ -84,7 +84,6 @@ def _mark_day(state: State, clock: ClockState) -> None:
     cash_return = cash_index / book.stats.marked_cash - 1.0
     excess = excess_return(book.stats, book.equity, cash_index)
     benchmark_return = mark_benchmark(state.benchmark, state.market, excess, cash_return)
-    mark_holdings(state)
     log = state.logs.day
     if log.on:
         row = claim(state, log, 1)
@@ -93,6 +92,7 @@ def _mark_day(state: State, clock: ClockState) -> None:
         log.cash_return[row] = cash_return
         log.benchmark_return[row] = benchmark_return
         log.day[row] = clock.day
+    mark_holdings(state)
     mark_day(book.stats, book.equity, cash_index)
     for sleeve in state.sleeves:
         record, account = sleeve.record_account, sleeve.book_account

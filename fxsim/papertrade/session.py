@@ -287,5 +287,5 @@ class Session:
         events = joined(self._written, self._described)
         self._written.clear()
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
-        reached = self._journal.last_id(), self.simulation.last_step
-        return SessionOutcome(*reached, summary, *market, events, self._view.next_orders())
+        commit, last_step = self._journal.last_id(), self.simulation.last_step
+        return SessionOutcome(commit, last_step, summary, *market, events, self._view.next_orders())

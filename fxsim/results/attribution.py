@@ -38,11 +38,13 @@ def cuts_in(by: str | Sequence[str]) -> list[str]:
 
 def pnl_of(profits: pl.DataFrame, cuts: Sequence[str]) -> pl.DataFrame:
     date = pl.col("day").cast(pl.Date)
-    keys = {name: pl.when(pl.col(name) != "").then(name) for name in ("symbol", "sleeve", "side")}
+    keys: dict[str, pl.Expr] = {
+        name: pl.when(pl.col(name) != "").then(name) for name in ("symbol", "sleeve", "side")
+    }
     keys |= {"year": date.dt.year(), "month": date.dt.month_start()}
     if not cuts:
         return profits.select(pl.col(_PARTS).sum()).with_columns(net=_NET)
-    totals = profits.group_by(**{cut: keys[cut] for cut in cuts}).agg(pl.col(_PARTS).sum())
+    totals = profits.group_by(keys[cut].alias(cut) for cut in cuts).agg(pl.col(_PARTS).sum())
     return totals.with_columns(net=_NET).sort(cuts, nulls_last=True)
 
 

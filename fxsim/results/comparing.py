@@ -48,7 +48,7 @@ def compare(returns: Any, baseline_returns: Any, *settings: Any, **named: Any) -
 def _shared_returns(a: Result, b: Result) -> tuple[F64, F64, F64]:
     """The returns of both and of `a`'s cash, compounded from each date that both have to the next."""
     dates = [each.returns["date"].to_numpy() for each in (a, b)]
-    _, in_a, in_b = np.intersect1d(*dates, return_indices=True)
+    _, in_a, in_b = np.intersect1d(dates[0], dates[1], return_indices=True)
     if len(in_a) and in_a[0] == in_b[0] == 0:  # both begin here, so their first returns are a pair too
         in_a, in_b = np.append(-1, in_a), np.append(-1, in_b)
 

@@ -14,7 +14,7 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import events
-from fxsim.engine.loop.event_logs import OPTIONAL
+from fxsim.engine.loop.event_logs import OPTIONAL, TIMES
 from fxsim.engine.loop.order_table import LEVELS
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def with_all_columns(name: str, table: pl.LazyFrame) -> pl.LazyFrame:
     stored = table.collect_schema()
     types: dict[str, Any] = {field.name: field.type for field in fields(TABLES[name])}
     types |= dict.fromkeys(OPTIONAL[TABLES[name]], float)
+    types |= dict.fromkeys(TIMES[TABLES[name]], pl.Datetime("ns", "UTC"))
     absent = [pl.lit(None, kind).alias(column) for column, kind in types.items() if column not in stored]
     return table.with_columns(absent).select(*types, pl.exclude(*types))
 

@@ -175,7 +175,7 @@ def test_one_instrument_runs_as_it_does_beside_another(seed, steps, plain):
     data, sleeve = {"A": random_bars(seed, 60)}, fxsim.SmaCross(2, "7d", symbols=["A"])
     terms = {"costs": fxsim.Fee(bps=5), "market": "us_equity", "cash_rate": 0.04}
     plan = Plan(fxsim.configure(data, sleeve, **terms))
-    first, (second, heard) = plan.simulation(plain), listening(plan, plain)
+    (first, _), (second, heard) = listening(plan, plain), listening(plan, plain)
     (batch,) = plan.batches()
     first.feed(batch)
     first.step(steps)

@@ -13,6 +13,13 @@ from rigs.paper import assert_same, bars, config, json_lines, piped
 import fxsim
 
 STORED = Path(__file__).parents[1] / "stored"
+LACKING = {
+    "days": ["day"],
+    "sleeves": ["carry", "costs"],
+    "holdings": None,
+    "profits": None,
+    "round_trips": None,
+}
 
 
 def unpack(name, folder):
@@ -33,13 +40,17 @@ def test_a_stored_journal_opens_and_resumes(stored, tmp_path):
     backtest = fxsim.run(config(prices))
     assert fxsim.status(tmp_path)["equity"] == pytest.approx(backtest.equity["equity"][19], rel=1e-12)
     result = fxsim.paper(config(piped()), out=tmp_path, stdin=io.BytesIO(json_lines(prices.slice(40))))
-    assert_same(result, backtest)
+    assert_same(result, backtest, LACKING)
+    assert result.returns.equals(backtest.returns)
+    assert result.pnl(by="sleeve")["net"][0] == pytest.approx(backtest.summary["net_pnl"])
+    with pytest.raises(fxsim.DataError, match="it was not recorded"):
+        result.trades  # noqa: B018
 
 
 def test_a_session_with_open_orders_resumes_whole(dips, tmp_path):
     unpack("order-session-2.sqlite.gz", tmp_path)
     assert [(each["id"], each["take_profit"]) for each in fxsim.status(tmp_path)["orders"]] == [(8, 124)]
-    assert_same(fxsim.paper(dips, out=tmp_path), fxsim.run(dips))
+    assert_same(fxsim.paper(dips, out=tmp_path), fxsim.run(dips), LACKING)
 
 
 def test_a_session_of_the_first_release_resumes_and_says_what_it_did_not_record(dips, tmp_path):

@@ -66,10 +66,13 @@ def append(path, data):
         file.write(data)
 
 
-def assert_same(paper, backtest):
+def assert_same(paper, backtest, lacking=None):
+    """`lacking` has the columns that a stored journal did not record, or None for a whole table."""
     assert backtest.summary["fills"] > 0
     for name in TABLES:
-        assert getattr(paper, name).equals(getattr(backtest, name)), name
+        columns = (lacking or {}).get(name, [])
+        if columns is not None:
+            assert getattr(paper, name).drop(columns).equals(getattr(backtest, name).drop(columns)), name
     figures = {key: value for key, value in backtest.summary.items() if key != "assumptions"}
     assert {key: paper.summary[key] for key in figures} == json.loads(json.dumps(figures))
 
