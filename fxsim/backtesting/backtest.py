@@ -125,7 +125,12 @@ def _plugin_table(given: Any) -> Any:
     if isinstance(given, Mapping):
         return given
     if not isinstance(given, str | Stage) and not (isinstance(given, type) and issubclass(given, Stage)):
-        raise ConfigError(f"A {type(given).__name__} is not a sleeve, policy or cost. {_COST_EXAMPLE}")
+        hint = (
+            "A function of the closes is given as fxsim.Weights(function)."
+            if callable(given)
+            else _COST_EXAMPLE
+        )
+        raise ConfigError(f"A {type(given).__name__} is not a sleeve, policy or cost. {hint}")
     return {"use": given() if isinstance(given, type) else given}
 
 

@@ -223,6 +223,8 @@ def test_wrong_parameters_are_explained():
         fxsim.ConfigError, match=r"'buffer' is a parameter of `<lambda>`, and also one that fxsim"
     ):
         fxsim.Weights(lambda closes, buffer=0.1: closes, buffer=0.2)
+    with pytest.raises(fxsim.ConfigError, match=r"given as fxsim\.Weights\(function\)"):
+        stocks(prices(5), lambda closes: closes)
     with pytest.raises(fxsim.ConfigError, match="by name"):
         fxsim.computed(lambda bars, window: bars.close, 14)
     with pytest.raises(fxsim.PluginError, match="Pick one column"):
