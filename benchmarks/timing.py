@@ -9,9 +9,13 @@ from rich.table import Table
 
 
 def best_times(
-    contenders: Mapping[str, Callable[[], object]], rounds: int = 5, *, warm_up: bool = True
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int = 5,
+    *,
+    warm_up: bool = True,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
-    """Each contender's shortest wall time in seconds.
+    """Each contender's shortest time in seconds, by default on the wall clock.
 
     They take turns, so that a busy spell on the machine slows them all. The warm-up call is not
     timed, which leaves compiling out.
@@ -22,9 +26,9 @@ def best_times(
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):
         for name, run in contenders.items():
-            start = time.perf_counter()
+            start = clock()
             run()
-            best[name] = min(best[name], time.perf_counter() - start)
+            best[name] = min(best[name], clock() - start)
     return best
 
 

@@ -96,6 +96,12 @@ from .strategies.learning.agents.agents import (
 from .strategies.learning.models.model import Model as Model
 from .strategies.momentum import Eqmom as Eqmom, Gate60 as Gate60
 from .strategies.overlays import CarryBasis as CarryBasis, DepthFilter as DepthFilter, VixGate as VixGate
+from .strategies.portfolios.policies import Hrp as Hrp, MinVariance as MinVariance, RiskParity as RiskParity
+from .strategies.portfolios.sleeves import (
+    HrpSleeve as HrpSleeve,
+    MinVarianceSleeve as MinVarianceSleeve,
+    RiskParitySleeve as RiskParitySleeve,
+)
 from .strategies.selector import Selector as Selector
 from .strategies.trend import SmaCross as SmaCross, Tsmom as Tsmom
 from .training.environments import make_env as make_env, make_vector_env as make_vector_env

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fxsim.engine.api import DAY, Book, Feature, Policy, compiled, returns, trailing
 from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.durations import YEAR
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 from fxsim.engine.plugins.scope import Scope
 
@@ -18,7 +19,12 @@ Volatility = Annotated[float, Field(gt=0, le=HIGHEST_TARGET)]
 
 def marks_in(days: int, scope: Scope) -> int:
     """How many of the book's marks cover that many trading days: fewer, on weekly or monthly bars."""
-    return days if scope.bar <= DAY else max(round(days * scope.periods_per_year / 252), min(days, 3))
+    if scope.bar <= DAY:
+        return days
+    a_year = min(
+        scope.periods_per_year, YEAR / scope.bar
+    )  # a sleeve's own bars may be longer than the book's
+    return max(round(days * a_year / 252), min(days, 3))
 
 
 def blend_volatility(allocation: F64, past: F64) -> float:

@@ -7,32 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fxsim.engine.api import Book, Feature, Input, Policy, compiled, latest, returns, sharpe, std, trailing
-from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.api import Book, Feature, Policy, compiled, latest, returns, sharpe, std, trailing
+from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION, sharpe_ratio
 from fxsim.strategies.allocation import Days, Volatility, marks_in, scale_to_volatility
+from fxsim.strategies.invested import invested_returns
 
 Rule = Literal["equal_weight", "inverse_volatility", "best_sharpe", "target_vol", "cash"]
 RULES: tuple[Rule, ...] = get_args(Rule)
 EQUAL_WEIGHT, INVERSE_VOLATILITY, BEST_SHARPE, TARGET_VOL, CASH = range(5)
 TIE = 1e-6  # in a daily Sharpe ratio: rules that differ only in scale score alike, up to rounding
-
-
-@compiled
-class _InvestedReturns(Feature):
-    """A record's returns, with NaN for each day that it spent in cash. Other features pass over those."""
-
-    was_invested: Flags
-
-    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        return {"was_invested": np.zeros(n, bool)}
-
-    def update(self, bar: Input, i: int) -> float:
-        is_invested = bar.volume[i] > 0.0  # a record's volume counts its positions
-        # A day without a move still counts if the sleeve held something throughout, as over a weekend.
-        counts = (self.was_invested[i] and is_invested) or abs(bar.value[i]) >= FLAT_DEVIATION
-        self.was_invested[i] = is_invested
-        return float(bar.value[i]) if counts else math.nan
 
 
 @compiled
@@ -61,7 +45,7 @@ class Selector(Policy):
 
     def features(self) -> dict[str, Feature]:
         self.marks = marks_in(self.window, self.scope)
-        invested = _InvestedReturns(of=returns())
+        invested = invested_returns(of=returns())
         return {
             "record": latest(),
             "past": trailing(self.marks, of=returns()).on("1d"),

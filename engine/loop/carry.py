@@ -4,7 +4,14 @@ import math
 
 from fxsim.engine.base.durations import LONG_AGO, YEAR
 from fxsim.engine.loop.calls import fail
-from fxsim.engine.loop.codes import BORROW_FLOW, INTEREST_FLOW, NO_CASH_RATE, NO_SWAP_RATE, SWAP_FLOW
+from fxsim.engine.loop.codes import (
+    BORROW_FLOW,
+    INTEREST_FLOW,
+    NO_BORROW_FEE,
+    NO_CASH_RATE,
+    NO_SWAP_RATE,
+    SWAP_FLOW,
+)
 from fxsim.engine.loop.ledger import cash_value
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.state import AccountGroup, AccountState, ClockState, State
@@ -26,7 +33,7 @@ def _pay_group(state: State, group: AccountGroup, i: int, if_long: float, if_sho
     amount = if_long if net > 0.0 else if_short if net < 0.0 else (if_long + if_short) / 2
     if math.isnan(amount):
         if group.is_live and net != 0.0:
-            fail(state.clock, NO_SWAP_RATE, i, 0)
+            fail(state.clock, NO_BORROW_FEE if flow == BORROW_FLOW else NO_SWAP_RATE, i, 0)
         return
     for account in group.accounts:
         if account.place[i] >= 0:
@@ -79,10 +86,13 @@ def accrue(state: State, clock: ClockState) -> None:
             if clock.trading and not state.lone:
                 _pay_interest(state, state.book, years)
         for i in range(len(carry.borrow_fee)):
-            if carry.borrow_fee[i] > 0.0:
+            if carry.borrow_fee[i] != 0.0:
                 pay(state, i, 0.0, carry.borrow_fee[i] * years * abs(market.mark[i]), BORROW_FLOW)
     if carry.cash_series >= 0:
         carry.cash_rate = market.series[carry.cash_series]
+    for i in range(len(carry.borrow_series)):
+        if carry.borrow_series[i] >= 0:
+            carry.borrow_fee[i] = market.series[carry.borrow_series[i]]
 
 
 def _balance(state: State, account: AccountState) -> float:

@@ -23,7 +23,8 @@ SERIES, ROLL, FUNDING, SPLIT, DIVIDEND, DELISTING, DAY_END = range(7)
     NO_SWAP_RATE,
     NO_CASH_RATE,
     BAD_DIVIDEND,
-) = range(10)
+    NO_BORROW_FEE,
+) = range(11)
 
 FLOWS = ("swap", "funding", "dividends", "borrow", "interest")
 SWAP_FLOW, FUNDING_FLOW, DIVIDEND_FLOW, BORROW_FLOW, INTEREST_FLOW = range(5)

@@ -448,7 +448,8 @@ class Carry(Struct):
     swap_in_price: Flags  # those two are price units a night, not fractions a year
     base_rate: I64  # series slots; -1 where the swap is given outright
     quote_rate: I64
-    borrow_fee: F64
+    borrow_fee: F64  # NaN until its series has a row
+    borrow_series: I64  # slots; -1 for none
     funded: Flags  # buying it takes cash, which then earns nothing
     cash_series: int
     cash_rate: float

@@ -66,6 +66,7 @@ class Instrument(NamedTuple):
     market: Sessions | None = None
     stated_raw: bool = False  # its data says adjusted = false
     labels: tuple[tuple[str, str], ...] = ()  # such as ("sector", "energy")
+    borrow_slot: int | None = None  # of a series of borrow fees; -1 if that has no rows for it
 
 
 @dataclass(frozen=True)

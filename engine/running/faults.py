@@ -25,6 +25,11 @@ def fault_error(assembly: Assembly) -> FxsimError:
             f"{pair.symbol} is held {when}, but the interest rates of {pair.base} and {pair.currency} are not both "
             "known yet. Set a later `start`, or add earlier rates."
         )
+    if fault == codes.NO_BORROW_FEE:
+        return DataError(
+            f"{instruments[culprit].symbol} is held short {when}, but the series that is its `borrow_fee` has had no "
+            "row for it yet. Set a later `start`, add earlier rows, or give it a fee of its own under [instruments]."
+        )
     if fault == codes.NO_CASH_RATE:
         return DataError(f"The rate on cash is not known {when}. Set a later `start`, or add earlier rates.")
     if fault == codes.BAD_DIVIDEND:

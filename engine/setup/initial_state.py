@@ -212,7 +212,12 @@ def new_carry(blueprint: Blueprint) -> Carry:
         swap_in_price=_column(swaps, "in_price", bool),
         base_rate=_column(swaps, "base_slot", np.int64),
         quote_rate=_column(swaps, "quote_slot", np.int64),
-        borrow_fee=_column(instruments, "borrow_fee", float),
+        borrow_fee=np.array(
+            [each.borrow_fee if each.borrow_slot is None else math.nan for each in instruments]
+        ),
+        borrow_series=np.array(
+            [-1 if each.borrow_slot is None else each.borrow_slot for each in instruments], np.int64
+        ),
         funded=_column(instruments, "funded", bool),
         cash_series=blueprint.cash_slot,
         cash_rate=blueprint.cash_rate if blueprint.cash_slot < 0 else math.nan,

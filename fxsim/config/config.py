@@ -35,6 +35,12 @@ def _annual_rate(rate: Any) -> Any:
     return rate
 
 
+def _borrow_fee(fee: float | str) -> Any:
+    if isinstance(fee, float) and fee < 0:
+        raise ValueError("a fee cannot be negative")
+    return _annual_rate(fee)
+
+
 def _moment(value: Any) -> Any:
     """Parse a start or an end. A date stays a date, because it means the whole of the book's day."""
     if value is None:
@@ -77,7 +83,7 @@ class InstrumentSpec(Settings):
     leverage: Positive | None = None
     funded: bool | None = None
     hedged: bool = False
-    borrow_fee: Annotated[Rate, Field(ge=0)] = 0.0
+    borrow_fee: Annotated[float | str, AfterValidator(_borrow_fee)] = 0.0
     swap_long: Rate | None = None
     swap_short: Rate | None = None
     swap_long_pips: float | None = None

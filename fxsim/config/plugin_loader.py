@@ -26,9 +26,12 @@ def _by_use(names: str) -> dict[str, str]:
 # Names rather than classes, so that each loads only when it is used.
 BUILT_IN = {
     "sleeves": _by_use(
-        "BuyHold Weights SmaCross Tsmom Eqmom Gate60 Pead FxCarry FundingCarry DqnSleeve PpoSleeve"
+        "BuyHold Weights SmaCross Tsmom Eqmom Gate60 Pead FxCarry FundingCarry "
+        "RiskParitySleeve MinVarianceSleeve HrpSleeve DqnSleeve PpoSleeve"
     ),
-    "policies": _by_use("EqualWeight TargetVol Selector VixGate CarryBasis DepthFilter Dqn Ppo"),
+    "policies": _by_use(
+        "EqualWeight TargetVol RiskParity MinVariance Hrp Selector VixGate CarryBasis DepthFilter Dqn Ppo"
+    ),
     "costs": _by_use("Fee Spread Impact SoftTurnover PerSwitch"),
 }
 

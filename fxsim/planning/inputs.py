@@ -103,7 +103,7 @@ class Inputs:
             self._other_columns[name, column] = read_series(spec)
         return self._other_columns[name, column]
 
-    def interest_rates(self, name: str, key: str) -> SeriesSlots:
+    def interest_rates(self, name: str, key: str, are_fees: bool = False) -> SeriesSlots:
         """A wrong guess at the unit would be off a hundredfold, so there is no default."""
         series = self.find_series(name, key)
         if series.returns:
@@ -116,7 +116,8 @@ class Inputs:
             raise ConfigError(
                 f'{key}: give the series \'{name}\' its `unit`, "percent" or "fraction" a year.'
             )
-        if np.median(np.abs(series.value)) > 0.5:
+        may_be_high = are_fees and series.unit == "percent"  # as for a stock that is hard to borrow
+        if np.median(np.abs(series.value)) > 0.5 and not may_be_high:
             raise ConfigError(
                 f"{key}: most rates in '{name}' are over 50% a year. Is its `unit` \"percent\"?"
             )

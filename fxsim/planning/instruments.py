@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from fxsim.config.config import Config, InstrumentSpec
-from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.base.durations import format_instant
+from fxsim.engine.base.errors import ConfigError, DataError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.scope import Instrument, Swap
 from fxsim.engine.setup.currencies import reachable
@@ -54,8 +55,36 @@ def describe(config: Config, inputs: Inputs, settings: dict[str, InstrumentSpec]
         kind = inputs.source_of[symbol], id(settings[symbol]), split_pair(symbol)
         if kind not in alike:  # a universe of stocks differs only in name
             alike[kind] = _instrument(config, inputs, symbol, settings[symbol])[1:]
-        instruments.append(Instrument._make((symbol, *alike[kind])))
+        instrument = Instrument._make((symbol, *alike[kind]))
+        if instrument.borrow_slot is not None:
+            slots = inputs.slots[str(settings[symbol].borrow_fee)]
+            instrument = instrument._replace(borrow_slot=slots.slot(symbol))
+        instruments.append(instrument)
+    _check_borrow_fees(inputs, borrowers(settings))
     return instruments
+
+
+def borrowers(settings: dict[str, InstrumentSpec]) -> dict[str, list[str]]:
+    """The symbols whose borrow fee is a series, by its name."""
+    found: dict[str, list[str]] = {}
+    for symbol, spec in settings.items():
+        if isinstance(spec.borrow_fee, str):
+            found.setdefault(spec.borrow_fee, []).append(symbol)
+    return found
+
+
+def _check_borrow_fees(inputs: Inputs, borrowers: dict[str, list[str]]) -> None:
+    for name, symbols in borrowers.items():
+        series = inputs.find_series(name, "borrow_fee")
+        if series.keys and set(series.keys).isdisjoint(symbols):
+            hint = suggestion(symbols[0], series.keys)
+            raise ConfigError(f"The borrow_fee series '{name}' has no rows for {listed(symbols)}. {hint}")
+        if (negative := series.value < 0).any():
+            row = int(negative.argmax())
+            raise DataError(
+                f"The borrow_fee series '{name}' has {series.value[row]:g} at {format_instant(series.time[row])}. "
+                "Give the fee that a short pays, not the rebate that it earns."
+            )
 
 
 def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpec) -> Instrument:
@@ -68,6 +97,12 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
     swap = _swap(inputs, symbol, spec, pip, (base, quote) if base and is_currency_pair else None)
     on_margin = is_currency_pair or swap is not None or spec.funding is not None or spec.multiplier != 1
     is_spared = spec.borrow_fee and on_margin and not spec.funded and not _fee_is_meant(config, symbol)
+    fee = 0.0 if is_spared else spec.borrow_fee
+    fees = (
+        inputs.interest_rates(fee, f"instruments.{symbol}.borrow_fee", are_fees=True)
+        if isinstance(fee, str)
+        else None
+    )
     funded = not on_margin if spec.funded is None else spec.funded
     return Instrument(
         symbol=symbol,
@@ -86,7 +121,8 @@ def _instrument(config: Config, inputs: Inputs, symbol: str, spec: InstrumentSpe
         funded=funded,
         hedged=spec.hedged or not funded,
         signed="multiplier" in spec.model_fields_set,
-        borrow_fee=0.0 if is_spared else spec.borrow_fee,
+        borrow_fee=0.0 if isinstance(fee, str) else fee,
+        borrow_slot=fees.slot(symbol) if fees else None,
         swap=swap,
         market=source.market,
         stated_raw=source.timing.adjusted is False,

@@ -13,14 +13,14 @@ import numpy as np
 
 from fxsim.config.config import Config, PluginSpec
 from fxsim.config.keys import default_name
-from fxsim.config.plugin_loader import BASES, PluginLoader, split_file_use
+from fxsim.config.plugin_loader import BASES, BUILT_IN, PluginLoader, split_file_use
 from fxsim.config.signal_loader import SignalLoader
 from fxsim.engine.base.durations import DAY, LONG_AGO, MONTH, NEVER, WEEK, YEAR, format_instant, to_instant
 from fxsim.engine.base.errors import ConfigError, FxsimError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
-from fxsim.engine.plugins.base import tables_of
+from fxsim.engine.plugins.base import snake_case, tables_of
 from fxsim.engine.plugins.failures import raised
 from fxsim.engine.plugins.scope import Table
 from fxsim.engine.running.simulation import Simulation
@@ -47,6 +47,7 @@ _AFTER_A_SERIES = {
     "funding": (2 * DAY, "no funding is paid"),
     "swap_rates": (100 * DAY, "its last rates stay in force"),
     "cash_rate": (100 * DAY, "its last rates stay in force"),
+    "borrow_fee": (100 * DAY, "its last fees stay in force"),
     "plugin": (100 * DAY, "plugins get no new values from it"),
 }
 _EPOCH = datetime.date(1970, 1, 1)
@@ -132,8 +133,11 @@ class Plan:
         signals = SignalLoader(self.catalog, self.config.folder)
         if not isinstance(spec.use, str):
             if not isinstance(spec.use, BASES[kind]):
+                name = type(spec.use).__name__
+                twin = BUILT_IN[kind].get(snake_case(name.removesuffix("Sleeve")))
+                hint = f" Use fxsim.{twin} there." if twin else ""
                 raise ConfigError(
-                    f"{type(spec.use).__name__} is not a fxsim.{BASES[kind].__name__}, so it cannot be in {kind}."
+                    f"{name} is not a fxsim.{BASES[kind].__name__}, so it cannot be in {kind}.{hint}"
                 )
             return with_changes(spec.use, signals.values_for(spec.use, spec.values))
         found = self.catalog.find(kind, spec.use, self.config.folder)
@@ -161,9 +165,8 @@ class Plan:
     @cached_property
     def _uses(self) -> dict[Any, str]:
         """The key that names each series which the engine itself pays or charges by."""
-        named = {
-            getattr(spec, key): key for spec in self._settings.values() for key in (*KINDS, "swap_rates")
-        }
+        keys = (*KINDS, "swap_rates", "borrow_fee")
+        named = {getattr(spec, key): key for spec in self._settings.values() for key in keys}
         return named | {self.config.account.cash_rate: "cash_rate"}
 
     @property

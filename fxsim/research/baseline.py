@@ -121,6 +121,10 @@ def _kind(run_cache: RunCache, use: Any) -> str:
         except ConfigError:
             return "policies"
         return "sleeves"
+    # Of a name such as "risk_parity", which is both, the policy would leave a lone sleeve as it is.
+    is_lone = len(run_cache.config.sleeves) == 1 and not run_cache.config.policies
+    if is_lone and use in BUILT_IN["sleeves"]:
+        return "sleeves"
     kinds = {name: kind for kind in ("sleeves", "policies") for name in BUILT_IN[kind]}
     if use not in kinds:
         kinds |= {name: kind for kind in ("sleeves", "policies") for name in installed(kind)}

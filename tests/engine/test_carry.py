@@ -96,6 +96,52 @@ def test_a_short_pays_its_borrow_fee_by_the_day():
     assert days(10, script(buy(50)), instruments={"A": {"borrow_fee": 0.073}}).summary["carry"] == {}
 
 
+def shorts(fees, quantities=(-50, -20), unit="percent"):
+    def sell(bar):
+        for i, quantity in enumerate(quantities):
+            bar.order(i, quantity)
+
+    data = {name: bars(*[100] * 11, freq="D") for name in "AB"}
+    terms = {"series": {"fees": {"path": fees, "unit": unit}}, "instruments": {"*": {"borrow_fee": "fees"}}}
+    return fxsim.backtest(data, script(sell), market="crypto", cash=10_000, **terms)
+
+
+def test_a_series_of_borrow_fees_applies_by_symbol_from_when_each_row_is_known():
+    times = ["2024-01-01 01:00Z", "2024-01-01 01:00Z", "2024-01-12 12:00Z"]
+    result = shorts(rows(times, symbol=list("ABA"), fee=[7.3, 73.0, 146.0]))
+    paid = dict(result.flows.group_by("symbol").sum().select("symbol", "amount").rows())
+    assert paid == {"A": near(-3.5 * 1 - 6.5 * 20), "B": near(-10 * 4)}
+    assert not any("no borrow fee" in note for note in result.summary["assumptions"])
+
+
+def test_a_series_of_borrow_fees_without_symbols_is_for_all():
+    result = shorts(rows(["2024-01-01 01:00Z", "2024-01-14 00:00Z"], fee=[7.3, 0.0]))
+    assert result.summary["carry"] == {"borrow": near(-5 * 1.4)}
+
+
+def test_only_a_short_needs_a_row_of_borrow_fees():
+    fees = rows(["2024-01-01 01:00Z"], symbol=["A"], fee=[7.3])
+    assert shorts(fees, (-50, 20)).summary["carry"] == {"borrow": near(-10)}
+    with pytest.raises(fxsim.DataError, match="B is held short at 2024-01-10"):
+        shorts(fees)
+    with pytest.raises(fxsim.DataError, match="A is held short at 2024-01-10"):
+        shorts(rows(["2024-01-15 01:00Z"], fee=[7.3]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "unit", "message"),
+    [
+        ({"fee": [-1.0]}, "percent", "not the rebate"),
+        ({"fee": [7.3]}, None, "its `unit`"),
+        ({"fee": [7.3]}, "fraction", "over 50% a year"),
+        ({"symbol": ["C"], "fee": [7.3]}, "percent", "has no rows for A"),
+    ],
+)
+def test_a_doubtful_series_of_borrow_fees_is_refused(columns, unit, message):
+    with pytest.raises(fxsim.FxsimError, match=message):
+        shorts(rows(["2024-01-01 01:00Z"], **columns), unit=unit)
+
+
 def test_cash_earns_interest_and_debt_pays_more():
     rates = {"cash_rate": 0.0365, "debit_spread": 0.0365}
     assert days(10, script(buy(40)), **rates).summary["carry"] == {"interest": near(6_000 * (1.0001**10 - 1))}

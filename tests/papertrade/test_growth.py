@@ -265,3 +265,23 @@ def test_state_for_each_row_grows_while_the_session_runs(tmp_path):
         session.send(json_lines(prices.slice(20)))
         result = session.result()
     assert_same(result, fxsim.run(config(prices, sleeves=sleeves)))
+
+
+@pytest.mark.parametrize("live", [True, False], ids=["pipe", "replay"])
+def test_borrow_fees_may_gain_rows_and_symbols(live, tmp_path):
+    prices, path, fees = bars(20, THREE), tmp_path / "prices.csv", tmp_path / "fees.csv"
+    weights = tmp_path / "weights.csv"
+    weights.write_text(f"{LONG}{at(2)},BBB,-0.5\n{at(15)},AAA,-0.5\n")
+    tables = {
+        "sleeves": [{"use": "weights", "table": weights, "blank": "hold"}],
+        "series": [{"name": "fees", "path": fees, "unit": "percent"}],
+        "instruments": {"*": {"borrow_fee": "fees"}},
+    }
+    setup = config(piped(THREE) if live else path, **tables)
+    for rows, later in ((30, ""), (60, f"{at(12)},AAA,90\n{at(13)},BBB,40\n{at(18)},AAA,20\n")):
+        fees.write_text(f"time,symbol,fee\n{at(0)},BBB,5\n{at(0)},CCC,1\n{later}")
+        prices.head(rows).write_csv(path)
+        result = send(setup, tmp_path / "out", prices.head(rows))
+    assert set(result.flows["symbol"]) == {"AAA", "BBB"}
+    assert result.summary["paper"]["departures"] == []
+    assert_same(result, fxsim.run(config(path, **tables)))

@@ -10,6 +10,7 @@ from rigs.research import Hold, stocks, trending, walk
 import fxsim
 from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.loop import codes
+from fxsim.engine.running.simulation import Simulation
 from fxsim.planning.plan import Plan
 from fxsim.research.mirror import Mirror, without_carry
 
@@ -130,6 +131,19 @@ def test_only_the_brokers_share_of_a_swap_is_left():
     blueprint = without_carry(Plan(config).blueprint)
     swap = blueprint.instruments[0].swap
     assert (swap.long, swap.short, blueprint.cash_rate) == pytest.approx((-0.01, -0.01, 0.0))
+
+
+def test_a_series_of_borrow_fees_is_a_cost_that_a_placebo_keeps():
+    prices = trending(3, 40)
+    fees = {"path": pd.DataFrame({"fee": 36.5}, prices.index), "unit": "percent"}
+    terms = {"series": {"fees": fees}, "instruments": {"A": {"borrow_fee": "fees"}}, "start": prices.index[5]}
+    plan = Plan(stocks({"A": prices}, fxsim.BuyHold({"A": -0.5}), **terms))
+    simulation = Simulation(without_carry(plan.blueprint))
+    for batch in Mirror.of(plan.batches, plan.blueprint.instruments, LONG_AGO).batches(0, 0):
+        simulation.run(batch)
+    days = (prices.index[-1] - prices.index[6]).days
+    assert simulation.summary()["carry"] == {"borrow": pytest.approx(-500 * days, rel=0.15)}
+    assert plan.series_for_plugins == {}
 
 
 def edge(**settings):

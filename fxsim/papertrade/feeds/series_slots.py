@@ -17,6 +17,7 @@ from fxsim.papertrade.resume.identity import START_AFRESH
 from fxsim.papertrade.store.journal import Journal
 from fxsim.papertrade.store.randomness import load_generators, save_generators
 from fxsim.planning.inputs import Inputs
+from fxsim.planning.instruments import borrowers, settings_by_symbol
 from fxsim.planning.plan import Plan
 
 
@@ -52,7 +53,7 @@ class _LookUps(dict[str, SeriesSlots]):
 
 @dataclass(frozen=True)
 class _Roomy(SeriesSlots):
-    spare: Sequence[str] = ()  # symbols that plugins ask for, and that had no rows at first
+    spare: Sequence[str] = ()  # symbols that plugins or borrow fees ask for, and that had no rows at first
 
     @property
     def size(self) -> int:
@@ -122,6 +123,8 @@ def _first_layout(plan: Plan) -> dict[str, Any]:
     look_ups = _LookUps(plan.columns | watched)
     if any(slots.keys for slots in watched.values()):
         try_out(replace(plan.blueprint, series=look_ups))
+    for name, symbols in borrowers(settings_by_symbol(plan.config, plan.inputs.symbols)).items():
+        watched[name].asked.update(symbols)
     return {
         name: {
             "keys": list(slots.keys),

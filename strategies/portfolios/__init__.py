@@ -1,0 +1,1 @@
+"""Risk-based portfolios, as sleeves and as policies."""

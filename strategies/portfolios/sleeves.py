@@ -1,0 +1,112 @@
+"""Risk-based portfolios of instruments."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fxsim.engine.api import DAY, Bar, Feature, Sleeve, compiled, lagged
+from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.base.durations import LONG_AGO, WEEK
+from fxsim.engine.loop.calendar import week_of
+from fxsim.engine.plugins.kinds import Rebalance
+from fxsim.strategies.liveness import LONGEST_HOLE, Duration, live_until, unbroken_days
+from fxsim.strategies.portfolios.covariance import deviation
+from fxsim.strategies.portfolios.rules import ByHierarchy, ByMinVariance, ByRiskParity, RiskBased
+
+
+class OverInstruments(RiskBased, Sleeve):
+    """Keeps its instruments' returns lined up by the book's days. One whose market is shut returns 0 that day."""
+
+    stale: Duration = "5d"
+    rebalance: Rebalance = "month"
+    _period: int = LONG_AGO  # the latest day or, on longer bars, week or month
+    _column: int = 0  # that period's, in `past`
+
+    past: F64  # a ring of returns, with a row for each instrument
+    known: I64  # how many of them follow its first price
+    price: F64  # its latest
+    is_foreign: Flags  # its whole value moves with an exchange rate
+
+    def features(self) -> dict[str, Feature]:
+        first = lagged(self._marks())
+        return {
+            "live_until": live_until(self.stale),
+            "history": unbroken_days(LONGEST_HOLE),
+            "warm": first.on("1d") if self.scope.bar < DAY else first,  # tells a validation when to start
+        }
+
+    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        self.length = self.scope.bar
+        is_foreign = [
+            each.currency != self.scope.currency and not each.hedged for each in self.scope.instruments
+        ]
+        return {
+            **super().arrays(n),
+            "past": np.zeros((n, self._marks())),
+            "known": np.zeros(n, np.int64),
+            "price": np.full(n, np.nan),
+            "is_foreign": np.array(is_foreign),
+        }
+
+    def on_bar(self, bar: Bar) -> None:
+        self._take_returns(bar)
+        if bar.rebalancing:
+            volatility = np.zeros(bar.n)
+            for i in range(bar.n):
+                if self.known[i] >= self.past.shape[1] and bar.time <= bar.live_until[i]:
+                    volatility[i] = deviation(self.past[i])
+            self._set_weights(bar.target, self.past, volatility, bar.trading)
+
+    def rescale(self, i: int, factor: float) -> None:
+        self.price[i] *= factor
+
+    def _take_returns(self, bar: Bar) -> None:
+        period = bar.day if self.length < WEEK else week_of(bar.day) if self.length < 4 * WEEK else bar.month
+        if period != self._period:
+            self._period = period
+            self._column = (self._column + 1) % self.past.shape[1]
+            for i in range(bar.n):
+                self.past[i, self._column] = 0.0
+                self.known[i] += not math.isnan(self.price[i])
+        for i in range(bar.n):
+            if bar.fresh[i]:
+                price = bar.unit_value(i) if self.is_foreign[i] else bar.close[i]
+                if price > 0.0 and self.price[i] > 0.0 and bar.history[i] > 0.0:
+                    growth = (1.0 + self.past[i, self._column]) * (price / self.price[i])
+                    self.past[i, self._column] = growth - 1.0
+                else:
+                    self.known[i] = 0
+                self.price[i] = price if price > 0.0 else math.nan
+
+
+@compiled
+class RiskParitySleeve(ByRiskParity, OverInstruments):
+    """Holds its instruments so that each adds the same risk, by the last `window` days' returns, monthly.
+
+    No weight is above `max_weight`. Correlations are shrunk by `shrinkage`, which by default is Ledoit and Wolf's.
+    An instrument is left out until it has a full window, and once its next bar is `stale` overdue.
+
+    >>> sleeve = fxsim.RiskParitySleeve(window=252, max_weight=0.4)
+    """
+
+
+@compiled
+class MinVarianceSleeve(ByMinVariance, OverInstruments):
+    """Holds the long-only mix of its instruments that had the least variance over the last `window` days, monthly.
+
+    It takes the parameters of `RiskParitySleeve`.
+
+    >>> sleeve = fxsim.MinVarianceSleeve(window=252, max_weight=0.4)
+    """
+
+
+@compiled
+class HrpSleeve(ByHierarchy, OverInstruments):
+    """Holds its instruments by hierarchical risk parity over the last `window` days, monthly.
+
+    It takes the parameters of `RiskParitySleeve`, and a `linkage` of "ward" (the default) or "single".
+
+    >>> sleeve = fxsim.HrpSleeve(window=252, max_weight=0.4, linkage="single")
+    """
