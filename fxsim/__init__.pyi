@@ -94,6 +94,7 @@ from .strategies.learning.agents.agents import (
     PpoSleeve as PpoSleeve,
 )
 from .strategies.learning.models.model import Model as Model
+from .strategies.long_short import LongShort as LongShort
 from .strategies.momentum import Eqmom as Eqmom, Gate60 as Gate60
 from .strategies.overlays import CarryBasis as CarryBasis, DepthFilter as DepthFilter, VixGate as VixGate
 from .strategies.portfolios.policies import Hrp as Hrp, MinVariance as MinVariance, RiskParity as RiskParity

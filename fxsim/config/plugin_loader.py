@@ -27,7 +27,7 @@ def _by_use(names: str) -> dict[str, str]:
 BUILT_IN = {
     "sleeves": _by_use(
         "BuyHold Weights SmaCross Tsmom Eqmom Gate60 Pead FxCarry FundingCarry "
-        "RiskParitySleeve MinVarianceSleeve HrpSleeve DqnSleeve PpoSleeve"
+        "LongShort RiskParitySleeve MinVarianceSleeve HrpSleeve DqnSleeve PpoSleeve"
     ),
     "policies": _by_use(
         "EqualWeight TargetVol RiskParity MinVariance Hrp Selector VixGate CarryBasis DepthFilter Dqn Ppo"

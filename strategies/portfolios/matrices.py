@@ -34,7 +34,7 @@ def mean_products(rows: F64) -> F64:
     count, n = rows.shape
     products = np.zeros((n, n))
     for t in range(count):
-        _add_outer(products, rows[t], 1.0 / count, np.int64(0))
+        _add_outer(products, rows[t], 1.0 / count, 0)
     for i in range(n):
         for j in range(i):
             products[i, j] = products[j, i]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.api import DAY, Bar, Feature, Sleeve, compiled, lagged
+from fxsim.engine.api import DAY, Bar, Feature, Sleeve, compiled, in_universe, lagged
 from fxsim.engine.base.arrays import F64, I64, Flags
 from fxsim.engine.base.durations import LONG_AGO, WEEK
 from fxsim.engine.loop.calendar import week_of
 from fxsim.engine.plugins.kinds import Rebalance
-from fxsim.strategies.liveness import LONGEST_HOLE, Duration, live_until, unbroken_days
+from fxsim.strategies.liveness import LONGEST_HOLE, Duration, unbroken_days
 from fxsim.strategies.portfolios.covariance import deviation
 from fxsim.strategies.portfolios.rules import ByHierarchy, ByMinVariance, ByRiskParity, RiskBased
 
@@ -32,7 +32,7 @@ class OverInstruments(RiskBased, Sleeve):
     def features(self) -> dict[str, Feature]:
         first = lagged(self._marks())
         return {
-            "live_until": live_until(self.stale),
+            "counts": in_universe(self.stale),
             "history": unbroken_days(LONGEST_HOLE),
             "warm": first.on("1d") if self.scope.bar < DAY else first,  # tells a validation when to start
         }
@@ -55,7 +55,7 @@ class OverInstruments(RiskBased, Sleeve):
         if bar.rebalancing:
             volatility = np.zeros(bar.n)
             for i in range(bar.n):
-                if self.known[i] >= self.past.shape[1] and bar.time <= bar.live_until[i]:
+                if self.known[i] >= self.past.shape[1] and bar.counts[i] > 0.0:
                     volatility[i] = deviation(self.past[i])
             self._set_weights(bar.target, self.past, volatility, bar.trading)
 
@@ -86,7 +86,7 @@ class RiskParitySleeve(ByRiskParity, OverInstruments):
     """Holds its instruments so that each adds the same risk, by the last `window` days' returns, monthly.
 
     No weight is above `max_weight`. Correlations are shrunk by `shrinkage`, which by default is Ledoit and Wolf's.
-    An instrument is left out until it has a full window, and once its next bar is `stale` overdue.
+    An instrument is left out until it has a full window, and while it does not count: see `in_universe` for `stale`.
 
     >>> sleeve = fxsim.RiskParitySleeve(window=252, max_weight=0.4)
     """

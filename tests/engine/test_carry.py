@@ -109,7 +109,7 @@ def shorts(fees, quantities=(-50, -20), unit="percent"):
 def test_a_series_of_borrow_fees_applies_by_symbol_from_when_each_row_is_known():
     times = ["2024-01-01 01:00Z", "2024-01-01 01:00Z", "2024-01-12 12:00Z"]
     result = shorts(rows(times, symbol=list("ABA"), fee=[7.3, 73.0, 146.0]))
-    paid = dict(result.flows.group_by("symbol").sum().select("symbol", "amount").rows())
+    paid = dict(result.flows.select("symbol", "amount").group_by("symbol").sum().rows())
     assert paid == {"A": near(-3.5 * 1 - 6.5 * 20), "B": near(-10 * 4)}
     assert not any("no borrow fee" in note for note in result.summary["assumptions"])
 

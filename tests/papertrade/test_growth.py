@@ -279,7 +279,7 @@ def test_borrow_fees_may_gain_rows_and_symbols(live, tmp_path):
     }
     setup = config(piped(THREE) if live else path, **tables)
     for rows, later in ((30, ""), (60, f"{at(12)},AAA,90\n{at(13)},BBB,40\n{at(18)},AAA,20\n")):
-        fees.write_text(f"time,symbol,fee\n{at(0)},BBB,5\n{at(0)},CCC,1\n{later}")
+        fees.write_text(f"time,symbol,fee\n{at(1)},BBB,5\n{at(1)},CCC,1\n{later}")
         prices.head(rows).write_csv(path)
         result = send(setup, tmp_path / "out", prices.head(rows))
     assert set(result.flows["symbol"]) == {"AAA", "BBB"}

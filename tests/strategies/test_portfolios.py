@@ -116,10 +116,7 @@ def test_real_stocks_are_held_as_skfolio_holds_them(use, terms, shared):
     pytest.importorskip("skfolio", "1.12")
     from rigs.portfolios import skfolios
 
-    stocks = pd.read_parquet(shared / "data/research/us_stocks_adj_close_1d.parquet")
-    stocks = (
-        stocks.set_index(pd.to_datetime(stocks.pop(stocks.columns[0]))) if stocks.shape[1] > 59 else stocks
-    )
+    stocks = pd.read_parquet(shared / "data/research/us_stocks_adj_close_1d.parquet").set_index("Date")
     terms = terms | ({"linkage": "single"} if use == "hrp" and "shrinkage" in terms else {})
     window = terms.get("window", 252)
     exact = {"solver_params": {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-12}}
