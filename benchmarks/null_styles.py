@@ -1,5 +1,7 @@
 """Styles of strategy for `null_markets.py`. None has an edge on a random walk."""
 
+from functools import partial
+
 import numpy as np
 
 import fxsim
@@ -110,7 +112,10 @@ STYLES = {
         "validate": {"baseline": "cash"},
     },
     "Averaging down": {"sleeves": Reactive("average down", symbols=["A"])},
-    "Averaging down, against cash": {"sleeves": Reactive("average down"), "validate": {"baseline": "cash"}},
+    "Fade the year, against cash": {
+        "sleeves": Reactive("fade in proportion", 250),
+        "validate": {"baseline": "cash"},
+    },
     "Buy a deep dip": {"sleeves": Reactive("buy a deep dip", symbols=["A"])},
     "Doubling down": {"sleeves": Orders("double down", symbols=["A"])},
     "A grid of limit orders": {"sleeves": Orders("ladder", symbols=["A"])},
@@ -124,7 +129,10 @@ STYLES = {
     "Three sleeves, no policy": {"sleeves": one_each(fxsim.SmaCross)},
     "Volatility target": {"sleeves": one_each(fxsim.BuyHold), "policies": fxsim.TargetVol(target=0.04)},
     "Selector": {"sleeves": one_each(fxsim.SmaCross), "policies": fxsim.Selector()},
-    "One more sleeve": {"sleeves": one_each(fxsim.SmaCross), "validate": {"baseline": {"without": "C"}}},
+    "One more sleeve": {
+        "sleeves": one_each(partial(Reactive, "follow")),
+        "validate": {"baseline": {"without": "C"}},
+    },
     "A searched grid": {"sleeves": fxsim.SmaCross(), "validate": {"grid": GRID, "test": "2y"}},
     "Averaging down, as a function": {
         "sleeves": {"use": "weights", "table": averaged_down, "symbols": ["A"]}

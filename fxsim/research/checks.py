@@ -93,9 +93,8 @@ class Checks:
                 f"On {count_of(figures['failed'], 'placebo market')} a run failed, which counts against the book. "
                 f"The first: {figures['first_error']}"
             )
-        tables = plugin_tables(self.plan.blueprint).values()
         from_bars = any(each is not self.plan.inputs.series[name] for name, each in self.plan.series.items())
-        if from_bars or self.plan.columns or any(not getattr(each, "computed", False) for each in tables):
+        if from_bars or self.plan.columns or plugin_tables(self.plan.blueprint):
             yield (
                 "A finished table, column or series is taken on trust: it cannot be checked for look-ahead, or "
                 "worked out again on placebo markets. A function can."

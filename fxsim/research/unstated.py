@@ -101,9 +101,7 @@ def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -
 
 
 def _unstamped(plugin: Any) -> dict[str, Table]:
-    if getattr(plugin, "stamp", None) in ("open", "close"):
-        return {}
-    return {name: each for name, each in tables_of(plugin).items() if not getattr(each, "computed", False)}
+    return {} if getattr(plugin, "stamp", None) in ("open", "close") else tables_of(plugin)
 
 
 def _with_later_tables(setup: Setup) -> Setup:
