@@ -12,7 +12,7 @@ from fxsim.engine.base.arrays import F64, I64, U32, read_only
 from fxsim.engine.base.durations import parse_duration
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.base.words import listed
-from fxsim.engine.kernels.sorting import sort_pairs
+from fxsim.engine.kernels.sorting import BUCKETS, sort_pairs
 from fxsim.engine.loop.prices import is_dead
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
@@ -133,22 +133,27 @@ class ranked(_Across):
     >>> momentum = fxsim.ranked(fxsim.returns("12mo"), by="sector")
     """
 
-    spare_values: F64
-    spare_owners: U32
+    sorted_values: F64
+    sorted_owners: U32
+    work: U32
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        return super().arrays(n) | {"spare_values": np.zeros(n), "spare_owners": np.zeros(n, np.uint32)}
+        return super().arrays(n) | {
+            "sorted_values": np.zeros(n),
+            "sorted_owners": np.zeros(n, np.uint32),
+            "work": np.zeros((BUCKETS + 1) * n + 1, np.uint32),
+        }
 
     def _compare(self, bar: Input, count: int) -> None:
-        sort_pairs(self.values, self.owners, self.spare_values, self.spare_owners, count)
+        sort_pairs(self.values, self.owners, self.sorted_values, self.sorted_owners, self.work, count)
         first = 0
         while first < count:
             last = first
-            while last + 1 < count and self.values[last + 1] == self.values[first]:
+            while last + 1 < count and self.sorted_values[last + 1] == self.sorted_values[first]:
                 last += 1
             place = (first + last) / (2 * (count - 1)) if count > 1 else 0.5
             while first <= last:
-                bar.out[self.owners[first]] = place
+                bar.out[self.sorted_owners[first]] = place
                 first += 1
 
 
@@ -172,8 +177,9 @@ class demeaned(_Across):
         shift, total = self.values[0], 0.0
         for at in range(count):
             total += self.values[at] - shift
+        mean = total / count
         for at in range(count):
-            self.values[at] = (self.values[at] - shift) - total / count
+            self.values[at] = (self.values[at] - shift) - mean
 
 
 @compiled

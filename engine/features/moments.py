@@ -62,7 +62,8 @@ class _Moments(sma):
                 shifted = self.values[position & mask, i] - value
                 squares += shifted * shifted
                 self.squares[position & mask, i] = squares
-        mean, count, head = self._mean(value, i), state["tail"] - state["head"], state["head"] & mask
+        mean, head = self._mean(value, i), state["head"] & mask
+        count = state["tail"] - state["head"] if self.timed or self.partial else self.size
         if not warm or count < 2:
             return math.nan, math.nan
         return mean, deviation(
@@ -79,6 +80,15 @@ class std(_Moments):
 
     def update(self, bar: Input, i: int) -> float:
         return self._mean_and_deviation(bar, i)[1]
+
+
+@compiled
+class population_std(_Moments):
+    """The standard deviation with ddof 0."""
+
+    def update(self, bar: Input, i: int) -> float:
+        spread, state = self._mean_and_deviation(bar, i)[1], self.states[i]
+        return spread * math.sqrt(1.0 - 1.0 / (state["tail"] - state["head"]))
 
 
 @compiled

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fxsim.engine.features.rolling import Window, measure
+from fxsim.engine.native.intrinsics import likely
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.kinds import Feature
@@ -25,6 +26,7 @@ class _Smoothed(Feature):
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         self.size, self.span = measure(self.window, 0)
+        self.weight = self.speed / (max(self.size, 1) + self.speed - 1.0)
         states = np.zeros(n, _STATE)
         states["previous"] = np.nan
         return {"states": states}
@@ -35,11 +37,12 @@ class _Smoothed(Feature):
         if state["seen"] == 0:
             state["first"] = state["last"] = bar.time
         state["seen"] += 1
-        weight = 1.0 / state["seen"]
         if self.span and state["last"] - state["first"] >= self.span:
             weight = -math.expm1(-self.speed * (bar.time - state["last"]) / self.span)
-        elif not self.span and state["seen"] > self.size:
-            weight = self.speed / (self.size + self.speed - 1.0)
+        elif likely(not self.span and state["seen"] > self.size):
+            weight = self.weight
+        else:
+            weight = 1.0 / state["seen"]
         state["last"] = bar.time
         state["level"] += weight * (value - state["level"])
         state["other"] += weight * (other - state["other"])

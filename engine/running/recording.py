@@ -1,6 +1,6 @@
 """Keeping features' values at every bar, for `fxsim.features`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class Column(Struct):
 
 
 class Kept(Struct):
-    """A row for each bar that has closed during one batch."""
+    """A row for each bar that has closed, in arrays with room for more."""
 
     fresh: Flags
     count: int = 0
@@ -85,13 +85,19 @@ class Recorder:
         )
         call_each_step(view, _keep, simulation.state.clock, self._kept)
 
-    def run(self, batch: Batch) -> Recorded:
-        kept = self._kept
-        kept.count = 0
-        for struct, name in self._arrays():
-            struct._rebind(name, np.empty(len(batch), getattr(struct, name).dtype))
-        self._simulation.run(batch, deliver=False)
-        time, place, *columns = (getattr(struct, name)[: kept.count] for struct, name in self._arrays())
+    def run(self, batches: Iterable[Batch], expected: int) -> Iterator[Recorded]:
+        """The rows, in parts of about `expected`. A few large arrays are quicker to fill than many small ones."""
+        for batch in batches:
+            if self._kept.count + len(batch) > len(self._kept.time):
+                yield self._part()
+                self._kept.count = 0
+                for struct, name in self._arrays():
+                    struct._rebind(name, np.empty(max(len(batch), expected), getattr(struct, name).dtype))
+            self._simulation.run(batch, deliver=False)
+        yield self._part()
+
+    def _part(self) -> Recorded:
+        time, place, *columns = (getattr(struct, name)[: self._kept.count] for struct, name in self._arrays())
         return Recorded(time, place, dict(zip(self.names, columns, strict=True)))
 
     def _arrays(self) -> Iterator[tuple[Struct, str]]:

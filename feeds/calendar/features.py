@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 
 from fxsim.engine.base.arrays import I64, read_only
 from fxsim.engine.base.durations import DAY, LONG_AGO, MINUTE, NEVER
-from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.features.sessions import InSession
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.kinds import Feature
@@ -74,7 +74,7 @@ class weekday(_LocalTime):
 
 
 @compiled
-class minutes_to_close(Feature):
+class minutes_to_close(InSession):
     """Minutes from the bar's close to that of its market's session, which is 0 at the session's last bar.
 
     It knows early closes and holidays. While the market is shut, it counts to the next session's close.
@@ -82,22 +82,8 @@ class minutes_to_close(Feature):
     >>> left = fxsim.minutes_to_close()  # 30 at 12:30 in New York on the day after Thanksgiving
     """
 
-    closes: I64  # of all the sessions of each market in turn
-    places: I64  # where each instrument has got to in those
-
-    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
-        markets = [each.market for each in self.scope.instruments if each.market]
-        if len(markets) != n:
-            raise ConfigError("minutes_to_close is for instruments. A policy can use `clock`.")
-        closes = {market: np.append(market.session_closes(), NEVER) for market in dict.fromkeys(markets)}
-        firsts = dict(zip(closes, np.cumsum([0, *map(len, closes.values())]), strict=False))
-        places = np.array([firsts[market] for market in markets])
-        return {"closes": read_only(np.concatenate(list(closes.values()))), "places": places}
-
     def update(self, bar: Input, i: int) -> float:
-        while self.closes[self.places[i]] < bar.time:
-            self.places[i] += 1
-        return float((self.closes[self.places[i]] - bar.time) / MINUTE)
+        return float((self._next_close(bar, i) - bar.time) / MINUTE)
 
     def rescale(self, i: int, factor: float) -> None:
         """No prices are remembered."""

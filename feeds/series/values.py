@@ -142,7 +142,7 @@ def is_funding(name: str) -> bool:
 
 
 def _series_layout(table: RawTable, spec: SeriesSpec, always_keyed: bool) -> ColumnRoles:
-    if always_keyed:  # a signal's true and false are weights of 1 and 0
+    if always_keyed or "number" not in table.kinds:  # true and false are then the values, as 1 and 0
         table.kinds = ["number" if kind == "flag" else kind for kind in table.kinds]
     layout = find_layout(table, spec)
     keys = [key_of(name) for name in layout.names]

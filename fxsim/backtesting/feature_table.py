@@ -1,21 +1,26 @@
 """Features' values at every bar, as a table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from fxsim.backtesting.backtest import as_config, configure
 from fxsim.config.config import Config
+from fxsim.engine.base.arrays import U32
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.forks import refuse_forked_polars
+from fxsim.engine.io.batch import arrow_array
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.plugins.feature import by_name
 from fxsim.engine.running.recording import Recorder, Watcher
-from fxsim.planning.plan import Plan
+from fxsim.planning.plan import BATCH_ROWS, Plan
 
 KEYS = ("time", "symbol")
+PART_ROWS = 1 << 22
 
 
 @second_ctrl_c_exits()
@@ -57,10 +62,19 @@ def feature_table(plan: Plan) -> pl.DataFrame:
     """`plan` is of a config from `watching`."""
     simulation = plan.simulation()
     recorder, parts = Recorder(simulation), []
-    symbols = pl.Series(recorder.symbols, dtype=pl.String)
-    for batch in plan.batches():
-        time, place, columns = recorder.run(batch)
-        keys = {"time": pl.Series(time).cast(pl.Datetime("ns", "UTC")), "symbol": symbols.gather(place)}
+    expected = min(sum(source.rows or BATCH_ROWS for source in plan.inputs.sources), PART_ROWS)
+    for time, place, columns in recorder.run(plan.batches(), expected):
+        keys = {
+            "time": arrow_array(time, pa.timestamp("ns", "UTC")),
+            "symbol": _texts(recorder.symbols, place),
+        }
         parts.append(pl.DataFrame(keys | dict(columns))[int(time.searchsorted(plan.blueprint.start)) :])
     simulation.check_traded()
     return pl.concat(parts, rechunk=False)
+
+
+def _texts(names: Sequence[str], places: U32) -> pa.Array:
+    """Each place's name, as polars holds text. NumPy gets fresh memory several times quicker than its `gather`."""
+    _, views, *letters = pa.array(names, pa.string_view()).buffers()
+    taken = np.frombuffer(views, "V16", len(names)).take(places)
+    return pa.Array.from_buffers(pa.string_view(), len(places), [None, pa.py_buffer(taken), *letters])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any, get_args
@@ -56,12 +57,16 @@ class SignalLoader:
             return use
         if in_file := split_file_use(use):
             return self._catalog.signal(self._folder, *in_file)
-        if use in dir(fxsim) and _makes_features(found := getattr(fxsim, use)):
-            return found
-        known = [name for name, each in vars(api).items() if name in api.__all__ and _makes_features(each)]
-        raise ConfigError(
-            f"'{use}' is not a built-in feature, or as in 'signals.py:name'. {suggestion(use, known)}"
-        )
+        name, _, output = use.partition(".")
+        found: Any = getattr(fxsim, name) if name in dir(fxsim) else None
+        if output not in _outputs(found):
+            known = [
+                f"{each}.{one}".rstrip(".") for each in api.__all__ for one in _outputs(getattr(api, each))
+            ]
+            raise ConfigError(
+                f"'{use}' is not a built-in feature, or as in 'signals.py:name'. {suggestion(use, known)}"
+            )
+        return wraps(found)(lambda **keywords: getattr(found(**keywords), output)) if output else found
 
     def _with(self, maker: Any, changes: dict[str, Any]) -> Feature:
         """What a feature, a class or a function gives with these parameters."""
@@ -79,10 +84,12 @@ class SignalLoader:
         return feature.on(period) if period else feature
 
 
-def _makes_features(found: Any) -> bool:
-    if isinstance(found, type):
-        return issubclass(found, Feature) and found is not Feature
-    return getattr(found, "__annotations__", {}).get("return") is Feature
+def _outputs(found: Any) -> tuple[str, ...]:
+    """The names of a public object's features: "" for its only one, and none if it gives no feature."""
+    made = found if isinstance(found, type) else getattr(found, "__annotations__", {}).get("return")
+    if isinstance(made, type) and issubclass(made, Feature):
+        return () if found is Feature else ("",)
+    return tuple(name for name, kind in getattr(made, "__annotations__", {}).items() if kind is Feature)
 
 
 def _defaults(maker: Any) -> dict[str, Any] | None:

@@ -39,6 +39,7 @@ from fxsim.planning.inputs import Inputs
 from fxsim.planning.instruments import describe, settings_by_symbol, settle_currencies
 from fxsim.planning.payments import KINDS, payment_events, series_events
 from fxsim.planning.remaking import with_changes
+from fxsim.planning.universe import check_universe
 
 BATCH_ROWS = 1 << 16
 
@@ -111,6 +112,7 @@ class Plan:
         self._notes += notes
         self._columns_read = columns_asked_for(inputs, replace(draft, instruments=instruments))
         self.columns = column_slots(inputs) if self._columns_read else {}
+        check_universe(inputs, draft)
         self._weights_begin = min(
             min(
                 (int(table.times[0]) for table in tables_of(sleeve).values() if len(table.times)),

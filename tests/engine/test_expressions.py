@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from rigs.signals import same, table
 from support import bars, closes, random_bars, watch
 
 import fxsim
@@ -13,16 +14,6 @@ from fxsim.planning.plan import Plan
 NAN = np.nan
 A = [1, 2, 0, -4, NAN, 3, 0.5, 0]
 B = [2, 2, 0, 0.5, 1, NAN, -1, 3]
-
-
-def table(data, named, **settings):
-    data = {"A": data} if isinstance(data, pd.DataFrame) and "close" in data else data
-    adjusted = {} if "series" in settings else {"adjusted": True}
-    return fxsim.features(data, named, **{"market": "us_equity", **adjusted, **settings})
-
-
-def same(found, expected):
-    np.testing.assert_allclose(np.asarray(found, float), np.asarray(expected, float), rtol=1e-9, atol=1e-12)
 
 
 def simulation_of(features, data=None, plain=False):

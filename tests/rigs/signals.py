@@ -1,0 +1,19 @@
+"""What the tests of expressions, indicators and cross-sections share."""
+
+import numpy as np
+import pandas as pd
+
+import fxsim
+
+
+def table(data, named, **settings):
+    """`fxsim.features` on the US stock calendar. A lone frame is the symbol A."""
+    is_lone = isinstance(data, pd.DataFrame) and "close" in data and "symbol" not in data
+    data = {"A": data} if is_lone else data
+    adjusted = {} if "series" in settings else {"adjusted": True}
+    return fxsim.features(data, named, **{"market": "us_equity", **adjusted, **settings})
+
+
+def same(found, expected, name=""):
+    found, expected = np.asarray(found, float), np.asarray(expected, float)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11, err_msg=name)
