@@ -57,7 +57,7 @@ def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
             "known at its stamp."
         )
     if (times == LONG_AGO).all():
-        return replace(series, stamp_marks="close")
+        return series
     times = np.where(times == LONG_AGO, series.time, times + series.lag)
     order = np.lexsort((series.key, times))
     columns = {name: each[order] for name, each in vars(series).items() if isinstance(each, np.ndarray)}

@@ -62,7 +62,7 @@ def test_a_run_keeps_how_each_series_was_read(write, tmp_path, fxsim_command):
         prices, fxsim.BuyHold(), series={"r": rates, "paid": paid}, out=tmp_path / "out", **settings
     )
     kept = json.loads((tmp_path / "out" / "config.json").read_text())["series"]
-    assert kept[0] == {"name": "r", "path": str(rates), **printed, "stamp": "close"}
+    assert kept[0] == {"name": "r", "path": str(rates), **printed}
     again = fxsim.backtest(
         prices, fxsim.BuyHold(), series={each.pop("name"): each for each in kept}, **settings
     )

@@ -88,7 +88,7 @@ class Follow(fxsim.Sleeve):
 @pytest.mark.parametrize(("stamp", "expected"), [(None, ("UNTESTED", ["stamp"])), ("open", ("REJECT", []))])
 def test_a_series_that_is_labelled_by_the_start_of_its_periods_does_not_pass(stamp, expected):
     prices = walk(1)
-    weekly = prices["close"].pct_change().resample("W-MON", label="left", closed="left").sum()
+    weekly = prices["close"].pct_change().resample("W-WED", label="left", closed="left").sum()
     series = {"signal": {"path": weekly, "stamp": stamp}}
     assert verdict(stocks(prices, Follow(), series=series, **STATED)) == expected
 

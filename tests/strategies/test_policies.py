@@ -160,7 +160,7 @@ def test_signals_serve_any_policy_and_skip_what_would_mislead():
 
     closes, funding, daily = perpetual_market()
     closes.iloc[100, 3] = np.nan
-    series = {"funding": funding, "flat": funding.assign(rate=0.0001)}
+    series = {"funding": funding, "flat": {"path": funding.assign(rate=0.0001), "stamp": "close"}}
     fxsim.backtest(closes, SLEEVES, policies=Watch, series=series, market="crypto")
     trend, flat, basis = np.array(seen).T
     np.testing.assert_allclose(trend[40:], z(daily.rolling(7).mean(), 30)[40:], atol=1e-8)
