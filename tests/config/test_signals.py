@@ -55,6 +55,11 @@ def book(tmp_path):
         ('"own.py:fixed"', trend()),
         ('"own.py:trend"', trend()),
         ('{ use = "own.py:trend", slow = 20, on = "1w" }', trend(slow=20).on("1w")),
+        ('{ use = "macd.histogram", slow = 15 }', fxsim.macd(slow=15).histogram),
+        (
+            '{ use = "where", condition = "own.py:fixed", then = 1, otherwise = 0 }',
+            fxsim.where(trend(), 1, 0),
+        ),
         ('{ use = "sma", window = 4, of = "own.py:trend" }', fxsim.sma(4, of=trend())),
         ('{ use = "sma", window = 4, of = { use = "returns" } }', fxsim.sma(4, of=fxsim.returns())),
     ],
@@ -87,6 +92,7 @@ def test_a_signal_made_in_python_is_changed_by_key():
         ('{ use = "own.py:trend", slwo = 3 }', "has no parameter 'slwo'. Did you mean 'slow'"),
         ('"own.py:nothing"', "must return a feature"),
         ('{ use = "retruns" }', "Did you mean 'returns'"),
+        ('{ use = "macd" }', "Did you mean 'macd.line'"),
         ('{ use = "backtest" }', "not a built-in feature"),
     ],
 )

@@ -16,6 +16,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
 from fxsim.engine.features.computed import TakesFunction
 from fxsim.engine.plugins.base import Plugin, parameters, reserved
+from fxsim.engine.plugins.feature import Feature
 from fxsim.engine.running.simulation import Simulation
 from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.identity.value_hashes import is_model, set_by_hand
@@ -113,6 +114,8 @@ def _plugin_hashes(plan: Plan, simulation: Simulation) -> dict[str, str]:
         files += filter(os.path.isfile, paths)
         code += (each for each in values if isinstance(each, FunctionType))
         for _, each in leaves(plugin):
+            if isinstance(each, Feature) and each._recipe:
+                code.append(each._recipe.function)
             if isinstance(each, TakesFunction):
                 code += [each.function, *filter(callable, (each.keywords or {}).values())]
     return plugin_hashes(files, code, plan.config.folder)
