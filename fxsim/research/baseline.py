@@ -13,7 +13,7 @@ from fxsim.engine.setup.assembly import allocations_of, name_of, sleeve_names
 from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
 from fxsim.research.grid import Grid
 from fxsim.strategies.holding import Cash, EqualHolding
-from fxsim.training.learners import learner_key
+from fxsim.training.learners import learner_keys, positions
 
 
 class Baseline(NamedTuple):
@@ -22,20 +22,24 @@ class Baseline(NamedTuple):
     is_policy: bool = False  # it is the config's sleeves under policies that the user named
 
 
-def without_learner(run_cache: RunCache, learner: str | None) -> dict[str, Any]:
-    """Changes that leave the sleeves alone, with a learned one holding its instruments instead."""
+def without_learners(run_cache: RunCache, learners: Sequence[str]) -> dict[str, Any]:
+    """Changes that leave the sleeves alone, with each learned one holding its instruments instead."""
     changes: dict[str, Any] = {"policies": []}
-    if learner and learner.startswith("sleeves."):
-        k = int(learner.removeprefix("sleeves."))
-        sleeve = run_cache.plan({}).blueprint.sleeves[k]
-        changes["sleeves"] = run_cache.config.tables()["sleeves"]
-        changes["sleeves"][k] = _holding(sleeve) | {"allocation": sleeve.allocation}
+    for k in positions(learners, "sleeves"):
+        sleeves = run_cache.plan({}).blueprint.sleeves
+        holding = _holding(sleeves[k]) | {
+            "name": sleeve_names(sleeves)[k],
+            "allocation": sleeves[k].allocation,
+        }
+        changes.setdefault("sleeves", run_cache.config.tables()["sleeves"])[k] = holding
     return changes
 
 
-def baseline_of(run_cache: RunCache, learner: str | None, grid: Grid, sleeves: Sequence[Sleeve]) -> Baseline:
+def baseline_of(
+    run_cache: RunCache, learners: Sequence[str], grid: Grid, sleeves: Sequence[Sleeve]
+) -> Baseline:
     config, given = run_cache.config, run_cache.config.validate.baseline
-    fitted = _fitted(config, learner, grid)
+    fitted = _fitted(config, learners, grid)
     if given == "equal_weight":
         return _equal_weight(config, fitted, sleeves)
     if given == "cash":
@@ -50,16 +54,16 @@ def baseline_of(run_cache: RunCache, learner: str | None, grid: Grid, sleeves: S
     for entry in given if isinstance(given, list | tuple) else [given]:
         table = dict(entry) if isinstance(entry, Mapping) else {"use": entry}
         tables[_kind(run_cache, table.get("use"))].append(table)
-    changes = without_learner(run_cache, learner) | {kind: each for kind, each in tables.items() if each}
-    if learner_key(run_cache.configured(changes)):
+    changes = without_learners(run_cache, learners) | {kind: each for kind, each in tables.items() if each}
+    if learner_keys(run_cache.configured(changes)):
         raise ConfigError("validate.baseline is a learner without a `model`. A baseline is fixed in advance.")
-    description = _describe(tables, bool(learner and learner.startswith("sleeves.")))
+    description = _describe(tables, bool(positions(learners, "sleeves")))
     return Baseline(changes, description, bool(tables["policies"] and not tables["sleeves"]))
 
 
-def _fitted(config: Config, learner: str | None, grid: Grid) -> dict[str, set[str]]:
+def _fitted(config: Config, learners: Sequence[str], grid: Grid) -> dict[str, set[str]]:
     """The plugins that are fitted, by keys such as "sleeves.0", each with the parameters that are."""
-    fitted, tables = {learner: {"model"}} if learner else {}, config.tables()
+    fitted, tables = {key: {"model"} for key in learners}, config.tables()
     for key, (kind, entry, name) in parameters_among(grid.axes).items():
         fitted.setdefault(f"{kind}.{position(tables[kind], entry, key)}", set()).add(name)
     return fitted
@@ -135,7 +139,7 @@ def _kind(run_cache: RunCache, use: Any) -> str:
 
 def _describe(tables: Mapping[str, list[Any]], is_learned_sleeve: bool) -> str:
     sleeves, policies = ([_shown(table) for table in tables[kind]] for kind in ("sleeves", "policies"))
-    same = "the config's sleeves" + (", holding in place of the learned one" if is_learned_sleeve else "")
+    same = "the config's sleeves" + (", holding in place of each learned one" if is_learned_sleeve else "")
     held = " and ".join(sleeves) or same
     return f"{' then '.join(policies)} across {held}" if policies else f"{held}, with no policy"
 

@@ -25,7 +25,7 @@ from fxsim.parallel.run_cache import DataCache, RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.planning.plan import Plan
 from fxsim.research import judging
-from fxsim.research.baseline import baseline_of, without_learner
+from fxsim.research.baseline import baseline_of, without_learners
 from fxsim.research.checks import NO_CHECKS, Checks
 from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train_learner
 from fxsim.research.contest import BaselineRun, Contest
@@ -44,7 +44,7 @@ from fxsim.research.stitching import (
 )
 from fxsim.research.trials import first_that_builds, suits_threads, warm_trials, warm_up_only
 from fxsim.results.folder import finite
-from fxsim.training.learners import learner_key
+from fxsim.training.learners import learner_keys
 
 _SHARED_WITH_BASELINE = ("periods_per_year", "seven_day", "calendar", "source_count")
 
@@ -114,19 +114,19 @@ class WalkForward:
         check_grid_keys(self.grid)
         if self.spec.samples and not self.grid.axes:
             raise ConfigError("`samples` picks from a grid, and there is none. Add --grid, or leave it out.")
-        self.learner = learner_key(config)
-        if self.learner and self.grid.axes:
+        self.learners = learner_keys(config)
+        if self.learners and self.grid.axes:
             raise ConfigError(
-                f"{self.learner} learns on each training window, so a grid cannot be searched there too. "
+                f"{self.learners[0]} learns on each training window, so a grid cannot be searched there too. "
                 "Make each setting an arm of a study."
             )
-        self.seeds = list(range(self.spec.seed, self.spec.seed + self.spec.seeds)) if self.learner else []
-        self.stand_in = without_learner(self.run_cache, self.learner)  # changes that make the book runnable
+        self.seeds = list(range(self.spec.seed, self.spec.seed + self.spec.seeds)) if self.learners else []
+        self.stand_in = without_learners(self.run_cache, self.learners)  # changes that make the book runnable
         self._sample = None
-        if self.learner:
-            from fxsim.training.setting import Setting
+        if self.learners:
+            from fxsim.training.setting import check_learners
 
-            Setting(self.run_cache.plan({}), self.learner).check()
+            check_learners(self.run_cache.plan({}), self.learners)
         else:
             trial, self._sample = first_that_builds(self.run_cache, self.grid)
             self.stand_in = self.grid[trial]
@@ -142,11 +142,11 @@ class WalkForward:
         self.plan = self.run_cache.plan(self.stand_in)
         self.history = self.run_cache.data_cache.history(self.plan)
         blueprint = self.plan.blueprint
-        self.baseline = baseline_of(self.run_cache, self.learner, self.grid, blueprint.sleeves)
+        self.baseline = baseline_of(self.run_cache, self.learners, self.grid, blueprint.sleeves)
         changes = {**self.baseline.changes, "account.currency": blueprint.currency}
         fields = {
             **{name: getattr(blueprint, name) for name in _SHARED_WITH_BASELINE},
-            "selects": (self.run_cache.plan({}).blueprint if self.learner else blueprint).charges_by_rule,
+            "selects": (self.run_cache.plan({}).blueprint if self.learners else blueprint).charges_by_rule,
             # Halted at its worst and left in cash, a baseline would lose to almost anything.
             "max_drawdown": math.inf,
             "max_exposure": math.inf,
@@ -225,7 +225,7 @@ class WalkForward:
         self, workers: Workers, span: Window, record: ResumableFolder | None, progress: Progress | None
     ) -> tuple[list[Fold], Choices, Contest]:
         """Make each window's choice. Testing starts at the book's first position: waiting is no skill."""
-        is_fitted = bool(self.learner or self.grid.axes)
+        is_fitted = bool(self.learners or self.grid.axes)
         folds = make_folds(self.spec, self.plan.book_day, span, is_fitted)
         closes = self._closes(folds, span)
         if is_fitted and not (run := run_whole(self.baseline_setup.but(start=closes[0]))).summary["ruined"]:
@@ -275,7 +275,7 @@ class WalkForward:
     def _trained_until(self) -> int:
         """The end of the latest training period among the models that the config and its baseline bring."""
         blueprints = [self.plan.blueprint, self.baseline_setup.blueprint]
-        if self.learner or self.grid.axes:
+        if self.learners or self.grid.axes:
             blueprints += [self.run_cache.plan(each).blueprint for each in self._with_each_model()]
         plugins: list[Any] = [plugin for each in blueprints for plugin in (*each.sleeves, *each.policies)]
         ends = [_train_end(each.model) for each in plugins if hasattr(each, "_algorithm") and each.model]
@@ -285,7 +285,7 @@ class WalkForward:
 
     def _with_each_model(self) -> list[Mapping[str, Any]]:
         axes = {key: values for key, values in self.grid.axes.items() if key.endswith(".model")}
-        first = {} if self.learner else self.stand_in
+        first = {} if self.learners else self.stand_in
         return [first, *({**first, key: value} for key, values in axes.items() for value in values)]
 
     def _choose(
@@ -296,7 +296,7 @@ class WalkForward:
         progress: Progress | None,
     ) -> Choices:
         windows = [fold.train for fold in folds if fold.train]
-        if self.learner:
+        if self.learners:
             store = record.work / "models" if record else None
             return train_learner(workers, windows, self.seeds, store, progress)
         if self.grid.axes:
@@ -323,7 +323,7 @@ class WalkForward:
             "end": max(run.summary["end"] for run in (*runs, baseline_run)),
             "currency": baseline_run.summary["currency"],
             "initial_cash": baseline_run.summary["initial_cash"],
-            "fitted": "learner" if self.learner else "grid" if self.grid.axes else None,
+            "fitted": "learner" if self.learners else "grid" if self.grid.axes else None,
             "windows": self.spec.model_dump(include={"train", "test", "gap", "expanding"}),
             "gross_uplift": calendar.uplift(book.gross_returns, baseline.gross_returns),
             "median_uplift": judging.median_uplift(rows),
@@ -346,12 +346,12 @@ class WalkForward:
         return summary, tables | choices.tables, calendar
 
     def _description(self) -> str:
-        blueprint = self.run_cache.plan({}).blueprint if self.learner else self.plan.blueprint
+        blueprint = self.run_cache.plan({}).blueprint if self.learners else self.plan.blueprint
         sleeves, policies = listed(sleeve_names(blueprint.sleeves)), list(map(name_of, blueprint.policies))
         return f"{sleeves} under {listed(policies, ' then ')}" if policies else sleeves
 
     def _why_no_difference(self) -> str:
-        ours = self.run_cache.plan({}).blueprint if self.learner else self.plan.blueprint
+        ours = self.run_cache.plan({}).blueprint if self.learners else self.plan.blueprint
         if not ours.policies or repr(list(ours.policies)) == repr(
             list(self.baseline_setup.blueprint.policies)
         ):

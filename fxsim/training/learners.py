@@ -1,11 +1,10 @@
-"""Finding the plugins of a config that act on observations, and the one that needs training."""
+"""Finding the plugins of a config that act on observations, and those that need training."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fxsim.config.config import Config
 from fxsim.config.plugin_loader import PluginLoader
-from fxsim.engine.base.errors import ConfigError
 
 
 class FitTask(NamedTuple):
@@ -31,13 +30,18 @@ def can_act(plugin: Any, values: Mapping[str, Any]) -> bool:
     return any(values.get(name, getattr(plugin, name)) is not None for name in ("model", "actions"))
 
 
-def learner_key(config: Config) -> str | None:
-    """The dotted key, such as "policies.0", of the plugin that needs training before it can act."""
-    keys = [
+def learner_keys(config: Config) -> list[str]:
+    """The dotted keys, such as "policies.0", of the plugins that need training, in the order in which they get it."""
+    return [
         key for key, plugin, values in agents(config) if plugin._algorithm and not can_act(plugin, values)
     ]
-    if len(keys) > 1:
-        raise ConfigError(
-            f"{' and '.join(keys)} have no model. Train one at a time, and give each its `model`."
-        )
-    return keys[0] if keys else None
+
+
+def split_key(key: str) -> tuple[str, int]:
+    """A key's kind and position: "sleeves.2" gives ("sleeves", 2)."""
+    kind, _, position = key.partition(".")
+    return kind, int(position)
+
+
+def positions(keys: Iterable[str], kind: str) -> list[int]:
+    return [position for found, position in map(split_key, keys) if found == kind]

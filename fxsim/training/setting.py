@@ -1,6 +1,7 @@
 """From a config to the timeline of its agent, under the training costs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch, Columns
 from fxsim.engine.plugins.base import engine_value
 from fxsim.engine.running.simulation import Simulation
-from fxsim.engine.setup.assembly import choose_instruments
+from fxsim.engine.setup.assembly import allocations_of, choose_instruments
 from fxsim.planning.plan import Plan
 from fxsim.strategies.learning.agents.agents import Agent, BaseAgent
 from fxsim.strategies.learning.envs.episodes import Timeline, driven
-from fxsim.training.learners import agents, can_act
+from fxsim.training.learners import agents, can_act, positions, split_key
 
 
 def agent_key(config: Config) -> str | None:
@@ -45,53 +46,81 @@ def setting_for(
     return Setting(Plan(config), agent_key(config) or "")
 
 
-class Setting:
-    """The book in which the agent at `key` trains. Its `plan` reads no data after the instant `until`."""
+def check_learners(plan: Plan, keys: Sequence[str]) -> None:
+    """Set up each learner, the book that they will trade and the books that they train in."""
+    books = {plan: list(keys)}
+    for place, key in enumerate(keys):
+        setting = Setting(plan, key, keys)
+        setting.agent.learner_settings()
+        books[setting.plan] = [setting.key] if key.startswith("sleeves.") else list(keys[: place + 1])
+    for book, untrained in books.items():
+        Simulation(
+            reduce(lambda blueprint, key: driven(blueprint, *split_key(key)), untrained, book.blueprint)
+        )
 
-    def __init__(self, plan: Plan, key: str, until: int | None = None) -> None:
-        self.key = key
-        self._kind, self._position = key.partition(".")[0], int(key.partition(".")[2])
-        self.plan = self._traded = plan
+
+class Setting:
+    """The book in which the agent at `key` trains. Its `plan` reads no data after the instant `until`.
+
+    `learners` are the keys of all the plugins that are being trained. A sleeve's book has none of the others, and a
+    policy's has those before it.
+    """
+
+    def __init__(self, plan: Plan, key: str, learners: Sequence[str] = (), until: int | None = None) -> None:
+        self._kind, self._position = split_key(key)
+        self.plan, self._label = plan, key
         self.period = plan.blueprint.start, plan.end()[0]
-        changes = self._without_policies() if self._kind == "sleeves" and plan.config.policies else {}
-        if self._kind == "sleeves":
-            changes |= self._for_one_instrument()
-        if self.agent.training_costs is not None:
+        training_costs, others = (
+            self.agent.training_costs,
+            set(positions(learners, self._kind)) - {self._position},
+        )
+        changes = self._sleeves_book(others) if self._kind == "sleeves" else self._policys_book(others)
+        if training_costs is not None:
             changes["costs"] = [
-                each if isinstance(each, Mapping) else {"use": each} for each in self.agent.training_costs
+                each if isinstance(each, Mapping) else {"use": each} for each in training_costs
             ]
         if until is not None and until < self.period[1]:
             changes |= {"run.start": None, "run.end": to_datetime(until)}
         if changes:
             self.plan = Plan(plan.config.with_values(changes), plan.inputs, plan.catalog)
 
-    def _without_policies(self) -> dict[str, Any]:
-        """Changes that remove the policies, which would size a learning sleeve by its still empty record."""
-        sleeves = self.plan.blueprint.sleeves
-        unfunded = sleeves[self._position].allocation == 0
-        return {"policies": [], **{f"sleeves.{k}.allocation": None for k in range(len(sleeves)) if unfunded}}
+    def _policys_book(self, others: Collection[int]) -> dict[str, Any]:
+        tables = self.plan.config.tables()["policies"]
+        kept = [table for k, table in enumerate(tables) if k < self._position or k not in others]
+        return {"policies": kept} if len(kept) < len(tables) else {}
 
-    def _for_one_instrument(self) -> dict[str, Any]:
-        """An episode gives one instrument all the sleeve's capital, so less cash keeps its trades' true size."""
+    def _sleeves_book(self, others: Collection[int]) -> dict[str, Any]:
+        """Leave out the `others`, and the policies, which would size a learner by its still empty record.
+
+        An episode gives one instrument all the sleeve's capital. The cash shrinks to keep its trades' true size.
+        """
+        blueprint, tables = self.plan.blueprint, self.plan.config.tables()["sleeves"]
         sleeve: Any = self.agent
-        count = 1 if sleeve.only else len(choose_instruments(self.plan.blueprint, sleeve, self.key))
-        if count == 1:
-            return {}
-        changes = {"account.cash": self.plan.blueprint.cash / count}
-        if buffer := engine_value(sleeve, "buffer"):
+        count = 1 if sleeve.only else len(choose_instruments(blueprint, sleeve, self._label))
+        shares, changes = allocations_of(blueprint.sleeves), dict[str, Any]()
+        is_funded, kept = shares[self._position] > 0, [k for k in range(len(tables)) if k not in others]
+        shares = shares if is_funded else [1 / len(shares)] * len(shares)
+        part = sum(shares[k] for k in kept) / sum(shares)
+        if others or not is_funded:
+            changes["sleeves"] = [tables[k] | {"allocation": shares[k] / part} for k in kept]
+            changes["account.currency"], self._position = blueprint.currency, kept.index(self._position)
+        if blueprint.policies:
+            changes["policies"] = []
+        if part / count != 1:
+            changes["account.cash"] = blueprint.cash * part / count
+        if count > 1 and (buffer := engine_value(sleeve, "buffer")):
             if buffer * count >= 1:
                 raise ConfigError(
-                    f"{self.key}: buffer = {buffer:g} is a weight, and each of its {count} instruments has only "
+                    f"{self._label}: buffer = {buffer:g} is a weight, and each of its {count} instruments has only "
                     f"{1 / count:.3g} of the capital. Lower it."
                 )
             changes[f"{self.key}.buffer"] = buffer * count
         return changes
 
-    def check(self) -> None:
-        """Set up the learner, the book that it will trade and the book that it trains in."""
-        self.agent.learner_settings()
-        for plan in dict.fromkeys([self._traded, self.plan]):
-            Simulation(driven(plan.blueprint, self._kind, self._position))
+    @property
+    def key(self) -> str:
+        """The agent's, in `plan`."""
+        return f"{self._kind}.{self._position}"
 
     @property
     def agent(self) -> BaseAgent:

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType
@@ -16,8 +15,6 @@ from fxsim.backtesting.backtest import provenance, resolved_config
 from fxsim.config.config import Config
 from fxsim.engine.base.durations import format_instant, to_datetime
 from fxsim.engine.base.errors import ConfigError
-from fxsim.engine.io.bus import Bus
-from fxsim.engine.loop.event_logs import new_logs
 from fxsim.engine.loop.events import Event
 from fxsim.engine.plugins.base import parameters
 from fxsim.identity.plugin_hashes import plugin_hashes
@@ -27,12 +24,14 @@ from fxsim.results.folder import to_json
 from fxsim.strategies.learning.envs.episodes import Decisions, Runner, Timeline
 from fxsim.strategies.learning.models.model import Actor, Model, ModelCard, TrainingRow
 from fxsim.strategies.learning.trainers.log import Trained
-from fxsim.training.learners import FitTask
-from fxsim.training.setting import Setting, agent_key
+from fxsim.training.learners import FitTask, agents, learner_keys
+from fxsim.training.setting import Setting
 
 STACK = 32  # learners trained at once: more gain little, and each has a replay memory
 PPO_LANES = 16
 FEWEST_DECISIONS = 50
+
+OnRow = Callable[[TrainingRow], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,39 +45,73 @@ class Training(Event):
 
 
 def fit(config: Config, tasks: list[FitTask], *, store: Path | None = None) -> list[dict[str, Any]]:
-    """For each task, the changes to the config that give its learner the trained model.
+    """For each task, the changes to the config that give its learners their trained models.
 
-    Nothing after a task's end reaches its model. `store` is a folder that keeps finished and unfinished
+    Nothing after a task's end reaches its models. `store` is a folder that keeps finished and unfinished
     models, so that the same call after an interruption goes on from them.
     """
-    trainer = Trainer(config, until=max((task.end for task in tasks), default=None))
-    models = trainer.fit(tasks, store)
-    return [
-        {f"{trainer.key}.model": model, f"{trainer.key}.seed": task.seed}
-        for task, model in zip(tasks, models, strict=True)
-    ]
+    until = max((task.end for task in tasks), default=None)
+    models = fit_in_order(Plan(config), dict.fromkeys(keys_to_train(config), tasks), store, until)
+    return [_given(models, k) for k in range(len(tasks))]
+
+
+def keys_to_train(config: Config) -> list[str]:
+    """The learners without a model or, if each has one, all of them."""
+    found = {key: plugin for key, plugin, _ in agents(config)}
+    if keys := learner_keys(config) or [key for key, plugin in found.items() if plugin._algorithm]:
+        return keys
+    if found:
+        raise ConfigError(f"{next(iter(found))} is no learner. Subclass fxsim.Dqn or fxsim.Ppo.")
+    raise ConfigError('The config has nothing to train. Add a policy or a sleeve with use = "dqn" or "ppo".')
+
+
+def fit_in_order(
+    plan: Plan,
+    tasks: Mapping[str, Sequence[FitTask]],
+    store: Path | None,
+    until: int | None = None,
+    on_row: OnRow = lambda row: None,
+) -> dict[str, list[Model]]:
+    """Train the learner at each key on its tasks. A row's `learner` counts the tasks of all the keys.
+
+    A policy's k-th task is trained over the k-th model of each learner before it.
+    """
+    models: dict[str, list[Model]] = {}
+    for key, own in tasks.items():
+        numbers = range(done := sum(map(len, models.values())), done + len(own))
+        if key.startswith("sleeves.") or not models:
+            models[key] = Trainer(Setting(plan, key, list(tasks), until), on_row).fit(own, numbers, store)
+            continue
+        found = []
+        for k, task in enumerate(own):
+            book = Plan(plan.config.with_values(_given(models, k)), plan.inputs, plan.catalog)
+            found += Trainer(Setting(book, key, list(tasks), until), on_row).fit([task], [numbers[k]], store)
+        models[key] = found
+    return models
+
+
+def _given(models: Mapping[str, Sequence[Model]], k: int) -> dict[str, Any]:
+    """The changes that give each learner its k-th model."""
+    changes: dict[str, Any] = {}
+    for key, own in models.items():
+        changes |= {f"{key}.model": own[k], f"{key}.seed": own[k].actor().seed}
+    return changes
 
 
 class Trainer:
-    def __init__(self, config: Config, until: int | None = None) -> None:
-        key = agent_key(config)
-        if key is None:
-            raise ConfigError(
-                'The config has nothing to train. Add a policy or a sleeve with use = "dqn" or "ppo".'
-            )
-        self.key, self.setting = key, Setting(Plan(config), key, until)
-        agent = self.setting.agent
-        if agent._algorithm is None:
-            raise ConfigError(f"{type(agent).__name__} is no learner. Subclass fxsim.Dqn or fxsim.Ppo.")
-        self._algorithm, self.settings = agent._algorithm, agent.learner_settings()
-        self.bus = Bus(new_logs(), [], [], [], 0)
+    """Trains one learner in one book."""
+
+    def __init__(self, setting: Setting, on_row: OnRow) -> None:
+        self.setting, self._on_row = setting, on_row
+        self._algorithm: Any = setting.agent._algorithm
+        self.settings = setting.agent.learner_settings()
 
     @cached_property
     def _timeline(self) -> Timeline:
         return self.setting.timeline()
 
-    def fit(self, tasks: Sequence[FitTask], store: Path | None = None) -> list[Model]:
-        """Train a model for each task. `store` is a folder of finished models and checkpoints."""
+    def fit(self, tasks: Sequence[FitTask], numbers: Sequence[int], store: Path | None) -> list[Model]:
+        """Train a model for each task, whose number is its rows' `learner`. `store` is as for `fit`."""
         paths = [store and store / f"{self._name([task])}.safetensors" for task in tasks]
         models = {k: Model.load(path) for k, path in enumerate(paths) if path and path.exists()}
         waiting = [k for k in range(len(tasks)) if k not in models]
@@ -88,7 +121,9 @@ class Trainer:
             checkpoint = store and store / f"{self._name([tasks[k] for k in group])}.checkpoint"
             train = self._train_dqn if self._algorithm == "dqn" else self._train_ppo
             seeds = [tasks[k].seed for k in group]
-            results = train([windows[k] for k in group], seeds, self._publisher(group), checkpoint)
+            results = train(
+                [windows[k] for k in group], seeds, self._numbering([numbers[k] for k in group]), checkpoint
+            )
             for k, trained in zip(group, results, strict=True):
                 models[k] = self._model(trained, windows[k])
                 if path := paths[k]:
@@ -107,10 +142,8 @@ class Trainer:
             )
         return window
 
-    def _publisher(self, numbers: list[int]) -> Callable[[TrainingRow], None]:
-        return lambda row: self.bus.publish(
-            Training(datetime.now(UTC), replace(row, learner=numbers[row.learner]))
-        )
+    def _numbering(self, numbers: list[int]) -> OnRow:
+        return lambda row: self._on_row(replace(row, learner=numbers[row.learner]))
 
     def _train_dqn(
         self, windows: list[Decisions], seeds: list[int], on_row: Any, checkpoint: Path | None

@@ -11,7 +11,7 @@ import fxsim
 from fxsim.cli.main import main
 from fxsim.data_samples import SAMPLES
 from fxsim.engine.base.durations import to_instant
-from fxsim.training.learners import FitTask, learner_key
+from fxsim.training.learners import FitTask, learner_keys
 from fxsim.training.trainer import fit
 
 PRICES = random_bars(8, 300)
@@ -37,14 +37,13 @@ def same(one, other):
     return np.array_equal(ours.weights, theirs.weights) and ours.scaler == theirs.scaler
 
 
-def test_the_learner_is_the_plugin_without_a_model():
-    assert learner_key(learner()) == "policies.0"
-    assert learner_key(one_stock(PRICES, fxsim.DqnSleeve())) == "sleeves.0"
-    assert learner_key(learner(model="m.safetensors")) is None
-    assert learner_key(learner(actions=[1])) is None
-    assert learner_key(one_stock(PRICES, "buy_hold", policies=fxsim.Agent())) is None
-    with pytest.raises(fxsim.ConfigError, match=r"sleeves\.0 and policies\.0 have no model"):
-        learner_key(one_stock(PRICES, "dqn", policies="ppo"))
+def test_the_learners_are_the_plugins_without_a_model():
+    assert learner_keys(learner()) == ["policies.0"]
+    assert learner_keys(one_stock(PRICES, fxsim.DqnSleeve())) == ["sleeves.0"]
+    assert learner_keys(learner(model="m.safetensors")) == []
+    assert learner_keys(learner(actions=[1])) == []
+    assert learner_keys(one_stock(PRICES, "buy_hold", policies=fxsim.Agent())) == []
+    assert learner_keys(one_stock(PRICES, "dqn", policies="ppo")) == ["sleeves.0", "policies.0"]
 
 
 @pytest.mark.parametrize("use", ["dqn", "ppo"])
