@@ -68,6 +68,7 @@ def shorten_training(monkeypatch):
     monkeypatch.setattr(workers, "_cores", lambda: 1)  # another process would have the usual defaults
     for name, value in {"steps": 200, "warmup_steps": 100, "scaler_steps": 200}.items():
         monkeypatch.setattr(fxsim.Dqn, name, value)
+        monkeypatch.setattr(fxsim.DqnSleeve, name, value)
     for name, value in {"steps": 128, "rollout_steps": 128, "epochs": 1, "scaler_steps": 128}.items():
         monkeypatch.setattr(fxsim.Ppo, name, value)
 

@@ -19,8 +19,8 @@ import numpy as np
 from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.ownership import belongs_with, is_fxsims, is_plugin_file
 from fxsim.engine.features.computed import name_of_function
+from fxsim.engine.native.source import imported_files, names_in, syntax
 from fxsim.feeds.readers.files import file_hash
-from fxsim.identity.source import imported_files, names_in, syntax
 from fxsim.identity.value_hashes import object_hash
 
 _WRAPPED = {

@@ -16,10 +16,16 @@ PROFILES: dict[str, dict[str, Any]] = {
     "aggressive": {"bonus": True, "members": 5, "betas": (0.5, 0.3, 0.2)},
 }
 
+ADAPTING = {
+    *("mode", "volatility_of", "volatility_window", "level_window", "entropy_weight"),
+    *("cold_volatility", "low_volatility", "high_volatility", "low_multiplier", "high_multiplier"),
+    *("min_epsilon", "max_epsilon"),
+}
+
 
 class ExplorationSettings(Settings):
     epsilon: Share = 0.3  # the base rate of random actions
-    adapt: Literal["blend", "volatility", "none"] = "blend"
+    adapt: Literal["blend", "volatility", "none"] = "none"
     mode: Literal["relative", "absolute"] = "relative"
     volatility_of: Literal["market", "portfolio"] = "market"
     volatility_window: Annotated[Remembered, Field(ge=2)] = 20
@@ -44,6 +50,12 @@ class ExplorationSettings(Settings):
     @classmethod
     def _apply_profile(cls, given: Any) -> Any:
         return PROFILES.get(str(given.get("profile")), {}) | given if isinstance(given, dict) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adapt_if_tuned(cls, given: Any) -> Any:
+        """A fixed epsilon would ignore these keys."""
+        return {"adapt": "blend"} | given if isinstance(given, dict) and given.keys() & ADAPTING else given
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:

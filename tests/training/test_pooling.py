@@ -1,6 +1,7 @@
 """One network on several instruments."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from rigs.agents import QUICK, SHORT, episode, gapless, trending
 from support import random_bars
@@ -117,6 +118,75 @@ def test_nothing_after_the_end_reaches_the_model_not_even_a_later_listing():
         config = book(fxsim.DqnSleeve(**SHORT, **QUICK, episode=20), prices | {"C": PRICES["C"][listing:]})
         weights.append(fit(config, [task, task._replace(end=2**62)])[0]["sleeves.0.model"].actor().weights)
     assert np.array_equal(*weights)
+
+
+def test_early_stopping_scores_each_instruments_own_bars_up_to_the_end():
+    pytest.importorskip("torch")
+    config = two_calendars(fxsim.DqnSleeve(**SHORT, **QUICK, episode="whole", validation=0.5))
+    task = FitTask(0, to_instant(PRICES["A"].index[80].to_pydatetime()), 0)
+    short, long = (
+        fit(config, [task, *more])[0]["sleeves.0.model"] for more in ([], [task._replace(end=2**62)])
+    )
+    assert short.log == long.log and short.kept[0]["validation"] != 0
+
+
+def test_an_instrument_outside_the_universe_is_neither_held_nor_trained_on():
+    days = PRICES["A"].index
+    members = pd.DataFrame({"A": 1, "B": np.repeat([1, 0, 1], [50, 100, 50]), "C": 0}, index=days)
+    config = book(fxsim.AgentSleeve(**SHORT, episode=30), series={"universe": members})
+    held = targets(config, {"sleeves.0.actions": [4] * 200})
+    assert [(symbol, time.date(), weight) for symbol, time, weight in held] == [
+        (symbol, days[row].date(), weight)
+        for symbol, row, weight in (("A", 0, 1 / 3), ("B", 0, 1 / 3), ("B", 50, 0), ("B", 150, 1 / 3))
+    ]
+    env, spans = fxsim.make_env(config), {"A": [], "B": []}
+    for seed in range(20):
+        times = episode(env, seed=seed)[2]["time"]
+        spans[env.symbol] += (days.searchsorted(pd.to_datetime(times)) - 1).tolist()
+    assert set(spans["A"]) & set(range(50, 150)) and spans["B"] and not set(spans["B"]) & set(range(50, 150))
+
+
+@pytest.mark.parametrize("every", [None, "1d"])  # with `every`, features are not cached
+def test_an_episode_observes_expressions_across_all_the_instruments(every):
+    observation = [
+        fxsim.ranked(fxsim.returns(3)),
+        fxsim.sma(2) / fxsim.sma(4) - 1,
+        fxsim.computed(lambda bars: bars.close.diff()),
+        fxsim.computed(lambda bars: bars.close.diff(2)),
+    ]
+    closes = pd.DataFrame({name: frame["close"] for name, frame in PRICES.items()})
+    expected = [
+        (closes.pct_change(3).rank(axis=1) - 1) / 2,
+        closes.rolling(2).mean() / closes.rolling(4).mean() - 1,
+        closes.diff(),
+        closes.diff(2),
+    ]
+    env = fxsim.make_env(book(fxsim.AgentSleeve(observation=observation, episode=5, every=every)))
+    for seed in range(4):
+        observations, _, infos = episode(env, seed=seed)
+        rows = closes.index.searchsorted(pd.to_datetime(infos["time"])) - 1
+        assert pytest.approx(np.array([each[env.symbol].iloc[rows] for each in expected])) == observations.T
+
+
+def test_a_model_refuses_another_expression_under_the_same_name():
+    pytest.importorskip("torch")
+
+    def config(window=3, sign=1, change=lambda bars: bars.close.diff(), **values):
+        class Own(fxsim.DqnSleeve):
+            def features(self):
+                return {"signal": sign * fxsim.ranked(fxsim.returns(window)) + fxsim.computed(change)}
+
+        return book(Own(**SHORT, **QUICK, **values))
+
+    trained = fxsim.train(config())
+    assert fxsim.run(config(model=trained)).summary["periods"] > 0
+    for values, message in (
+        ({"window": 4}, "= 3, but the config has 4"),
+        ({"sign": -1}, r"number = 1\.0, but the config has -1"),
+        ({"change": lambda bars: bars.close.diff(2)}, r"function\.code"),
+    ):
+        with pytest.raises(fxsim.ConfigError, match=message):
+            fxsim.run(config(model=trained, **values))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.native.intrinsics import COMPILED_FORMS
 from fxsim.engine.native.jit import jit
 from fxsim.engine.plugins.contexts import WithFeatures
+from fxsim.engine.plugins.feature import by_name
 from fxsim.strategies.learning.agents.design import Design, decides_every
 from fxsim.strategies.learning.agents.observing import Signals, input_terms, named_features
 from fxsim.strategies.learning.models import forward
@@ -118,7 +119,7 @@ class Acting(Design):
             "seconds a bar": self.scope.bar / 1e9,
             "continuous": self.is_continuous(),
             **self.terms(),
-            **input_terms(self, self._entries(), self._design.features(self)),
+            **input_terms(self, self._entries(), by_name(self._design.features(self))),
         }
 
     def _entries(self) -> list[str | Feature]:
@@ -128,7 +129,7 @@ class Acting(Design):
 
     def features(self) -> dict[str, Feature]:
         entries = self._entries()
-        wanted = named_features(self, entries) | self._design.features(self)
+        wanted = named_features(self, entries) | by_name(self._design.features(self))
         signals = Signals(wanted, self.scope, self.columns())
         self.picks, self.picked = read_only(np.array(signals.picks, np.uint32).ravel()), len(signals.names)
         own = [f"action.{name}" for name in self.state_names()] if "action" in entries else []

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fxsim.engine.api import Feature
 from fxsim.engine.plugins.kinds import Amount, Policy, Stage
@@ -15,6 +15,16 @@ from fxsim.strategies.learning.models.model import Model
 
 REWARDS = ("log_return", "sharpe_change", "sharpe_level")
 Reward = Literal["log_return", "sharpe_change", "sharpe_level"] | Callable[..., Any]
+
+
+def _each_output(entries: Any) -> Any:
+    """An indicator with several outputs, such as `macd`, is an entry for each."""
+    if not isinstance(entries, list):
+        return entries
+    return [each for entry in entries for each in (entry if isinstance(entry, tuple) else [entry])]
+
+
+Observation = Annotated[list[str | Feature], BeforeValidator(_each_output)]
 
 
 class Design(Stage):
@@ -31,7 +41,7 @@ class Design(Stage):
     high: Annotated[float, Field(allow_inf_nan=False)] | None = None
     levels: Annotated[int, Field(ge=2, le=1000)] | None = None  # ...and its discrete steps
 
-    observation: list[str | Feature] | None = None
+    observation: Observation | None = None
     half_lives: Annotated[list[PositiveFloat], Field(min_length=1)] = [2, 4, 8, 16, 32]  # noqa: RUF012 (copied)
     window: Days = 60
     vix: str = "vix"  # these name the series and symbols behind the overlays' signals

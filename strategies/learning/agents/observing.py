@@ -1,6 +1,8 @@
 """What an agent observes: features by name, gathered into one array that compiled code can read."""
 
 import copy
+import hashlib
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
@@ -24,6 +26,7 @@ from fxsim.engine.api import (
 from fxsim.engine.base.arrays import F64, I64, read_only
 from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import suggestion
+from fxsim.engine.native.source import syntax
 from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.feature import Constant, inputs_of, label
 from fxsim.engine.plugins.scope import Scope
@@ -146,7 +149,7 @@ def named_features(design: Design, entries: list[str | Feature]) -> dict[str, Fe
     found: dict[str, Feature] = {}
     for entry in entries:
         if isinstance(entry, Feature):
-            found[label(entry)] = entry
+            found[_name_among(found, entry)] = entry
         elif entry in GROUPS:
             found |= GROUPS[entry](design)
         elif entry in design.scope.series:
@@ -157,23 +160,46 @@ def named_features(design: Design, entries: list[str | Feature]) -> dict[str, Fe
     return found
 
 
+def _name_among(found: Mapping[str, Feature], feature: Feature) -> str:
+    """Its label, numbered if another feature has that, as two lambdas do."""
+    name = label(feature)
+    is_taken = name in found and _recipe("", found[name]) != _recipe("", feature)
+    return f"{name} ({len(found)})" if is_taken else name
+
+
 def input_terms(design: Design, entries: list[str | Feature], own: Mapping[str, Feature]) -> dict[str, Any]:
     """What the inputs' names leave unsaid. `own` are the features of the user's subclass."""
     groups = [entry for entry in entries if isinstance(entry, str)]
     terms = {key: getattr(design, key) for group in groups for key in _SOURCES.get(group, ())}
-    listed = {label(entry): entry for entry in entries if isinstance(entry, Feature)}
+    listed = named_features(design, [entry for entry in entries if isinstance(entry, Feature)])
     for name, feature in (listed | dict(own)).items():
         terms |= _recipe(f"feature {name}", feature)
     return terms
 
 
 def _recipe(name: str, value: Any) -> dict[str, Any]:
-    """A term for each parameter, so that a feature can gain one without outdating models."""
-    if not isinstance(value, Feature):
-        return {name: comparable(value)}
-    terms = {name: type(value).__name__, f"{name}.on": value._period}
-    for key in parameters(type(value)):
-        terms |= _recipe(f"{name}.{key}", getattr(value, key, None))
+    """A term for each parameter and input, so that a feature can gain one without outdating models."""
+    if isinstance(value, Feature):
+        terms = {name: type(value).__name__, f"{name}.on": value._period}
+        parts = {key: getattr(value, key, None) for key in parameters(type(value))}
+        held = set(map(id, parts.values()))
+        further = {
+            key: each for key, each in inputs_of(value).items() if key != "value" and id(each) not in held
+        }
+        parts = further | parts
+    else:
+        terms = {name: comparable(value)}
+        items = enumerate(value) if isinstance(value, list | tuple) else ()
+        parts = {
+            str(key): each
+            for key, each in (value.items() if isinstance(value, Mapping) else items)
+            if isinstance(each, Feature) or callable(each)
+        }
+        # Without its source there is only bytecode, which differs between versions of Python.
+        if inspect.isfunction(value) and isinstance(tree := syntax(value.__code__), tuple):
+            terms[f"{name}.code"] = hashlib.sha256(ascii(tree).encode()).hexdigest()[:12]
+    for key, each in parts.items():
+        terms |= _recipe(f"{name}.{key}", each)
     return terms
 
 

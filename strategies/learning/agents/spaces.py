@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.api import Bar, Book, ConfigError, Feature, Policy, Sleeve
+from fxsim.engine.api import Bar, Book, ConfigError, Feature, Policy, Sleeve, in_universe
 from fxsim.engine.base.arrays import F64, Flags, read_only
 from fxsim.engine.base.words import listed
 from fxsim.engine.costs import BASIS_POINT
@@ -220,6 +220,9 @@ class ExposureSpace(_Ranged, Sleeve):
     def state_names(self) -> list[str]:
         return [*self.dimensions(), *(["position"] if self.limit_orders else [])]
 
+    def features(self) -> dict[str, Feature]:
+        return Acting.features(self) | {"counts": in_universe()}
+
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         if self.drawdown_at >= 0 and len(self.acts_on()) > 1:
             raise ConfigError(
@@ -228,13 +231,13 @@ class ExposureSpace(_Ranged, Sleeve):
             )
         arrays = _Ranged.arrays(self, n)
         # It is flat until its first action, even where the middle of the range is not.
-        arrays["wish"][:: self.action_width] = -(self.highest + self.lowest) / (self.highest - self.lowest)
-        arrays["held"][:] = 0.0
+        self.flat_wish = -(self.highest + self.lowest) / (self.highest - self.lowest)
+        arrays["wish"][:: self.action_width], arrays["held"][:] = self.flat_wish, 0.0
         return arrays | {"never_warm": np.full(self.row_count, self._source == NETWORK)}
 
     def notes(self) -> list[str]:
         cold = [self.scope.names[self.first_observed[0] + row] for row in np.flatnonzero(self.never_warm)]
-        note = f"It never traded {listed(cold)}, for which an input of its observation never had a value."
+        note = f"It never traded {listed(cold)}, whose observation was never warm while in the universe."
         return [*super().notes(), *([note] if cold else [])]
 
     def own_state(self, view: Bar, row: int, at: int) -> None:
@@ -253,8 +256,10 @@ class ExposureSpace(_Ranged, Sleeve):
             i = self.first_observed[0] + row
             if not (bar.fresh[i] and self.consider(bar, row)):
                 continue
+            if not bar.counts[i]:
+                self.wish[row * self.action_width] = self.flat_wish
             self.trade(bar, row, i, self.level(row))
-            if self._source == NETWORK and all_finite(self.inputs):
+            if self._source == NETWORK and bar.counts[i] and all_finite(self.inputs):
                 self.never_warm[row] = False
                 total, count = total + self.uncertainty, count + 1
         if count:

@@ -98,6 +98,7 @@ class Timeline:
             step=np.zeros(most, np.int64),
             step_time=np.zeros(most, np.int64),
             signals=runner.signals,
+            counts=runner.counts,
             picks=agent.picks,
             width=width,
             ready=np.zeros(most * width, np.bool_),
@@ -114,20 +115,28 @@ class Timeline:
                 saved_times.append(runner.simulation.now)
         self.times, self.starts = found.time[: found.count], found.step_time[: found.count]
         self.saved_before = np.searchsorted(saved_times, self.starts, "right") - 1
-        ready = found.ready.reshape(most, width)
-        self._ready = {i: np.flatnonzero(ready[:, i]) for i in agent.acts_on() if ready[:, i].any()}
-        self._within: dict[Decisions, dict[int, I64]] = {}
-        if not self._ready:
+        self._has_bar = ~np.isnan(found.market_return.reshape(most, width)[: found.count])
+        self._spells = [(i, own) for i in agent.acts_on() for own in self._spells_of(i)]
+        self._within: dict[Decisions, list[tuple[int, I64]]] = {}
+        if not self._spells:
             seen = runner.signals[agent.picks].reshape(width, -1)[agent.acts_on()]
             cold = [name for name, x in zip(agent.input_names, seen.T, strict=False) if np.isnan(x).any()]
             raise ConfigError(f"The data ends before the observation is warm: {listed(cold)}.")
-        self._warm_from = int(self.times[min(own[0] for own in self._ready.values())])
+        self._warm_from = int(self.times[min(own[0] for _, own in self._spells)])
+
+    def _spells_of(self, i: int) -> list[I64]:
+        """An instrument's decisions, in unbroken runs during which it is warm and in the universe."""
+        own = np.flatnonzero(self._has_bar[:, i])
+        ready = self.found.ready[own * self.found.width + i]
+        edges = np.flatnonzero(np.diff(ready, prepend=False, append=False))
+        return [own[first:last] for first, last in edges.reshape(-1, 2)]
 
     def _steps_a_day(self) -> float:
         """Count the decisions in a usual day, since a market may be open for only a part of it."""
         market_events = self.batch.market_events
-        has_bar = ~np.isnan(self.found.market_return.reshape(-1, self.found.width)[: len(self.times)])
-        times = self.times[has_bar[:, has_bar[0].argmax()]]  # of the instrument whose data begins first
+        times = self.times[
+            self._has_bar[:, self._has_bar[0].argmax()]
+        ]  # of the instrument whose data begins first
         days = market_events["time"][market_events["kind"] == DAY_END].searchsorted(times)
         return float(np.median(np.unique(days, return_counts=True)[1][:COUNTED_DAYS]))
 
@@ -143,26 +152,26 @@ class Timeline:
             )
         return Decisions(first, last)
 
-    def _decisions_in(self, window: Decisions) -> dict[int, I64]:
-        """Each instrument's own decisions there, if it has two."""
+    def _decisions_in(self, window: Decisions) -> list[tuple[int, I64]]:
+        """Each spell's instrument and its decisions there, if it has two."""
         if window not in self._within:
-            parts = {
-                i: own[own.searchsorted(window.first) : own.searchsorted(window.last, "right")]
-                for i, own in self._ready.items()
-            }
-            self._within[window] = {i: own for i, own in parts.items() if len(own) > 1}
+            parts = [
+                (i, own[own.searchsorted(window.first) : own.searchsorted(window.last, "right")])
+                for i, own in self._spells
+            ]
+            self._within[window] = [(i, own) for i, own in parts if len(own) > 1]
         if not self._within[window]:
             first, last = (format_instant(self.times[each]) for each in window)
             raise ConfigError(f"No instrument has two bars with a warm observation from {first} to {last}.")
         return self._within[window]
 
     def whole_episodes(self, window: Decisions) -> list[Episode]:
-        """One for each instrument, as long as the window lets it be."""
-        return [Episode(int(own[0]), int(own[-1]), i) for i, own in self._decisions_in(window).items()]
+        """One for each spell of each instrument, as long as the window lets it be."""
+        return [Episode(int(own[0]), int(own[-1]), i) for i, own in self._decisions_in(window)]
 
     def draw(self, window: Decisions, generator: np.random.Generator) -> Episode:
         """An episode of the agent's length, anywhere in the window. An instrument's chance follows its bars."""
-        pool, length = list(self._decisions_in(window).items()), self.agent.episode
+        pool, length = self._decisions_in(window), self.agent.episode
         steps = np.array([len(own) - 1 for _, own in pool])
         i, own = pool[generator.choice(len(pool), p=steps / steps.sum()) if len(pool) > 1 else 0]
         if length == "whole" or length >= len(own) - 1:
@@ -192,6 +201,7 @@ class Runner:
             vars(agent).update(arrays)
         self.agent: Acting = agent
         self.signals: F64 = self._binding.context.signals
+        self.counts: F64 = self._binding.context.counts if timeline.kind == "sleeves" else np.zeros(0)
         loop = simulation.native
         self.lane = Lane(
             state=loop.state,

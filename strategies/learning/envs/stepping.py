@@ -57,10 +57,13 @@ class Survey(Struct):
     time: I64
     step: I64  # the latest step's number...
     step_time: I64  # ...and instant
-    signals: F64  # these two are the agent's own arrays
+    signals: F64  # these three are the agent's own arrays
+    counts: F64  # whether each of a sleeve's instruments is in the universe
     picks: U32
     width: int  # observations at a decision: one for each instrument of a sleeve, or a policy's one
-    ready: Flags  # by decision and observation: it is warm, and its instrument has just closed a bar
+    ready: (
+        Flags  # by decision and observation: it is warm, and its instrument counts and has just closed a bar
+    )
     market_return: F64  # likewise; NaN where no bar closed
     at: int = 0  # the decision at which `begin` starts an episode
 
@@ -148,7 +151,9 @@ def survey(lane: Lane, found: Survey) -> None:
         for i in range(found.width):
             if lane.is_sleeve and not lane.state.sleeves[lane.position].bars.fresh[i]:
                 continue
-            ready = clock.sleeves_ran or lane.is_sleeve  # or trading could not start
+            ready = (
+                found.counts[i] > 0.0 if lane.is_sleeve else clock.sleeves_ran
+            )  # or trading could not start
             for k in range(i * picked, (i + 1) * picked):
                 ready &= math.isfinite(found.signals[found.picks[k]])
             found.ready[d * found.width + i] = ready
@@ -257,7 +262,7 @@ def play(lane: Lane, record: EpisodeOutcomes) -> None:
     """To the episode's end, with an agent that picks its own actions."""
     record.count = 0
     while record.count * len(lane.outcome) < len(record.outcomes):
-        if lane.terminated or lane.state.clock.fault:
+        if lane.terminated or lane.truncated or lane.state.clock.fault:
             return
         _step(lane)
         for k in range(len(lane.outcome)):

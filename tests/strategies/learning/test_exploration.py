@@ -181,9 +181,14 @@ def test_a_flat_portfolio_does_not_silence_exploration_by_default(source, epsilo
     assert explorer.rate.epsilon[0] == pytest.approx(epsilon)
 
 
+def test_epsilon_is_fixed_unless_a_key_that_adapts_it_is_given():
+    given = ({"epsilon": 0.1}, {"mode": "absolute"}, {"mode": "absolute", "adapt": "none"})
+    assert [DqnSettings(**each).adapt for each in given] == ["none", "blend", "none"]
+
+
 def test_adapting_without_returns_is_refused():
     with pytest.raises(ConfigError, match="market_return"):
-        Explorer(ExplorationSettings(), 1, 2).observe({})
+        Explorer(ExplorationSettings(adapt="blend"), 1, 2).observe({})
 
 
 @pytest.mark.parametrize(
