@@ -20,6 +20,8 @@ class column(Feature):
     >>> signal = fxsim.column("signal")  # prices["signal"], worked out beforehand
     """
 
+    _belongs_to_bar = ("_series",)
+
     name: str
     slots: I64
 

@@ -1,7 +1,8 @@
 """Chart indicators, which start up as TA-Lib's do. Most are expressions of simpler features."""
 
 import math
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,25 +18,28 @@ from fxsim.engine.features.sessions import session_total
 from fxsim.engine.features.smoothing import ema
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
-from fxsim.engine.plugins.feature import Feature
+from fxsim.engine.plugins.feature import Feature, Outputs
 
 _SUMS = ("ups", "downs", "high", "low")  # in units of price
 _ADX_STATE = np.dtype([("seen", "i8"), ("level", "f8"), *((name, "f8") for name in _SUMS)], align=True)
 
 
-class Macd(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Macd(Outputs):
     line: Feature
     signal: Feature
     histogram: Feature
 
 
-class Bands(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Bands(Outputs):
     upper: Feature
     middle: Feature
     lower: Feature
 
 
-class Stochastic(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Stochastic(Outputs):
     k: Feature
     d: Feature
 

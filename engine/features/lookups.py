@@ -50,6 +50,8 @@ class close_of(Feature):
     >>> gbpusd = fxsim.close_of("EURUSD", over="EURGBP")  # NaN unless the two bars closed together
     """
 
+    _belongs_to_bar = ("_closes", "_closed_at")
+
     symbol: str
     over: str | None = None
 

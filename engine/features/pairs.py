@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.features.history import returns
 from fxsim.engine.features.lookups import close_of
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.native.intrinsics import rarely
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
-from fxsim.engine.plugins.feature import Feature, period_of
+from fxsim.engine.plugins.feature import Feature
 
 # The second input's value, and the sums of the two inputs, x and y. Each has its powers of their units.
 _POWERS = {"other": (0, 1), "x": (1, 0), "y": (0, 1), "xx": (2, 0), "yy": (0, 2), "xy": (1, 1)}
@@ -34,8 +35,14 @@ class _Paired(Rolling):
     def inputs(self) -> dict[str, Any]:
         if not isinstance(self.to, str):
             return {"other": self.to}
-        other, period = returns(of=close_of(self.to)), period_of(self.of)
-        return {"other": other.on(period) if period else other}
+        if self.of == "close":
+            return {"other": close_of(self.to)}
+        if type(self.of) is returns and self.of.of == "close":
+            return {"other": self.of._with({"of": close_of(self.to)})}
+        raise ConfigError(
+            f"against a symbol, `of` must be 'close' or its returns. Otherwise give `to` as a feature, such as one "
+            f"of fxsim.close_of('{self.to}')."
+        )
 
     def update_all(self, bar: Input) -> None:
         for i in range(bar.n):
@@ -95,7 +102,8 @@ class _Paired(Rolling):
 class beta(_Paired):
     """The slope of the returns in the last `window` against those of the symbol `to`; NaN if those do not vary.
 
-    `to` may be any feature instead, and `of` replaces the returns. A bar on which either is NaN is skipped.
+    `of` may give both other `returns`, or "close". If `to` is a feature, `of` may be any. A bar on which either is NaN
+    is skipped.
 
     >>> market_beta = fxsim.beta(60, "SPY")
     """

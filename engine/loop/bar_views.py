@@ -38,6 +38,9 @@ def advance_resampled(clock: ClockState, resampled: Resampled) -> None:
         resampled.period = period
     resampled.forming.time = period * resampled.length if resampled.length else clock.now
     _absorb(resampled.source, resampled.forming)
+    for held in resampled.held:
+        for at in range(len(held.words)):
+            held.words[at] = held.live.words[at]
     if complete and period == resampled.period:
         _publish(clock, resampled)
         resampled.period += 1  # a bar on a holiday that ends this period goes into the next

@@ -142,12 +142,25 @@ class View(Struct):
     features: list[Call]
 
 
+class Live(Struct):
+    _saved = False
+    words: I64
+
+
+class Held(Struct):
+    """A copy of one of the market's arrays as it was at the latest bar of a period, which may appear a step later."""
+
+    live: Live
+    words: I64
+
+
 class Resampled(Struct):
     """Builds longer `bars` out of those of `source`."""
 
     source: View
     forming: View
     bars: View
+    held: list[Held]
     length: int  # nanoseconds, or 0 to follow `schedule`
     schedule: int
     period: int = LONG_AGO

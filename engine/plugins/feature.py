@@ -66,6 +66,7 @@ class Feature(Plugin, Operators["Feature"]):
     _recipe = None
     _fits_any_bars: ClassVar[bool] = False  # so it has no say in which bars its reader runs on
     _reads_market: ClassVar[bool] = False  # it is handed the loop's `MarketState`
+    _belongs_to_bar: ClassVar[tuple[str, ...]] = ()  # fields that it needs as they were when its bar ended
     keeps_units: ClassVar[bool] = False  # given prices it gives prices, as a mean does and a return does not
 
     of: Any = "close"
@@ -148,6 +149,22 @@ class Feature(Plugin, Operators["Feature"]):
 def _is_0d(value: Any) -> bool:
     """NumPy compares a scalar with a feature as an array without dimensions."""
     return isinstance(value, np.ndarray) and not value.ndim
+
+
+class Outputs:
+    """An indicator's several features, as the fields of a dataclass."""
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(vars(self).values())
+
+    def on(self, period: str) -> Self:
+        return type(self)(*(each.on(period) for each in self))
+
+    def hint(self) -> str:
+        return f"Pick one of its features, such as `.{next(iter(vars(self)))}`."
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(vars(self))})"
 
 
 class Stateless(Feature):
@@ -255,7 +272,7 @@ def made_by(function: Callable[..., Any], keywords: dict[str, Any]) -> Feature:
     """The feature that a function or a class gives, which remembers the call."""
     name, made = getattr(function, "__name__", "the function"), function(**keywords)
     if not isinstance(made, Feature):
-        several = f" Return one of them, such as `.{made._fields[0]}`." if hasattr(made, "_fields") else ""
+        several = f" {made.hint()}" if isinstance(made, Outputs) else ""
         raise ConfigError(f"`{name}` must return a feature, and returns a {type(made).__name__}.{several}")
     if not isinstance(function, type):
         made = copy.copy(made)
@@ -284,8 +301,10 @@ def by_name(asked: Mapping[str, Any]) -> dict[str, Any]:
     """An indicator with several outputs, such as `macd`, gives a name to each: `macd_line`, `macd_signal`."""
     named: dict[str, Any] = {}
     for name, each in asked.items():
-        is_several = isinstance(each, tuple) and hasattr(each, "_asdict")
-        named |= {f"{name}_{key}": one for key, one in each._asdict().items()} if is_several else {name: each}
+        parts = (
+            {f"{name}_{key}": one for key, one in vars(each).items()} if isinstance(each, Outputs) else None
+        )
+        named |= parts or {name: each}
     return named
 
 

@@ -14,14 +14,14 @@ from fxsim.engine.features.lookups import close_of
 from fxsim.engine.features.rolling import Rolling
 from fxsim.engine.loop import codes
 from fxsim.engine.loop.bar_views import advance_resampled
-from fxsim.engine.loop.state import Call, ClockState, MarketState, Resampled, View
+from fxsim.engine.loop.state import Call, ClockState, Held, Live, MarketState, Resampled, View
 from fxsim.engine.native.entry_points import compile_stage
 from fxsim.engine.native.structs import Context, Struct, address_of
 from fxsim.engine.plugins.base import Plugin
 from fxsim.engine.plugins.binding import Binding
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.failures import blamed
-from fxsim.engine.plugins.feature import Feature, by_name, inputs_of, period_of, settings_of
+from fxsim.engine.plugins.feature import Feature, Outputs, by_name, inputs_of, period_of, settings_of
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Scope
 from fxsim.engine.setup.initial_state import BAR_FIELDS, PRICE_FIELDS, new_view
@@ -38,6 +38,7 @@ class Place:
     scope: Scope
     instrument: Any  # the book's index of each instrument; None for a policy's sleeves
     turn: float = math.inf  # for longer bars, where they are built among the calls of the shorter ones
+    resampled: Resampled | None = None  # what builds them
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,8 @@ class Wiring:
             "_crowded": self.clock._cell("stop", writable=True),
             **({"_market": self.market} if feature._reads_market else {}),
         }
+        if place.resampled:
+            fields |= {name: _held(place.resampled, fields[name]) for name in feature._belongs_to_bar}
         binding = self.bind(feature, who, Input.of(fields))
         self._makers.setdefault(address_of(stream.values), binding)
         place.view._rebind("features", [*place.view.features, binding.call])
@@ -189,13 +192,14 @@ class Wiring:
             source=home.view,
             forming=new_view(instruments),
             bars=new_view(instruments),
+            held=[],
             length=0 if length in _CALENDAR else length,
             schedule=_CALENDAR.get(length, 0),
         )
         self.resampled.append(resampled)
         call_each_step(home.view, advance_resampled, self.clock, resampled)
         scope, turn = replace(home.scope, bar=length), len(home.view.features) - 1
-        place = Place(resampled.bars, resampled.bars._cell("time"), scope, home.instrument, turn)
+        place = Place(resampled.bars, resampled.bars._cell("time"), scope, home.instrument, turn, resampled)
         self._longer[id(home.view), length] = place
         return place
 
@@ -239,6 +243,15 @@ class Wiring:
                     feature._restate(j, {name: factor**power for name, power in powers.items()})
 
 
+def _held(resampled: Resampled, live: Any) -> Any:
+    """A copy of the array that stays as it was at the end of the latest longer bar."""
+    found = (each for each in resampled.held if address_of(each.live.words) == address_of(live))
+    if not (held := next(found, None)):
+        held = Held(live=Live(words=live.view(np.int64)), words=live.view(np.int64).copy())
+        resampled._rebind("held", [*resampled.held, held])
+    return read_only(held.words.view(live.dtype))
+
+
 def _check_names(names: Any, taken: tuple[str, ...]) -> None:
     for name in names:
         if name in taken or name.startswith("_") or not name.isidentifier():
@@ -250,8 +263,7 @@ def _check_inputs(inputs: Mapping[str, Any], scope: Scope) -> None:
     for name, each in inputs.items():
         if not isinstance(each, Feature) and not (isinstance(each, str) and each in BAR_FIELDS):
             what = "`of`" if name == "value" else "an input"
-            fields = getattr(each, "_fields", None)
-            hint = f"Pick one, such as `.{fields[0]}`." if fields else suggestion(str(each), BAR_FIELDS)
+            hint = each.hint() if isinstance(each, Outputs) else suggestion(str(each), BAR_FIELDS)
             raise ConfigError(f"{what} is a bar field or a feature, not {each!r}. {hint}")
         if each == "volume" and not any(instrument.has_volume for instrument in scope.instruments):
             raise ConfigError("its data has no volume.")

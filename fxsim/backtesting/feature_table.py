@@ -15,7 +15,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.engine.io.batch import arrow_array
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
-from fxsim.engine.plugins.feature import by_name
+from fxsim.engine.plugins.feature import Feature, by_name, made_by
 from fxsim.engine.running.recording import Recorder, Watcher
 from fxsim.planning.plan import BATCH_ROWS, Plan
 
@@ -31,7 +31,7 @@ def features(data: Any, named: Mapping[str, Any], **settings: Any) -> pl.DataFra
 
     Args:
         data: Prices, as for `backtest`. Or a `Config` or a TOML file's path, whose data and series are used.
-        named: Each column's name, with its feature.
+        named: Each column's name, with its feature or a function that returns one.
         settings: As for `configure`, such as `market`, `series` and `instruments`. Bars before `start` only warm up.
 
     >>> table = fxsim.features("prices.csv", {"trend": fxsim.ema(12) - fxsim.ema(26)}, market="ecb")
@@ -48,7 +48,10 @@ def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any]) -
         raise ConfigError('Give a dict of names and features, as in {"mean": fxsim.sma(20)}.')
     for name in set(KEYS) & named.keys():
         raise ConfigError(f"'{name}' is a column of the table already. Give the feature another name.")
-    sleeve = {"use": Watcher({}), "asked": by_name(named)}
+    asked = {name: made_by(each, {}) if callable(each) else each for name, each in by_name(named).items()}
+    for name in (name for name, each in asked.items() if not isinstance(each, Feature)):
+        raise ConfigError(f"'{name}' must be a feature, such as fxsim.sma(20) or fxsim.latest(of='volume').")
+    sleeve = {"use": Watcher({}), "asked": asked}
     if not (isinstance(data, Config) or (isinstance(data, str | Path) and str(data).endswith(".toml"))):
         return configure(data, sleeve, **settings)
     for key in settings:

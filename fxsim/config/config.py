@@ -25,6 +25,7 @@ LARGEST_CONFIG = 8_000_000  # bytes
 LONGEST_DELAY = 1_000  # bars
 
 Positive = Annotated[float, Field(gt=0)]
+Label = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Currency = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{2,12}$"), AfterValidator(currency_code)]
 
@@ -95,8 +96,8 @@ class InstrumentSpec(Settings):
     splits: str | None = None
     dividends: str | None = None
     delisting: str | None = None
-    sector: str | None = None  # short for `labels.sector`
-    labels: dict[str, str] = Field(default_factory=dict)
+    sector: Label | None = None  # short for `labels.sector`
+    labels: dict[str, Label] = Field(default_factory=dict)
 
 
 class RunSpec(Settings):

@@ -42,7 +42,7 @@ class SignalLoader:
         """A table without `use` changes the `present` feature. With `calls`, a bare function makes a feature."""
         if names_a_signal(value) and (calls or isinstance(value, str)):
             value = {"use": value}
-        if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+        if type(value) in (list, tuple):
             return type(value)(self._made(each, None, calls) for each in value)
         if not isinstance(value, Mapping):
             return value

@@ -29,7 +29,7 @@ def test_they_equal_pandas_within_labels(by):
     long = long.assign(close=10.0, x=values.ravel(), sector=[f"{k % 7}" for k in range(150)] * 20)
     long["country"] = np.where(long.symbol.str.startswith("S0"), "US", "UK")
     labels = {"*": {"labels": {"country": "UK"}}, "S0*": {"labels": {"country": "US"}}}
-    labels |= {symbol: {"sector": f"{k % 7}"} for k, symbol in enumerate(symbols)}
+    labels |= {symbol: {"sector": k % 7} for k, symbol in enumerate(symbols)}
     named = {each.__name__: each(fxsim.column("x"), by=by) for each in (ranked, demeaned, standardised)}
     found = table(long.drop(columns=["sector", "country"]), named, market="crypto", instruments=labels)
     groups = long.groupby(["date", by] if by else "date").x

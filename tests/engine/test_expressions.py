@@ -153,7 +153,7 @@ def test_longer_bars_read_shorter_ones_up_to_date_whatever_was_asked_for_first()
 
 
 def test_the_table_has_a_row_for_each_bar_from_the_start():
-    found = table(closes(A=[1, 2, 3], B=[4, NAN, 6]), {"two days": sma(2)}, start="2024-01-09")
+    found = table(closes(A=[1, 2, 3], B=[4, NAN, 6]), {"two days": lambda: sma(2)}, start="2024-01-09")
     assert found["time"].dt.strftime("%d %H:%M").to_list() == ["09 21:00", "10 21:00", "10 21:00"]
     assert found.drop("time").rows() == [("A", 1.5), ("A", 2.5), ("B", 5.0)]
 
@@ -163,7 +163,9 @@ def test_the_table_has_a_row_for_each_bar_from_the_start():
     [
         ({"time": sma(2)}, "another name"),
         ([sma(2)], "a dict of names"),
-        ({"x": 3}, "names and features"),
+        ({"x": 3}, "must be a feature"),
+        ({"x": sma(2, of=fxsim.macd())}, r"not Macd.line, signal, histogram.. Pick one"),
+        ({"x": fxsim.beta(3, "A", of="volume")}, "give `to` as a feature"),
         ({"x": sma(2) - "clsoe"}, "Did you mean 'close'"),
         ({"x": fxsim.trailing(3) + 1}, "a row of values"),
         ({"x": fxsim.trailing(3)}, "a row of values"),

@@ -70,6 +70,16 @@ def test_beta_takes_both_returns_on_the_same_bars():
     same(found["inner"], found["outer"])
 
 
+def test_a_week_that_appears_late_has_other_symbols_and_columns_as_they_were_at_its_end():
+    prices = random_bars(0, 30, start="2024-02-01").assign(copy=lambda frame: frame.close)
+    prices = prices[prices.index.day_of_week != 4]
+    gaps = {"other": fxsim.close_of("A") - "close", "copy": fxsim.column("copy") - "close"}
+    named = gaps | {"beta": fxsim.beta(2, "A"), "closes": fxsim.beta(2, "A", of="close")}
+    found = table(prices, {name: each.on("1w") for name, each in named.items()}).drop_nans()
+    assert len(found) > 5
+    same(found.select(*named), [[0, 0, 1, 1]] * len(found))
+
+
 def test_a_correlation_keeps_nothing_of_a_spike_and_is_unknown_where_nothing_varies():
     prices = bars(*[10] * 9, start="2024-02-01").assign(
         a=1e9 + np.array([1, 1e15, 3, 1, 2, 3, 3, 3, 3]), b=[1, 2, 3, 2, 4, 6, 1, 2, 3]

@@ -24,7 +24,7 @@ DATA["D"] = DATA["D"][40:300]
 SECTORS = {"*": {"sector": "oil"}, "A": {"sector": "gas"}}
 KINDS = {
     "macd": fxsim.macd(3, 6, 2),
-    "bands": fxsim.bollinger(4),
+    "bands": fxsim.bollinger(4).on("1w"),
     "stochastic": fxsim.stochastic(4),
     "adx": fxsim.adx(3),
     "vwap": fxsim.vwap(),
