@@ -20,7 +20,7 @@ from fxsim.reporting.verdicts import (
 
 MOST_FOLDS = 40  # printed; the folder and the JSON have them all
 
-_SHARES = ("total_return", "cagr", "volatility", "max_drawdown")
+_SHARES = ("total_return", "cagr", "volatility", "max_drawdown", "alpha", "win_rate")
 _TRIAL_FIGURES = ("sharpe", "total_return", "max_drawdown", "turnover")
 _COLOURS = {"PASS": "green", "REJECT": "red", "UNTESTED": "yellow"}
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -42,10 +42,16 @@ def print_sweep(summary: Row, trials: Sequence[Row]) -> None:
     columns = [Column("rank", "Rank")]
     columns += [Column(key, heading, str) for key, heading in short_keys(summary["keys"]).items()]
     for name in dict.fromkeys([summary["rank_by"], *_TRIAL_FIGURES]):
-        show = percent if name in _SHARES else number
-        columns.append(Column(name, name.replace("_", " ").capitalize(), show))
+        show = percent if name.rpartition(".")[2] in _SHARES else number
+        columns.append(Column(name, name.replace("_", " ").replace(".", " ").capitalize(), show))
+    columns.append(Column("trades.count", "Trades", lambda count: number(count, 0)))
+    shown = (trial for trial in trials if trial["error"] is None and trial.get("eligible", True))
     console = PrintableConsole()
-    console.print(table_of(columns, (trial for trial in trials if trial["error"] is None), text_columns=0))
+    console.print(table_of(columns, shown, text_columns=0))
+    if summary["where"]:
+        console.print(
+            f"{summary['eligible']:,} of {summary['trials']:,} meet {' and '.join(summary['where'])}."
+        )
     console.print()
     console.print(table(_search_lines(summary)))
     for failure in summary["errors"][:3]:

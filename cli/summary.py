@@ -90,6 +90,7 @@ def print_summary(summary: dict[str, Any]) -> None:
 def _figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     yield "Total return", percent(summary["total_return"])
     yield from run_facts(summary)
+    yield from _explaining_figures(summary)
     counts = {
         "Switches": summary["switches"],
         "Close-outs": summary["close_outs"],
@@ -99,6 +100,22 @@ def _figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     }
     counts |= {f"Refused: {reason}": count for reason, count in summary["refusals"].items()}
     yield from ((label, number(count, 0)) for label, count in counts.items() if count)
+
+
+def _explaining_figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
+    if "trades" not in summary:  # it was stored by fxsim 0.1.0
+        return
+    trades = summary["trades"]
+    yield "Closed trades", whole(trades["count"])
+    if trades["count"]:
+        yield "  won", percent(trades["win_rate"])
+        yield "  profit factor", number(trades["profit_factor"])
+        yield "  mean P&L", number(trades["expectancy"])
+    yield "Calmar", number(summary["calmar"])
+    yield "Max leverage", number(summary["max_leverage"])
+    if "beta" in summary:
+        yield "Alpha a year", percent(summary["alpha"])
+        yield "Beta", number(summary["beta"])
 
 
 def _gross_to_net(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:

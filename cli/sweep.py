@@ -13,7 +13,14 @@ from fxsim.cli.research import grid_options, parse_grid, worker_options
 @config_options
 @grid_options
 @click.option(
-    "--rank", default="sharpe", show_default=True, metavar="FIGURE", help="What to order trials by."
+    "--rank",
+    default="sharpe",
+    show_default=True,
+    metavar="FIGURE",
+    help="The summary's figure to order trials by, such as calmar or trades.profit_factor.",
+)
+@click.option(
+    "--where", multiple=True, metavar="CONDITION", help="What the best must meet, such as 'trades.count>=30'."
 )
 @click.option(
     "--top", type=click.IntRange(1), default=10, show_default=True, help="How many trials to print."

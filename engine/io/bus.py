@@ -53,11 +53,10 @@ class Bus:
         self._batched.setdefault(kind, []).append(handler)
         self._turn_on(kind)
 
-    def keep(self, kind: type[Event]) -> Callable[[], list[pa.RecordBatch]]:
-        """Keep one of the loop's types as it was logged. The function returned gives all so far, as batches."""
-        kept = self._kept.setdefault(kind, [])
+    def keep(self, kind: type[Event], kept: list[dict[str, NDArray[Any]]]) -> None:
+        """Add one of the loop's types to `kept` as it is logged, which leaves `as_rows` and `batch` for later."""
+        self._kept[kind] = kept
         self._turn_on(kind)
-        return lambda: [self.batch(kind, self._as_rows(kind, columns)) for columns in kept]
 
     @property
     def delivers_objects(self) -> bool:
@@ -95,7 +94,7 @@ class Bus:
                 if kind in self._kept:
                     self._kept[kind].append(columns)
                 if self._logs.ordered or kind in self._batched:
-                    written.append((kind, self._as_rows(kind, columns)))
+                    written.append((kind, self.as_rows(kind, columns)))
         (self._outlet or self.deliver)(written)
 
     def deliver(self, written: Written) -> None:
@@ -159,7 +158,7 @@ class Bus:
         self._renew(log, names)
         return columns
 
-    def _as_rows(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def as_rows(self, kind: type[Event], columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Where a row of the log has a number for every instrument, each that is not zero is an event."""
         if not kind.per_symbol:
             return columns

@@ -34,6 +34,12 @@ def stale_prices(assembly: Assembly, among: Flags) -> dict[str, int]:
 def assumptions(assembly: Assembly, stale: dict[str, int], periods_per_year: float) -> list[str]:
     own = (note for binding in assembly.wiring.bindings for note in binding.notes())
     notes = [*_endings(assembly), *_financing(assembly), *_prices(assembly, stale), *_sleeves(assembly), *own]
+    benchmark, days = assembly.state.benchmark, assembly.state.book.stats.count
+    if benchmark.instrument >= 0 and benchmark.count < days:
+        notes.append(
+            f"The benchmark, {assembly.blueprint.symbols[benchmark.instrument]}, had no return on "
+            f"{days - benchmark.count:,} of {days:,} days, which alpha and beta leave out."
+        )
     if periods_per_year != (assumed := assembly.blueprint.periods_per_year):
         notes.append(
             f"The data has {periods_per_year:g} periods a year, so the ratios use that. Policies assumed {assumed:g}; "

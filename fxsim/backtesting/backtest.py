@@ -27,7 +27,7 @@ from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
 from fxsim.results.market_digest import MarketDigest
 from fxsim.results.replacing import claimed, earlier_results, replacing
-from fxsim.results.result import TABLES, Recording, Result
+from fxsim.results.result import Recording, Result
 
 Subscribers = Mapping[type[Event], Callable[[Any], object]]
 Given = str | Path | Config | Mapping[str, Any]  # a config's path, the config, or its tables
@@ -165,28 +165,36 @@ def run(
     """
     if out is None:
         plan, simulation = _built(as_config(config, changes), subscribe)
-        recording = Recording(simulation.bus)
-        summary = drive(plan, simulation, progress)
-        result = Result(summary, recording.table, next_orders=BookView(simulation).next_orders())
-        ending = simulation.last_step, simulation.last_closes()
-        result.look_back = partial(_look_back, plan.config, *ending)
-        return result
+        recording = Recording()
+        summary = drive(plan, recording.listen(simulation), progress)
+        return in_memory(plan, simulation, summary, recording)
     out = Path(out).expanduser()
     with claimed(out):
         earlier_results(out, overwrite)
         plan, simulation = _built(as_config(config, changes), subscribe)
         digest = MarketDigest(plan)
         with replacing(out) as stage:
-            with folders.table_writers(stage, simulation.bus) as writers:
-                for name, kind in TABLES.items():
-                    simulation.bus.subscribe_batches(kind, writers[name].add)
-                summary = drive(plan, simulation, progress, watch=digest.watching)
-            digest.write(stage, simulation.last_step)
-            folders.write_json(stage / folders.SUMMARY, summary)
-            folders.write_json(stage / folders.NEXT_ORDERS, BookView(simulation).next_orders())
-            folders.write_json(stage / "config.json", resolved_config(plan))
-            folders.write_manifest(stage, "backtest", **provenance(plan))
+            with folders.event_writers(stage) as listen:
+                summary = drive(plan, listen(simulation), progress, watch=digest.watching)
+            describe_run(stage, plan, simulation, summary, digest)
         return folders.load(out)
+
+
+def in_memory(plan: Plan, simulation: Simulation, summary: dict[str, Any], recording: Recording) -> Result:
+    result = Result(summary, recording.table, next_orders=BookView(simulation).next_orders())
+    result.look_back = partial(_look_back, plan.config, simulation.last_step, simulation.last_closes())
+    return result
+
+
+def describe_run(
+    folder: Path, plan: Plan, simulation: Simulation, summary: dict[str, Any], digest: MarketDigest
+) -> None:
+    """Write all of a run folder but its events."""
+    digest.write(folder, simulation.last_step)
+    folders.write_json(folder / folders.SUMMARY, summary)
+    folders.write_json(folder / folders.NEXT_ORDERS, BookView(simulation).next_orders())
+    folders.write_json(folder / "config.json", resolved_config(plan))
+    folders.write_manifest(folder, "backtest", **provenance(plan))
 
 
 def _built(config: Config, subscribe: Subscribers | None) -> tuple[Plan, Simulation]:

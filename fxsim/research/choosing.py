@@ -62,7 +62,7 @@ def search_grid(
         outcomes.add(number, (), error)
     trial = partial(score, windows=windows, **fields)
     run_trials(workers, grid, trial, outcomes, native=native, journal=journal, progress=progress)
-    order, facts = ranked(outcomes, "sharpe"), list[dict[str, Any]]()
+    order, facts = ranked(outcomes, outcomes.figure("sharpe")), list[dict[str, Any]]()
     best_run = run_whole(workers.run_cache.setup(grid[order[0]]).but(**fields))
     excess, summary = best_run.returns - best_run.cash_returns, best_run.summary
     for number, sharpes in enumerate(outcomes.window_sharpes.T * summary["periods_per_year"] ** 0.5, 1):

@@ -148,6 +148,7 @@ class ResumableFolder:
             folders.write_json(stage / "config.json", config)
             for name, table in findings.tables.items():
                 pq.write_table(table, stage / f"{name}.parquet")
+            findings.write_more(stage)
             if not in_place:
                 shutil.copytree(self.work, stage / WORK)
             self._write_manifest(stage, complete=True)
@@ -183,6 +184,9 @@ class Findings(Plotted):
         findings = cls(folders.read_json(folder / folders.SUMMARY), tables)
         findings.folder = folder
         return findings
+
+    def write_more(self, folder: Path) -> None:
+        """Write what its folder holds beside the summary, the config and the tables."""
 
     def __getattr__(self, name: str) -> Any:
         if name in vars(self).get("tables", ()):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fxsim.engine.base.arrays import F64, I64
+from fxsim.engine.base.arrays import F64, I64, Flags
 from fxsim.engine.base.errors import DataError
 from fxsim.research.grid import Grid
 from fxsim.research.trials import FIGURES, Outcomes
@@ -17,27 +17,33 @@ from fxsim.results.folder import finite, to_json
 from fxsim.verdict.overfitting import overfitting_probability
 from fxsim.verdict.selection import Moments, deflated_sharpe, luckiest_sharpe
 
-LOWER_IS_BETTER = ("volatility", "max_drawdown", "turnover", "fills", "switches", "costs")
-RANKINGS = tuple(name for name in FIGURES if name not in ("periods", "ruined"))
-_WHOLE = {"fills": np.int64, "switches": np.int64, "periods": np.int64, "ruined": np.bool_}
+LOWER_IS_BETTER = ("volatility", "max_drawdown", "turnover", "fills", "switches", "costs", "max_leverage")
+_WHOLE = {"ruined": np.bool_} | dict.fromkeys(("fills", "switches", "periods", "trades.count"), np.int64)
 
 
-def ranked(outcomes: Outcomes, by: str) -> I64:
-    """The trials' numbers, best first. Ruined ones follow the others, then those without the figure."""
+def is_lower_better(figure: str) -> bool:
+    return figure.startswith("costs.") or figure.rpartition(".")[2] in LOWER_IS_BETTER
+
+
+def ranked(outcomes: Outcomes, merit: F64, eligible: Flags | None = None) -> I64:
+    """The trials' numbers, highest merit first. Ruined ones follow, then those without any, then the ineligible."""
     if len(outcomes.errors) == len(outcomes.done):
         raise DataError(f"All {len(outcomes.done):,} trials failed. The first: {outcomes.errors[0]}")
-    figure = outcomes.figure(by) * (1 if by in LOWER_IS_BETTER else -1)
     failed = np.isnan(outcomes.figure("ruined"))
-    return np.lexsort((figure, outcomes.figure("ruined") == 1, np.isnan(figure), failed))
+    left_out = failed if eligible is None else ~eligible
+    return np.lexsort((-merit, outcomes.figure("ruined") == 1, np.isnan(merit), left_out, failed))
 
 
-def trial_table(grid: Grid, outcomes: Outcomes, order: I64) -> pa.Table:
+def trial_table(
+    grid: Grid, outcomes: Outcomes, order: I64, more: Mapping[str, F64] | None = None
+) -> pa.Table:
     columns: dict[str, Any] = {"rank": np.arange(1, len(order) + 1), "trial": order}
     for key, places in grid.places().items():
         columns[key] = value_column(grid.axes[key]).take(places[order])
-    for name in FIGURES:
-        values = outcomes.figure(name)[order]
-        columns[name] = pa.array(np.nan_to_num(values).astype(_WHOLE.get(name, float)), mask=np.isnan(values))
+    for name, figure in ({name: outcomes.figure(name) for name in FIGURES} | dict(more or {})).items():
+        is_null = np.isnan(figure[order])
+        values = np.where(is_null, 0.0, figure[order]).astype(_WHOLE.get(name, float))
+        columns[name] = pa.array(values, mask=is_null)
     columns["error"] = pa.array([outcomes.errors.get(trial) for trial in order.tolist()], pa.string())
     return pa.table(columns)
 

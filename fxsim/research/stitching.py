@@ -1,6 +1,6 @@
 """Running test windows one after another as one book."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -99,27 +99,29 @@ def run_stretches(run: Sequence[Stretch], with_steps: bool = False) -> Stitched:
     columns = EventColumns(
         events.Day, events.SleeveDay, events.Flow, *([events.Equity] if with_steps else [])
     )
-    return _figures(*_trade(run, columns.listen(run[0].setup.simulation()), columns), columns)
+    return _figures(*trade(run, columns.listen(run[0].setup.simulation()), columns.listen), columns)
 
 
 def daily_returns(run_cache: RunCache, run: Sequence[Stretch], role: int) -> tuple[F64, F64]:
     """Only the book's returns and cash's. The simulation that last had this `role` is used again."""
     simulation, columns = run_cache.built(run[0].setup, role)
-    _trade(run, simulation, columns)
+    trade(run, simulation, columns.listen)
     return columns.column(events.Day, "book_return"), columns.column(events.Day, "cash_return")
 
 
 def fills_of(run: Sequence[Stretch]) -> tuple[dict[str, tuple[I64, F64]], int]:
     """The times and quantities of each symbol's fills, and the run's last instant."""
     columns = EventColumns(events.Fill)
-    simulation, _ = _trade(run, columns.listen(run[0].setup.simulation()), columns)
+    simulation, _ = trade(run, columns.listen(run[0].setup.simulation()), columns.listen)
     times, quantities = (columns.column(events.Fill, name) for name in ("time", "quantity"))
     symbols = np.array(columns.texts(events.Fill, "symbol"))
     fills = {each: (times[symbols == each], quantities[symbols == each]) for each in set(symbols.tolist())}
     return fills, simulation.last_step
 
 
-def _trade(run: Sequence[Stretch], simulation: Simulation, columns: EventColumns) -> tuple[Simulation, Setup]:
+def trade(
+    run: Sequence[Stretch], simulation: Simulation, listen: Callable[[Simulation], Simulation]
+) -> tuple[Simulation, Setup]:
     """Run to the end, handing the book over at each stretch. Returns the last simulation, and its set-up."""
     setup, successors = run[0].setup, _Successors(run)
     for stretch in run[1:]:
@@ -131,7 +133,7 @@ def _trade(run: Sequence[Stretch], simulation: Simulation, columns: EventColumns
         if stretch.policies and set(levels := record_levels(simulation, successor)) != {1.0}:
             successor = standing_by(setup.simulation(), levels)
             successor.run_until(setup.history, stretch.close)
-        hand_over(simulation, columns.listen(successor), stretch.sleeves, stretch.policies)
+        hand_over(simulation, listen(successor), stretch.sleeves, stretch.policies)
         simulation = successor
     run_through(simulation, setup.history)
     simulation.finish()

@@ -1,6 +1,7 @@
 """Sweeps: one backtest for each combination in a grid."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,16 @@ import pyarrow as pa
 
 from fxsim.backtesting.backtest import Given, as_config
 from fxsim.backtesting.driving import Progress
-from fxsim.engine.base.errors import ConfigError, suggestion
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.bus import TIME
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.parallel.files import content_hashes, digest
 from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.research.grid import Grid
+from fxsim.research.ranking import Rank, Ranking, Where
 from fxsim.research.resumable import Findings, resumable
-from fxsim.research.search import RANKINGS, ranked, search_figures, trial_table
+from fxsim.research.search import ranked, search_figures, trial_table
 from fxsim.research.stitching import run_whole
 from fxsim.research.trials import Outcomes, first_that_builds, run_trials, score, scores_width, suits_threads
 from fxsim.results.folder import finite
@@ -41,7 +43,8 @@ def sweep(
     *,
     samples: int | None = None,
     seed: int = 0,
-    rank: str = "sharpe",
+    rank: Rank = "sharpe",
+    where: Where = None,
     out: str | Path | None = None,
     overwrite: bool = False,
     workers: int | None = None,
@@ -54,15 +57,15 @@ def sweep(
         config, changes, progress: As for `run`.
         grid: Values by dotted key: lists, ranges, or "start:stop:step", which leaves out the stop.
         samples: Try only this many combinations, picked at random by `seed`.
-        rank: The figure that orders the trials, such as "sortino", "cagr" or "max_drawdown".
+        rank: The summary's figure that orders the trials, such as "calmar" or "trades.profit_factor", or a
+            function of the summary whose highest value is best. "-beta" puts the lowest first.
+        where: What the best must meet: text such as "trades.count >= 30", a function of the summary, or a list.
         out: A folder for the results. The same call again resumes, and `overwrite` starts afresh.
         workers, cluster: How many cores to use (by default all), or the address of a Dask scheduler.
 
     >>> len(fxsim.sweep("book.toml", {"sleeves.trend.fast": "10:40:10"}, workers=1).trials)
     3
     """
-    if rank not in RANKINGS:
-        raise ConfigError(f"Trials cannot be ranked by '{rank}'. {suggestion(rank, RANKINGS)}")
     run_cache = RunCache(as_config(config, changes))
     trials = Grid(grid, samples, seed)
     if not trials.axes:
@@ -71,7 +74,10 @@ def sweep(
         raise ConfigError(
             f"{idle[0]} has no effect on a backtest. To compare validations, use `fxsim study`."
         )
+    ranking = Ranking(rank, where, len(trials))
     first, simulation = first_that_builds(run_cache, trials)
+    if ranking.more_figures:
+        ranking.check_names(simulation.summary())
     config_hash = digest(run_cache.config.tables())
 
     def identity() -> dict[str, Any]:
@@ -79,23 +85,33 @@ def sweep(
         return {"grid_hash": trials.digest(), "config_hash": config_hash, **hashes}
 
     with resumable(out, "sweep", identity, overwrite) as record:
-        outcomes = Outcomes(len(trials), scores_width(0))
+        outcomes = Outcomes(len(trials), scores_width(0), ranking.read if ranking.reads_summaries else None)
+        trial = partial(score, with_summary=ranking.reads_summaries)
         journal = record.journal("trials") if record else None
         with Workers(run_cache, workers, cluster, trials.axes) as pool:
             native = suits_threads(simulation, run_cache.plan(trials[first]), trials, pool.size)
-            run_trials(pool, trials, score, outcomes, native=native, journal=journal, progress=progress)
-        found = _findings(run_cache, trials, outcomes, rank, config_hash)
+            run_trials(pool, trials, trial, outcomes, native=native, journal=journal, progress=progress)
+        found = _findings(run_cache, trials, outcomes, ranking, config_hash)
         if record:
             record.finish(found, finite(run_cache.config.tables()))
     return found
 
 
-def _findings(run_cache: RunCache, grid: Grid, outcomes: Outcomes, rank: str, config_hash: str) -> Sweep:
-    order = ranked(outcomes, rank)
-    table, best = trial_table(grid, outcomes, order), run_whole(run_cache.setup(grid[order[0]]))
+def _findings(
+    run_cache: RunCache, grid: Grid, outcomes: Outcomes, ranking: Ranking, config_hash: str
+) -> Sweep:
+    figure, eligible = ranking.figure(outcomes, ranking.by), ranking.eligible(outcomes)
+    order = ranked(outcomes, -figure if ranking.lowest_first else figure, eligible)
+    table = trial_table(grid, outcomes, order, ranking.more_figures)
+    if ranking.where:
+        table = table.append_column("eligible", pa.array(eligible[order]))
+    best = run_whole(run_cache.setup(grid[order[0]]))
     summary = {
         **search_figures(outcomes, best.returns - best.cash_returns, best.summary["periods_per_year"]),
-        "rank_by": rank,
+        "rank_by": ranking.by,
+        "lowest_first": ranking.lowest_first,
+        "where": ranking.where,
+        "eligible": int(eligible.sum()),
         "keys": list(grid.axes),
         "best": grid[order[0]],
         "best_summary": best.summary,

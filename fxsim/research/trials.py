@@ -41,6 +41,12 @@ FIGURES = (
     "periods",
     "ruined",
     "costs",
+    "calmar",
+    "max_leverage",
+    "trades.count",
+    "trades.win_rate",
+    "trades.profit_factor",
+    "trades.expectancy",
 )
 BLOCKS = 16
 CHUNK_SECONDS = 0.05  # of work in one task: enough to hide its overhead, and little to lose
@@ -52,19 +58,32 @@ SAME_FAILURES = 20  # so many random trials failing alike show a mistake in the 
 class TrialOutcome(NamedTuple):
     values: Sequence[float]
     error: str | None = None
+    summary: dict[str, Any] | None = None
 
 
 Trial = Callable[[RunCache, Changes], TrialOutcome]
 
 
 class Outcomes:
-    """A row of numbers for each trial, NaN where it has none."""
+    """A row of numbers for each trial, NaN where it has none. `reader` is shown each trial's summary."""
 
-    def __init__(self, trials: int, width: int) -> None:
+    def __init__(
+        self, trials: int, width: int, reader: Callable[[int, dict[str, Any]], None] | None = None
+    ) -> None:
+        self._reader = reader
         self.values, self.done = np.full((trials, width), np.nan), np.zeros(trials, bool)
         self.errors: dict[int, str] = {}
 
-    def add(self, trial: int, values: Sequence[float], error: str | None) -> None:
+    def fits(self, values: Sequence[float], error: str | None, summary: dict[str, Any] | None = None) -> bool:
+        """Whether a stored outcome has all that is needed. One of an earlier release has fewer figures."""
+        has_summary = self._reader is None or summary is not None or error is not None
+        return has_summary and len(values) in (0, self.values.shape[1])
+
+    def add(
+        self, trial: int, values: Sequence[float], error: str | None, summary: dict[str, Any] | None = None
+    ) -> None:
+        if self._reader and summary is not None:
+            self._reader(trial, summary)
         self.values[trial, : len(values)], self.done[trial] = values, True
         if error is not None:
             self.errors[trial] = error
@@ -86,7 +105,11 @@ def scores_width(windows: int) -> int:
 
 
 def score(
-    run_cache: RunCache, changes: Changes, windows: Sequence[Window] = (), **fields: Any
+    run_cache: RunCache,
+    changes: Changes,
+    windows: Sequence[Window] = (),
+    with_summary: bool = False,
+    **fields: Any,
 ) -> TrialOutcome:
     """The figures, the block sums and the Sharpe ratio a period in each window.
 
@@ -95,12 +118,14 @@ def score(
     """
     setup = run_cache.setup(changes).but(**fields)
     simulation, event_columns = run_cache.built(setup)
-    values, error = np.full(scores_width(len(windows)), np.nan), None
+    values, error, summary = np.full(scores_width(len(windows)), np.nan), None, None
     try:
         run_through(simulation, setup.history)
         simulation.check_traded()
         simulation.finish()
         figures = simulation.figures()
+        figures |= {f"trades.{name}": value for name, value in figures["trades"].items()}
+        summary = simulation.summary() if with_summary else None
         values[: len(FIGURES)] = [np.nan if figures[name] is None else figures[name] for name in FIGURES]
     except FxsimError as failure:
         simulation.bus.flush()
@@ -114,7 +139,7 @@ def score(
         first, last = times.searchsorted([window.start - 1, window.end], "right")
         if window.end < stopped and last - first >= 2:
             values[k] = standardised(excess[first:last])[1]
-    return TrialOutcome(values.tolist(), error)
+    return TrialOutcome(values.tolist(), error, summary)
 
 
 def warm_up_only(setup: Setup) -> Setup:
@@ -199,8 +224,9 @@ def run_trials(
 ) -> None:
     """Fill in `outcomes`, from the journal where it has them."""
     if journal:
-        for entry in journal.read():
-            outcomes.add(*entry)
+        for number, *outcome in journal.read():
+            if outcomes.fits(*outcome):
+                outcomes.add(number, *outcome)
     size = 1  # trials in a chunk, which grows until it takes CHUNK_SECONDS
     done = int(outcomes.done.sum())
     work = partial(_run_chunk, trial)

@@ -2,8 +2,9 @@
 
 import datetime
 import math
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from fxsim.backtesting.backtest import Given, as_config
 from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
-from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
 from fxsim.engine.base.words import listed
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.running.warm_up import warm_instant
@@ -31,6 +32,7 @@ from fxsim.research.choosing import Choices, check_grid_keys, search_grid, train
 from fxsim.research.contest import BaselineRun, Contest
 from fxsim.research.folds import Dates, Fold, Window, make_folds
 from fxsim.research.grid import Grid
+from fxsim.research.judged_result import FOLDER as BOOK, JudgedResult, NotRepeatableError
 from fxsim.research.resumable import Findings, ResumableFolder, is_finished, resumable
 from fxsim.research.search import value_column
 from fxsim.research.stitching import (
@@ -43,7 +45,9 @@ from fxsim.research.stitching import (
     stretches_of,
 )
 from fxsim.research.trials import first_that_builds, suits_threads, warm_trials, warm_up_only
+from fxsim.results import folder as folders
 from fxsim.results.folder import finite
+from fxsim.results.result import Result
 from fxsim.training.learners import learner_keys
 
 _SHARED_WITH_BASELINE = ("periods_per_year", "seven_day", "calendar", "source_count")
@@ -54,16 +58,43 @@ class Validation(Findings):
 
     `verdict` may also be "UNTESTED", and then `unstated` has the keys to state. Where placebo markets were run,
     `placebo_p_value` is the uplift's rank among theirs, which are in the frame `placebos`.
+    `result` is the book over the test windows, with its trades and P&L.
 
     >>> low, high = fxsim.validate("book.toml", resamples=1000, workers=1).interval
     """
 
     shown = ("verdict", "uplift", "p_value", "interval")
+    _book: JudgedResult | None = None
 
     def __init__(self, summary: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> None:
         super().__init__(
             {**summary, **{key: summary.get(key, value) for key, value in NO_CHECKS.items()}}, tables
         )
+
+    @cached_property
+    def result(self) -> Result:
+        """The book over the test windows, as a backtest's `Result`. With several seeds it is the first one's."""
+        if self.folder and BOOK in folders.read_manifest(self.folder).get("files", ()):
+            return folders.load(self.folder / BOOK)
+        if self._book is None:
+            raise DataError(
+                "This validation's book was not recorded: an earlier release made it, or the book did not "
+                "do the same when it was run again. Validate it again to get it."
+            )
+        return self._book.in_memory()
+
+    def write_more(self, folder: Path) -> None:
+        assert self._book
+        try:
+            self._book.write(folder / BOOK)
+        except NotRepeatableError:  # the verdict stands
+            shutil.rmtree(folder / BOOK)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The config may hold what cannot be pickled, so the book is run now."""
+        with suppress(FxsimError):
+            return vars(self) | {"result": self.result, "_book": None}
+        return vars(self) | {"_book": None}
 
     def placebo_uplifts(self) -> list[float]:
         """Those of the placebo markets that were run and did not fail."""
@@ -219,7 +250,19 @@ class WalkForward:
                 journal = record.journal("placebos") if record else None
                 summary, placebos = checks.applied(summary, workers, native, journal, progress)
                 tables |= placebos
-        return Validation(finite(summary), tables)
+        validation = Validation(finite(summary), tables)
+        validation._book = JudgedResult(self.run_cache, contest.books[0], runs[0].summary, self._book_notes())
+        return validation
+
+    def _book_notes(self) -> list[str]:
+        notes = []
+        if self.learners or self.grid.axes:
+            notes.append("Each test window traded its own choice. The config shown has the last window's.")
+        if len(self.seeds) > 1:
+            notes.append(
+                f"This is the book of seed {self.seeds[0]}. The verdict is on the mean of all {len(self.seeds)}."
+            )
+        return notes
 
     def _fit(
         self, workers: Workers, span: Window, record: ResumableFolder | None, progress: Progress | None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import ConfigError
+from fxsim.results.figures import figures_in
 from fxsim.results.result import Result
 from fxsim.verdict import comparison
 
@@ -62,17 +63,9 @@ def _shared_returns(a: Result, b: Result) -> tuple[F64, F64, F64]:
 
 
 def side_by_side(a: Mapping[str, Any], b: Mapping[str, Any]) -> pl.DataFrame:
-    """The book's numbers in two summaries, by dotted name. One that a summary lacks is null."""
+    """The numbers in two summaries, by dotted name. One that a summary lacks is null."""
     import polars as pl
 
-    first, second = dict(_numbers(a)), dict(_numbers(b))
+    first, second = figures_in(a), figures_in(b)
     rows = [(name, first.get(name), second.get(name)) for name in first | second]
     return pl.DataFrame(rows, {"figure": pl.String, "a": pl.Float64, "b": pl.Float64}, orient="row")
-
-
-def _numbers(summary: Mapping[str, Any]) -> Iterator[tuple[str, float | None]]:
-    for name, value in summary.items():
-        if name in ("trades", "carry", "costs"):
-            yield from ((f"{name}.{part}", number) for part, number in value.items())
-        elif type(value) in (int, float) or (value is None and name not in ("start", "end", "halted")):
-            yield name, value

@@ -2,10 +2,10 @@
 
 import datetime
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,9 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.plugins.base import Plugin
 from fxsim.results.result import TABLES, Result
+
+if TYPE_CHECKING:
+    from fxsim.engine.running.simulation import Simulation
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -128,6 +131,23 @@ def table_writers(
     finally:
         for writer in writers.values():
             writer.close()
+
+
+@contextmanager
+def event_writers(folder: Path) -> Iterator[Callable[["Simulation"], "Simulation"]]:
+    """A function that has a simulation's tables streamed to the folder, after those of any before it."""
+    with ExitStack() as stack:
+        writers: dict[str, TableWriter] = {}
+
+        def listen(simulation: "Simulation") -> "Simulation":
+            if not writers:
+                opened = stack.enter_context(table_writers(folder, simulation.bus))
+                writers.update(opened)
+            for name, kind in TABLES.items():
+                simulation.bus.subscribe_batches(kind, writers[name].add)
+            return simulation
+
+        yield listen
 
 
 def load(folder: str | Path) -> Result:

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.forks import refuse_forked_polars
-from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop import events
 from fxsim.engine.loop.event_logs import OPTIONAL, TIMES
 from fxsim.engine.loop.order_table import LEVELS
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
     from plotly.graph_objects import Figure
+
+    from fxsim.engine.running.simulation import Simulation
 
 # A run's manifest, config and market tables, read afresh; None if its data is no longer the same.
 LookBack = Callable[[], tuple[dict[str, Any], dict[str, Any], dict[str, pa.Table]] | None]
@@ -61,14 +62,21 @@ def with_all_columns(name: str, table: pl.LazyFrame) -> pl.LazyFrame:
 
 
 class Recording:
-    """Keeps a run's tables in memory."""
+    """Keeps in memory the tables of a run, or of the simulations that one book is handed through."""
 
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
-        self._batches = {name: bus.keep(kind) for name, kind in TABLES.items()}
+    def __init__(self) -> None:
+        self._kept: dict[str, list[Any]] = {name: [] for name in TABLES}
+
+    def listen(self, simulation: Simulation) -> Simulation:
+        self._bus = simulation.bus
+        for name, kind in TABLES.items():
+            self._bus.keep(kind, self._kept[name])
+        return simulation
 
     def table(self, name: str) -> pa.Table:
-        return pa.Table.from_batches(self._batches[name]() or [self._bus.empty_batch(TABLES[name])])
+        kind, bus = TABLES[name], self._bus
+        batches = [bus.batch(kind, bus.as_rows(kind, columns)) for columns in self._kept[name]]
+        return pa.Table.from_batches(batches or [bus.empty_batch(kind)])
 
 
 class Plotted:

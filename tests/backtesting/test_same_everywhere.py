@@ -32,9 +32,10 @@ def book(rules, sleeve=CompiledManages, **tables):
     return managed_book(PRICES, sleeve, rules, run=RUN, **tables)
 
 
-def assert_same_tables(one, other):
+def assert_same_tables(one, other, but=()):
     for name in TABLES:
-        assert getattr(one, name).equals(getattr(other, name)), name
+        ours, theirs = (getattr(each, name).drop(but, strict=False) for each in (one, other))
+        assert ours.equals(theirs), name
 
 
 def hours(count):
@@ -227,7 +228,8 @@ def test_resampled_quotes_keep_each_sides_own_range():
         pl.first("time"), *(getattr(pl.col(name), how)() for name, how in sides.items())
     )
     result = fxsim.run(managed_book({"path": fine, "resample": "15min"}, ReadsCloses))
-    assert_same_tables(result, fxsim.run(managed_book(coarse.drop("bar"), ReadsCloses)))
+    # The highest mid of the finer bars need not lie halfway between the highest bid and ask.
+    assert_same_tables(result, fxsim.run(managed_book(coarse.drop("bar"), ReadsCloses)), but=["mae", "mfe"])
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow"])

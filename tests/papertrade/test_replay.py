@@ -109,7 +109,9 @@ def test_events_reach_subscribers_as_in_a_backtest_and_only_once_committed(tmp_p
             assert fxsim.status(tmp_path)["time"] >= event.time.isoformat()
 
     fxsim.paper(setup, out=tmp_path, subscribe={fxsim.events.Event: hear})
-    open_day = (fxsim.events.Day, fxsim.events.SleeveDay)
+    open_day = tuple(
+        getattr(fxsim.events, name) for name in ("Day", "SleeveDay", "Holding", "Profit", "Trade")
+    )
     assert heard == [event for event in expected if not isinstance(event, open_day)]
 
 
