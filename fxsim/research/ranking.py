@@ -104,7 +104,6 @@ class Ranking:
 def _condition(text: Any) -> tuple[str, Callable[[Any, float], Any], float]:
     if not (isinstance(text, str) and (found := _CONDITION.fullmatch(text))):
         raise ConfigError(
-            f"{text!r} is not a condition. Give a figure, one of >= <= > < ==, and a number, as in "
-            "'trades.count >= 30'."
+            f"{text!r} is not a condition. Give a figure, a sign and a number, as in 'trades.count >= 30'."
         )
     return found[1], _OPERATORS[found[2]], float(found[3])

@@ -83,7 +83,9 @@ def test_alpha_and_beta_are_a_regressions_on_the_benchmarks_total_return():
 def test_a_folder_and_a_pickle_explain_themselves_with_the_data_gone(tmp_path):
     (tmp_path / "data").mkdir()
     random_bars(3, 90).to_csv(path := tmp_path / "data" / "A.csv")
-    config = fxsim.configure(path, fxsim.SmaCross(2, 5, rebalance="bar"), market="us_equity", benchmark="A")
+    config = fxsim.configure(
+        path, [fxsim.SmaCross(2, 5), script(0.5, rebalance="bar")], market="us_equity", benchmark="A"
+    )
     result = fxsim.run(config)
     fxsim.run(config, out=tmp_path / "run")
     fxsim.paper(config, out=tmp_path / "session")
@@ -100,7 +102,7 @@ def test_a_folder_and_a_pickle_explain_themselves_with_the_data_gone(tmp_path):
 
 def test_two_results_are_compared_on_the_dates_that_both_have():
     every_day = random_bars(4, 120, freq="D")[["close"]]
-    weekdays = every_day[every_day.index.dayofweek < 5]
+    weekdays = every_day[every_day.index.day_of_week < 5]
     hold = {"sleeves": fxsim.BuyHold(), "fill": "same_close"}
     a = fxsim.backtest({"A": every_day}, market="crypto", **hold)
     b = fxsim.backtest({"A": weekdays}, market="us_equity", **hold)
