@@ -79,6 +79,23 @@ def test_a_model_of_format_1():
     )
 
 
+def test_a_sleeves_model_of_format_1_acts_as_it_did():
+    close, seen = 100 + 5 * np.sin(np.arange(30) / 3), []
+    prices = pl.DataFrame(
+        {"date": np.datetime64("2024-01-01") + np.arange(30), "open": close, "close": close}
+    )
+    observation = ["returns", "action", fxsim.rsi(5, of=fxsim.sma(2)), fxsim.trailing(2, of=fxsim.returns())]
+    sleeve = fxsim.DqnSleeve(
+        observation=observation, half_lives=[2], model=STORED / "sleeve-model-1.safetensors"
+    )
+    fxsim.run(
+        fxsim.configure({"BTCUSD": prices}, sleeve, market="crypto"),
+        subscribe={fxsim.events.Target: seen.append},
+    )
+    assert [event.time.day for event in seen] == [*range(8, 20), 27, 28, 29, 30, 31]
+    assert [event.weight for event in seen] == [0.5, 0, -1, *[0.5, -0.5] * 4, 1, 0, -1, 0.5, -0.5, 0.5]
+
+
 @pytest.mark.parametrize("name", ["run-1", "sweep-1", "validation-1", "study-1", "model-1.safetensors"])
 def test_each_can_still_be_reported(name, tmp_path):
     assert "Plotly.newPlot" in fxsim.report(STORED / name, tmp_path / "report.html").read_text(
