@@ -2,7 +2,7 @@
 
     python benchmarks/pooling.py [--out DIR]
 
-It takes about five minutes of one core. With --out, a second call goes on from the finished markets.
+It takes a few minutes of one core. With --out, a second call goes on from the finished markets.
 """
 
 import argparse
