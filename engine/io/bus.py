@@ -131,7 +131,7 @@ class Bus:
 
     def _width(self, kind: type[Event]) -> int:
         """How many events a row of the log may stand for."""
-        return self._symbols if kind.per_symbol else 1
+        return max(self._symbols, 1) if kind.per_symbol else 1  # training has a bus without symbols
 
     def _install(self, kind: type[Event], events: int) -> None:
         spare = 2 if kind.per_symbol else self._burst + 1
