@@ -43,7 +43,10 @@ def sale_is_pending(state: State, group: AccountGroup) -> bool:
     """Whether a sale waits for a closed market or for volume, and will bring cash in."""
     for account in group.accounts:
         for j in range(len(account.position)):
-            held = account.position[j] * state.market.unit_value[account.instrument[j]]
+            i = account.instrument[j]
+            if state.market.delisted[i]:
+                continue  # a short target may stand, but will never be traded
+            held = account.position[j] * state.market.unit_value[i]
             rebalances_down = account.rebalance_pending[j] and capital_of(account) * account.weight[j] < held
             if rebalances_down or account.pending_quantity[j] < 0.0:
                 return True

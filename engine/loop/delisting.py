@@ -90,6 +90,7 @@ def _pay_out(state: State, group: AccountGroup, i: int, price: float, reason: in
                 account.cash += account.position[j] * price * market.worth[i]
                 account.closed_dead[j] = account.position[j]
             total += account.closed_dead[j]
+            account.rebalance_pending[j] &= reason == BY_SILENCE
             account.position[j] = account.pending_quantity[j] = 0.0
             forget_entry(account, j)
             if group.is_live and account.closed_dead[j] != 0.0:

@@ -343,3 +343,11 @@ def test_a_delisted_target_leaves_no_room_for_drifted_leverage(desk):
     result = stocks(data, sleeve, policies=[allocate([1], [1], [1], [0.8])], cash=10_000, **ending)
     assert result.summary["positions"] == {"A": near(-0.5 * 0.8 * 7_500 / 150)}
     assert seen(result, "is_open") == [0]
+
+
+def test_a_short_target_in_what_is_delisted_is_no_sale_to_wait_for(desk):
+    data = {"A": bars(100, 100, 100, 100), "B": bars(100, 100)}
+    series = {"end": rows(data["B"].index[-1:], value=100)}
+    sleeve = desk([target(-0.1, i=1)], [], [target(3)])
+    result = stocks(data, sleeve, leverage=2, series=series, instruments={"B": {"delisting": "end"}})
+    assert result.refusals.select("symbol", "reason").rows() == [("A", "margin")]

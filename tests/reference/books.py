@@ -165,6 +165,11 @@ def random_book(seed):
         )
         write_actions(dice, script, instruments, boldness=leverage or 1.0)
         scripts.append(script)
+    if leverage and dice.chance(0.4):  # begin with nearly all of the margin in use
+        for script in scripts:
+            for symbol in script.symbols:
+                weight = dice.choice([0.97, 0.97, -0.97]) * leverage / len(script.symbols)
+                script.actions[0].append(("target", None, {"symbol": symbol, "weight": weight}))
     return Book(
         instruments=instruments,
         scripts=scripts,
