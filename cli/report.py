@@ -17,23 +17,27 @@ _RESUMING = ("sweep", "validate", "study")
 
 @click.command("report", short_help="Write one offline HTML file from saved results.")
 @click.argument("source", metavar="DIR|MODEL", type=click.Path(path_type=Path))
+@click.argument("other", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @click.option(
     "--out",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="The file to write. Default: DIR/report.html, or the model's name with .html.",
+    help="The file to write. Default: DIR/report.html, the model's name with .html, or comparison.html.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
-def command(source: Path, out: Path | None, overwrite: bool) -> None:
+def command(source: Path, other: Path | None, out: Path | None, overwrite: bool) -> None:
     """Report on a folder that --out wrote, or on a trained model's file. It prints the report's path.
+
+    Two folders are set side by side.
 
     \b
       fxsim report results
+      fxsim report results other-results
       fxsim report model.safetensors --out training.html
     """
     from fxsim.reporting.writing import report
 
-    say(report(source, out, overwrite=overwrite))
+    say(report([source, other] if other else source, out, overwrite=overwrite))
 
 
 def run_and_report(run: Callable[..., None], target: str, options: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from fxsim.engine.plugins.base import parameters
 from fxsim.engine.plugins.kinds import Stage
 from fxsim.engine.plugins.scope import Table
 from fxsim.engine.running.book_view import BookView
+from fxsim.engine.running.feature_samples import FeatureReplay, FeatureSamples
 from fxsim.engine.running.simulation import Simulation
 from fxsim.engine.setup.assembly import name_of
 from fxsim.feeds.config.specs import DataSpec
@@ -172,7 +173,7 @@ def run(
     with claimed(out):
         earlier_results(out, overwrite)
         plan, simulation = _built(as_config(config, changes), subscribe)
-        digest = MarketDigest(plan)
+        digest = MarketDigest(plan, FeatureSamples(simulation))
         with replacing(out) as stage:
             with folders.event_writers(stage) as listen:
                 summary = drive(plan, listen(simulation), progress, watch=digest.watching)
@@ -209,8 +210,9 @@ def _look_back(config: Config, until: int, last_closes: F64) -> Any:
     """Reading the data again spares every run that is never plotted both the time and the memory."""
     try:
         plan = Plan(config)
-        digest = MarketDigest(plan)
-        digest.read(plan.batches(), until)
+        features = FeatureReplay(plan.blueprint)
+        digest = MarketDigest(plan, features)
+        digest.read(features.watching(plan.batches()), until)
     except (FxsimError, OSError):
         return None
     if not digest.ends_at(last_closes):

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fxsim.backtesting.backtest import resolved_config
+from fxsim.engine.running.feature_samples import FeatureReplay
 from fxsim.papertrade import results
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.store import journal as journals
@@ -51,5 +52,7 @@ def describe(folder: Path, feed: Feed) -> None:
 
 def write_results(folder: Path, journal: Journal, feed: Feed, outcome: SessionOutcome) -> None:
     describe(folder, feed)
+    replay = FeatureReplay(feed.plan.blueprint)
+    features = replay if replay.is_compiled else None  # or a long session would be slow to stop
     with adding(folder) as stage:
-        results.write_results(stage, journal, outcome, feed.history())
+        results.write_results(stage, journal, outcome, feed.history(), features)

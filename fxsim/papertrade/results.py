@@ -18,6 +18,7 @@ from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Bus
 from fxsim.engine.loop.event_logs import COLUMNS, new_logs
 from fxsim.engine.loop.events import Event
+from fxsim.engine.running.feature_samples import FeatureReplay
 from fxsim.papertrade.feeds.archive import journalled
 from fxsim.papertrade.store.event_tables import Fields
 from fxsim.papertrade.store.journal import Journal
@@ -30,13 +31,17 @@ FILES = ("summary.json", folders.NEXT_ORDERS, *market_digest.FILES, *(f"{name}.p
 
 
 def write_results(
-    target: Path, journal: Journal, outcome: SessionOutcome, bars: Iterable[Batch] | None
+    target: Path,
+    journal: Journal,
+    outcome: SessionOutcome,
+    bars: Iterable[Batch] | None,
+    features: FeatureReplay | None = None,
 ) -> None:
     _write_tables(target, journal, outcome)
     if bars is not None:
         plan: Any = SimpleNamespace(blueprint=outcome, traded=outcome.traded)  # all that a digest asks of one
-        market = market_digest.MarketDigest(plan)
-        market.read(bars, outcome.last_step)
+        market = market_digest.MarketDigest(plan, features)
+        market.read(features.watching(bars) if features else bars, outcome.last_step)
         market.write(target, outcome.last_step)
     if outcome.next_orders is not None:
         folders.write_json(target / folders.NEXT_ORDERS, outcome.next_orders)

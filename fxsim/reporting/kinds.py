@@ -1,5 +1,7 @@
 """From any result, folder or model file to its page."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,40 +12,67 @@ import pyarrow as pa
 from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
 from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.loading import UnderwayError, load
+from fxsim.reporting.ledger import Ledger
 from fxsim.reporting.page import Page, Provenance
 from fxsim.reporting.run import run_page
+from fxsim.reporting.text import Row
 from fxsim.results import folder as folders
-from fxsim.results.result import Result, with_all_columns
+from fxsim.results.result import Result
 
-_RUN_TABLES = ("equity", "fills", "days", "sleeves")
 _DAMAGE = (KeyError, TypeError, ValueError, IndexError, OSError, pl.exceptions.PolarsError, pa.ArrowException)
 
 
 def build(source: Any) -> Page:
     refuse_forked_polars()
+    if isinstance(source, list | tuple):
+        return _comparison(source)
+    with _opened(source) as (found, home):
+        if isinstance(found, Result):
+            return run_page(*_run(found, home))
+        return _research(found, home.name if home else "")
+
+
+def _comparison(sources: Any) -> Page:
+    from fxsim.reporting.comparison import comparison_page
+
+    if len(sources) != 2:
+        raise ConfigError(f"A report compares two results, not {len(sources)}.")
+    with ExitStack() as stack:
+        sides = []
+        for found, home in (stack.enter_context(_opened(source)) for source in sources):
+            if not isinstance(found, Result):
+                raise ConfigError(
+                    f"Only backtests and paper sessions can be compared, and {home or 'one'} is a "
+                    f"{type(found).__name__.lower()}."
+                )
+            sides.append(_run(found, home))
+        return comparison_page(*sides)
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[tuple[Any, Path | None]]:
+    """What a source holds, and the path that it has, if any."""
     if isinstance(source, Result):
-        return build(folder) if (folder := _own_folder(source)) else _run_in_memory(source)
+        source = _own_folder(source) or source
     if not isinstance(source, str | Path):
-        return _research(source)
+        yield source, None
+        return
+    path = Path(source).expanduser()
     try:
-        return _stored(Path(source).expanduser())
+        with ExitStack() as stack:
+            try:
+                found = load(path)
+            except UnderwayError:
+                from fxsim.papertrade.results import results_so_far
+
+                found = load(stack.enter_context(results_so_far(path)))
+            yield found, path
     except FxsimError:
         raise
     except _DAMAGE as error:
         raise DataError(
             f"The results in {source} are damaged or incomplete ({error!r}). Run them again."
         ) from error
-
-
-def _stored(path: Path) -> Page:
-    try:
-        found = load(path)
-    except UnderwayError:
-        from fxsim.papertrade.results import results_so_far
-
-        with results_so_far(path) as copy:
-            return _run_in_folder(load(copy))
-    return _run_in_folder(found) if isinstance(found, Result) else _research(found, path.name)
 
 
 def _own_folder(found: Any) -> Path | None:
@@ -67,36 +96,28 @@ def _origin(folder: Path | None) -> Provenance:
     )
 
 
-def _tables_shown(result: Result) -> list[str]:
-    """A result lists only the tables that its release recorded, and a report can do without those of orders."""
-    return [*_RUN_TABLES, *(name for name in ("orders", "triggers") if name in dir(result))]
-
-
-def _run_in_folder(result: Result) -> Page:
-    assert result.folder
-    shown = _tables_shown(result)
-    paths = {name: result.folder / f"{name}.parquet" for name in (*shown, "prices", "basket")}
-    tables = {
-        name: pl.scan_parquet(path, glob=False)
-        for name, path in paths.items()
-        if name in shown or path.exists()
-    }
-    tables |= {name: with_all_columns(name, tables[name]) for name in shown}
-    return run_page(result.summary, tables, _origin(result.folder))
-
-
-def _run_in_memory(result: Result) -> Page:
-    tables, origin = {name: getattr(result, name).lazy() for name in _tables_shown(result)}, _origin(None)
+def _run(result: Result, home: Path | None) -> tuple[Ledger, Provenance]:
+    if home:
+        status = _status(home) if "paper" in result.summary else None
+        return Ledger.in_folder(result, status), _origin(result.folder)
     if found := result.look_back and result.look_back():
         manifest, config, digested = found
-        tables |= {name: pl.DataFrame(table).lazy() for name, table in digested.items()}
-        note = "The run was not saved, so its prices and hashes were read when this report was made."
-        origin = Provenance("", manifest, config, note)
-    else:
-        origin = replace(
-            origin, note=f"The data could not be read again as it was, so prices are left out. {origin.note}"
+        market = {name: pl.DataFrame(table).lazy() for name, table in digested.items()}
+        note = (
+            "The run was not saved, so its prices, features and hashes were read when this report was made."
         )
-    return run_page(result.summary, tables, origin)
+        return Ledger(result, market), Provenance("", manifest, config, note)
+    origin = _origin(None)
+    note = f"The data could not be read again as it was, so prices are left out. {origin.note}"
+    return Ledger(result), replace(origin, note=note)
+
+
+def _status(folder: Path) -> Row | None:
+    from fxsim.papertrade.status import status
+
+    with suppress(DataError):  # its results may have been copied without the journal
+        return status(folder)
+    return None
 
 
 def _research(source: Any, file: str = "") -> Page:

@@ -60,6 +60,7 @@ class PageTable:
     shown: int | None = None  # rows that show until the reader asks for all
     total: Row | None = None
     link: Callable[[Row], Link | None] | None = None
+    sortable: bool = True
     exported: Sequence[str] = ()  # the CSV's keys, where they are not the columns'
 
 

@@ -15,7 +15,7 @@ from fxsim.engine.kernels.rolling import rolling_sharpe, rolling_volatility
 from fxsim.reporting import plotting as draw
 from fxsim.reporting.page import Chart, PageTable, Spec
 from fxsim.reporting.text import Column, Row, percent
-from fxsim.reporting.thinning import BUCKETS, Curve, as_of, kept_of
+from fxsim.reporting.thinning import Curve, as_of, kept_of
 
 SHORTEST_WINDOW = 5
 LOG_ABOVE = 20  # the ratio of highest to lowest equity that a linear axis still shows well
@@ -133,9 +133,7 @@ def rolling_charts(tracks: Sequence[Track], periods_per_year: float) -> Iterator
         ("sharpe", "Rolling Sharpe ratio", rolling_sharpe, draw.axis(hoverformat=draw.RATIO)),
     ):
         curves = {each.name: measure(each.returns - each.cash, window, periods_per_year) for each in tracks}
-        lines = draw.over_time(tracks[0].time, curves, BUCKETS // 2)
-        for other in lines[1:]:
-            other["line"]["color"] = draw.GREY
+        lines = draw.over_time(tracks[0].time, curves, shades=(draw.BLUE, draw.GREY))
         yield Chart(name, title, _timeline(lines[::-1], scale, 240), note, wide=False)
 
 
@@ -162,7 +160,7 @@ def monthly_chart(track: Track) -> Chart | None:
     figure = _calendar([*MONTHS, "Year"], [row["year"] for row in rows], values, shades)
     # A phone has room for half of a year in a row.
     headings = [f"{first}<br>{second}" for first, second in zip(MONTHS[:6], MONTHS[6:], strict=True)]
-    halves = [f"{row['year']} {half}" for row in rows for half in ("H1", "H2")]
+    halves = [name for row in rows for name in (row["year"], "")]
     narrow = _calendar([*headings, "Year"], halves, _by_half(values), _by_half(shades))
     columns = [Column("year", "Year"), *(Column(key, key) for key in keys)]
     note = "Net of costs. The first and last month and year may be partial."
@@ -179,7 +177,7 @@ def _calendar(columns: list[str], rows: list[str], values: F64, shades: F64) -> 
     cells = {
         "type": "heatmap",
         "x": columns,
-        "y": rows,
+        "y": list(range(len(rows))),
         "z": list(map(draw.numbers, shades)),
         "text": [["" if each is None else percent(each) for each in draw.numbers(row)] for row in values],
         "texttemplate": "%{text}",
@@ -191,5 +189,8 @@ def _calendar(columns: list[str], rows: list[str], values: F64, shades: F64) -> 
         "xgap": 2,
         "ygap": 2,
     }
-    axes = draw.categories(side="top", tickangle=0), draw.categories(autorange="reversed")
-    return draw.figure([cells], *axes, 50 + 22 * len(rows), margin={"l": 44, "r": 0, "t": 30, "b": 8})
+    axes = (
+        draw.categories(side="top", tickangle=0, ticks=""),
+        draw.places(rows, autorange="reversed", ticks=""),
+    )
+    return draw.figure([cells], *axes, 50 + 22 * len(rows), margin={"l": 36, "r": 0, "t": 30, "b": 8})

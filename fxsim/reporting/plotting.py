@@ -1,13 +1,14 @@
 """Plotly's traces and layouts as plain dicts, in one style. Names pass through `label` here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import DAY, SECOND
+from fxsim.engine.base.durations import DAY, SECOND, to_instant
 from fxsim.reporting.page import Spec
 from fxsim.reporting.text import label
 from fxsim.reporting.thinning import BUCKETS, kept_of
@@ -23,7 +24,7 @@ LOSS_TO_GAIN = [
     [0.5, GAIN.format(0.03)],
     [1, GAIN.format(0.7)],
 ]
-MONEY, PERCENT, RATIO = ",.2f", ".2%", ".2f"
+MONEY, PERCENT, RATIO, PRICE = ",.2f", ".2%", ".2f", ",.7~r"
 
 
 def colour(k: int) -> str:
@@ -65,11 +66,29 @@ def line(name: str, x: list[Any], y: ArrayLike, shade: str, width: float = 1.5, 
     } | more
 
 
-def over_time(time: I64, curves: Mapping[str, F64], buckets: int = BUCKETS, **more: Any) -> list[Spec]:
-    """A line for each curve, in the palette's order."""
+def over_time(
+    time: I64, curves: Mapping[str, F64], buckets: int = BUCKETS, shades: Sequence[str] = PALETTE, **more: Any
+) -> list[Spec]:
+    """A line for each curve, all at the same instants."""
     kept = kept_of(list(curves.values()), max(buckets // len(curves), 1))
     x = close_stamps(time[kept])
-    return [line(name, x, each[kept], colour(k), **more) for k, (name, each) in enumerate(curves.items())]
+    return [
+        line(name, x, values[kept], shade, **more)
+        for (name, values), shade in zip(curves.items(), shades, strict=False)
+    ]
+
+
+def segments(
+    name: str, points: Sequence[tuple[datetime, float] | None], shade: str, dash: str = "solid", **more: Any
+) -> Spec:
+    """Separate lines as one trace. None ends a line."""
+    filled: list[tuple[datetime, float]] = []
+    for point in points:
+        filled.append(point or (filled[-1][0], np.nan))
+    times = np.array([to_instant(time) for time, _ in filled])
+    drawn = line(name, stamps(times), [value for _, value in filled], shade, **more)
+    drawn["line"]["dash"] = dash
+    return drawn
 
 
 def histogram(name: str, values: F64) -> Spec:
@@ -83,7 +102,7 @@ def histogram(name: str, values: F64) -> Spec:
         "y": counts.tolist(),
         "marker": {"color": GAIN.format(0.45)},
         "showlegend": False,
-        "hovertemplate": "%{y:,} near %{x:.2f}<extra></extra>",
+        "hovertemplate": "%{y:,} near %{x:,.2f}<extra></extra>",
     }
 
 
@@ -111,6 +130,12 @@ def axis(title: str = "", **more: Any) -> Spec:
 def categories(title: str = "", **more: Any) -> Spec:
     """An axis of names. Its type is stated, or else a name such as 2020 would be read as a number."""
     return axis(title, type="category", showgrid=False, **more)
+
+
+def places(names: Sequence[str], **more: Any) -> Spec:
+    """An axis with a name for each whole number from 0, for names that need not differ."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": list(map(label, names))}
+    return axis(showgrid=False, zeroline=False, **ticks, **more)
 
 
 def shares(title: str = "", **more: Any) -> Spec:

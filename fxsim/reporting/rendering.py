@@ -14,7 +14,7 @@ from plotly.offline import get_plotlyjs
 
 from fxsim.reporting.credentials import hide_in_settings, hide_in_text
 from fxsim.reporting.page import MOST_ROWS, Chart, Link, Page, PageTable, Provenance
-from fxsim.reporting.text import Column, Row, csv_text, profit
+from fxsim.reporting.text import Column, csv_text, profit
 from fxsim.results.folder import REPORT_MARK
 from fxsim.results.version import __version__
 
@@ -22,8 +22,8 @@ LONGEST_CONFIG = 50_000  # characters
 LONGEST_UNBROKEN = 20  # characters of a cell that stay on one line
 
 _TONES = {
-    **dict.fromkeys(("PASS", "Met", "BETTER"), "good"),
-    **dict.fromkeys(("REJECT", "RUINED", "HALTED", "Missed", "WORSE"), "bad"),
+    **dict.fromkeys(("PASS", "Met"), "good"),
+    **dict.fromkeys(("REJECT", "RUINED", "HALTED", "Missed"), "bad"),
     "UNTESTED": "doubt",
     "RUNNING": "live",
 }
@@ -69,9 +69,8 @@ def _link_attributes(link: Link) -> dict[str, Any]:
     }
 
 
-def _cell_class(column: Column, row: Row) -> str | None:
-    text = column.cell(row)
-    if column.show is profit and text not in ("0.00", "n/a"):
+def _cell_class(column: Column, text: str) -> str | None:
+    if column.show is profit and text not in ("", "0.00", "n/a"):
         return "number loss" if text.startswith("-") else "number gain"
     if column.show:
         return "number"

@@ -1,6 +1,6 @@
 """The report of a backtest or a paper session."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,44 +9,66 @@ import polars as pl
 from fxsim.engine.base.arrays import F64, I64
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
-from fxsim.reporting import performance, trades
-from fxsim.reporting.orders import order_table
-from fxsim.reporting.page import Page, Provenance, Section, section
+from fxsim.reporting import holdings, performance
+from fxsim.reporting.attribution import money_section
+from fxsim.reporting.ledger import Ledger, not_recorded
+from fxsim.reporting.page import Facts, Page, Provenance, Section, section
 from fxsim.reporting.performance import Track, instants
-from fxsim.reporting.sleeves import Sleeves, gross_to_net_chart, sleeve_table
+from fxsim.reporting.sleeves import Sleeves
 from fxsim.reporting.text import Row, money, number, percent, record_costs, run_facts, span_of
 from fxsim.reporting.thinning import trace
+from fxsim.reporting.trades import trade_section
 
 CHUNK = 1 << 20  # steps of equity in memory at once
 
-Tables = Mapping[str, pl.LazyFrame]
 
-
-def run_page(summary: Row, tables: Tables, origin: Provenance) -> Page:
+def run_page(ledger: Ledger, origin: Provenance) -> Page:
+    summary, days, equity = ledger.summary, ledger.result.days, ledger.scan("equity")
     if summary["start"] is None:
         raise DataError("There is nothing to report: the session is still warming up, and has not traded.")
-    days = tables["days"].collect()
-    sleeves = Sleeves(summary, days, tables["sleeves"].select("record", "capital", "pnl").collect())
-    steps = tables["equity"].select(pl.len()).collect().item()
+    sleeves = Sleeves(ledger)
     book = Track.of_days("Book, net of costs", days, days["book_return"].to_numpy(), summary)
-    if steps:
-        book = replace(
-            book, curve=trace(_chunks(tables["equity"], steps), steps, summary["initial_cash"], book.time)
-        )
-    reference, about = _reference(summary, days, sleeves, tables)
-    totals = trades.by_instrument(tables["fills"])
-    trade_chart = trades.trade_chart(totals, tables["fills"], tables.get("prices"))
-    by_day = [sleeves.allocation_chart(), sleeves.pnl_chart()] if len(days) else []
-    sections = [
-        _performance([book, reference] if reference else [book], summary, about),
-        section("Sleeves and costs", [*by_day, gross_to_net_chart(summary), sleeve_table(summary)]),
-        section("Trades", [trade_chart, trades.instrument_table(totals, summary), order_table(tables)]),
-    ]
+    if steps := equity.select(pl.len()).collect().item():
+        book = replace(book, curve=trace(_chunks(equity, steps), steps, summary["initial_cash"], book.time))
+    reference, about = _reference(ledger, sleeves, origin)
+    sections = [_performance([book, reference] if reference else [book], ledger, about)]
+    sections += book_sections(ledger, sleeves)
+    if "paper" in summary:
+        sections.insert(0, _held_now(ledger))
     kind = "Paper session" if "paper" in summary else "Backtest"
-    remarks = list(_remarks(summary, reference))
-    head = kind, span_of(summary), _verdict(summary), _headline(summary), remarks
-    facts = [(f"Final equity, {summary['currency']}", money(summary["final_equity"])), *run_facts(summary)]
-    return Page(*head, facts, sections, summary["assumptions"], origin)
+    head = kind, span_of(summary), _verdict(ledger), _headline(summary), list(_remarks(summary, reference))
+    return Page(*head, _facts(summary), sections, summary["assumptions"], origin)
+
+
+def book_sections(ledger: Ledger, sleeves: Sleeves) -> list[Section]:
+    """Why a book made or lost money."""
+    held = [*holdings.history_charts(ledger), sleeves.allocation_chart()]
+    at_end = [holdings.position_table(ledger, "Held at the end", 12), holdings.next_order_table(ledger)]
+    note = "" if ledger.has("holdings") else not_recorded("weights and exposure")
+    return [
+        money_section(ledger, sleeves),
+        section("What it held", held if "paper" in ledger.summary else [*held, *at_end], note=note),
+        trade_section(ledger),
+    ]
+
+
+def _held_now(ledger: Ledger) -> Section:
+    tables = [holdings.position_table(ledger, "Positions", 25), holdings.next_order_table(ledger)]
+    if not tables[0]:
+        return section("Held now", tables, note="The book holds only cash.")
+    return section("Held now", tables, holdings.held_facts(ledger))
+
+
+def _facts(summary: Row) -> Facts:
+    """An earlier release's summary lacks some, and alpha and beta need a benchmark."""
+    further = ("calmar", number), ("max_leverage", number), ("alpha", percent), ("beta", number)
+    facts = dict(
+        [(f"Final equity, {summary['currency']}", money(summary["final_equity"])), *run_facts(summary)]
+    )
+    facts |= {
+        key.replace("_", " ").capitalize(): show(summary[key]) for key, show in further if key in summary
+    }
+    return list(facts.items())
 
 
 def _chunks(equity: pl.LazyFrame, steps: int) -> Iterator[tuple[I64, F64]]:
@@ -55,10 +77,16 @@ def _chunks(equity: pl.LazyFrame, steps: int) -> Iterator[tuple[I64, F64]]:
         yield instants(chunk), chunk["equity"].to_numpy()
 
 
-def _reference(
-    summary: Row, days: pl.DataFrame, sleeves: Sleeves, tables: Tables
-) -> tuple[Track | None, str]:
+def _reference(ledger: Ledger, sleeves: Sleeves, origin: Provenance) -> tuple[Track | None, str]:
     """What the book is set against, and what that is."""
+    summary, days = ledger.summary, ledger.result.days
+    if len(days) and "beta" in summary:
+        symbol = (origin.config or {}).get("run", {}).get("benchmark")
+        returns = ledger.result.returns["benchmark"].fill_nan(0.0).fill_null(0.0).to_numpy()
+        name = f"The benchmark, {symbol}" if symbol else "The benchmark"
+        return Track.of_days(
+            name, days, returns, summary
+        ), "The grey line holds the benchmark, free of costs."
     if len(days) and len(summary["sleeves"]) > 1:
         about = (
             f"The grey line holds the stand-alone records of the {len(summary['sleeves'])} sleeves in equal "
@@ -66,9 +94,9 @@ def _reference(
         )
         name = f"Equal-weight sleeves, {record_costs(summary)}"
         return Track.of_days(name, days, sleeves.blend(), summary), about
-    if not len(days) or "basket" not in tables:
+    if not len(days) or "basket" not in ledger.market:
         return None, ""
-    basket = tables["basket"].collect()
+    basket = ledger.market["basket"].collect()
     latest = instants(basket).searchsorted(instants(days), "right")
     levels = np.append(1.0, basket["level"].to_numpy())[np.append(0, latest)]
     if np.isnan(levels).any():  # a contract's price was zero or less
@@ -81,8 +109,8 @@ def _reference(
     return Track.of_days("Equal-weight instruments, before costs", days, returns, summary), about
 
 
-def _performance(tracks: list[Track], summary: Row, about: str) -> Section:
-    curve = tracks[0].curve
+def _performance(tracks: list[Track], ledger: Ledger, about: str) -> Section:
+    summary, curve = ledger.summary, tracks[0].curve
     deepest = int(curve.drawdown.argmax())
     when = np.datetime64(int(curve.time[deepest]) - 1, "ns").astype("datetime64[D]")
     note = (
@@ -91,14 +119,18 @@ def _performance(tracks: list[Track], summary: Row, about: str) -> Section:
     charts = [
         performance.equity_chart(tracks, summary["currency"], about),
         performance.drawdown_chart(tracks, note if curve.drawdown[deepest] else "The book had none."),
+        holdings.drawdown_table(ledger),
         *performance.period_charts(tracks, summary["periods_per_year"]),
     ]
     return section("Performance", charts)
 
 
-def _verdict(summary: Row) -> str:
+def _verdict(ledger: Ledger) -> str:
+    summary = ledger.summary
     if summary["ruined"] or summary["halted"]:
         return "RUINED" if summary["ruined"] else "HALTED"
+    if ledger.status and ledger.status["running"]:
+        return "RUNNING"
     if "paper" in summary:
         return "ENDED" if summary["paper"]["ended"] else "STOPPED"
     return "NOT VALIDATED"
@@ -121,7 +153,7 @@ def _remarks(summary: Row, reference: Track | None) -> Iterator[str]:
         yield f"It passed its {summary['halted']} limit, closed its positions and traded no more."
     if reference:
         gain = reference.curve.equity[-1] / summary["initial_cash"] - 1
-        yield f"{reference.name}, {'made' if gain >= 0 else 'lost'} {percent(abs(gain))}."
+        yield f"{reference.name}{',' * (',' in reference.name)} {'made' if gain >= 0 else 'lost'} {percent(abs(gain))}."
     if summary["fill"] == "same_close":
         yield "Orders filled at the close that they were decided on, which live trading cannot do."
     if ambiguous := summary["ambiguous_bars"]:

@@ -1,13 +1,13 @@
-"""Where a run's capital was, and where its profit came from and went."""
+"""A run's sleeves: their capital, their profit and their stand-alone records."""
 
 import numpy as np
-import polars as pl
 
 from fxsim.engine.base.arrays import F64
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, PageTable
+from fxsim.reporting.ledger import Ledger
+from fxsim.reporting.page import MOST_ROWS, Chart, PageTable
 from fxsim.reporting.performance import instants
-from fxsim.reporting.text import Column, Row, label, money, number, percent, record_costs, sleeve_rows
+from fxsim.reporting.text import Column, Row, money, number, percent, profit, record_costs, sleeve_rows
 
 MOST_SLEEVES = 9  # drawn apart; the rest are summed
 MOST_DAYS = 1200  # in the chart of allocations
@@ -16,9 +16,10 @@ MOST_DAYS = 1200  # in the chart of allocations
 class Sleeves:
     """Charts of the `sleeves` table, which has a row for each sleeve, in the summary's order, on each day."""
 
-    def __init__(self, summary: Row, days: pl.DataFrame, table: pl.DataFrame) -> None:
-        self._figures, self._currency = summary["sleeves"], summary["currency"]
-        self._days, self._table = days, table
+    def __init__(self, ledger: Ledger) -> None:
+        self._figures, self._currency = ledger.summary["sleeves"], ledger.currency
+        self._days = ledger.result.days
+        self._table = ledger.scan("sleeves").drop("time", "sleeve").collect()
 
     def _by_day(self, column: str) -> F64:
         return self._table[column].to_numpy().reshape(len(self._days), len(self._figures))
@@ -26,7 +27,7 @@ class Sleeves:
     def _largest(self, values: F64) -> dict[str, F64]:
         """The columns of the sleeves with the largest P&L, and the sum of the rest. Each chart gets the same ones."""
         names = list(self._figures)
-        order = np.argsort([-abs(each["pnl"]) for each in self._figures.values()], kind="stable")
+        order = np.argsort([-abs(each["net_pnl"]) for each in self._figures.values()], kind="stable")
         apart = len(names) if len(names) <= MOST_SLEEVES + 1 else MOST_SLEEVES
         found = {names[k]: values[:, k] for k in sorted(order[:apart])}
         rest = order[apart:]
@@ -45,7 +46,7 @@ class Sleeves:
         """Chart each sleeve's share of equity, unless one sleeve has the whole book throughout."""
         equity = self._days["equity"].to_numpy()[:, None]
         shares = self._by_day("capital") / np.where(equity > 0, equity, np.inf)
-        if shares.shape[1] == 1 and np.allclose(shares[equity > 0], 1):
+        if not len(shares) or (shares.shape[1] == 1 and np.allclose(shares[equity > 0], 1)):
             return None
         kept = np.unique(np.linspace(0, len(shares) - 1, MOST_DAYS).round().astype(int))
         time = draw.close_stamps(instants(self._days)[kept])
@@ -58,10 +59,19 @@ class Sleeves:
         figure = draw.timeline(areas, draw.shares(rangemode="tozero"), 240)
         return Chart("allocations", "Allocations", figure, note)
 
-    def pnl_chart(self) -> Chart:
-        lines = draw.over_time(instants(self._days), self._largest(self._by_day("pnl").round(2)))
-        figure = draw.timeline(lines, draw.axis(self._currency, hoverformat=draw.MONEY), 300, showlegend=True)
-        return Chart("pnl", "P&L by sleeve", figure, "Cumulative, before costs and carry.", wide=False)
+    def pnl_chart(self) -> Chart | None:
+        if not len(self._days):
+            return None
+        amounts, note = (
+            self._by_day("pnl"),
+            "Cumulative, before costs and carry, which were not recorded by day.",
+        )
+        if not self._table["costs"].has_nulls():
+            amounts = amounts + self._by_day("carry") - self._by_day("costs")
+            note = "Cumulative, with carry and costs."
+        lines = draw.over_time(instants(self._days), self._largest(amounts.round(2)))
+        figure = draw.timeline(lines, draw.axis(self._currency, hoverformat=draw.MONEY), 300)
+        return Chart("pnl", "P&L by sleeve", figure, note)
 
 
 def sleeve_table(summary: Row) -> PageTable:
@@ -71,42 +81,10 @@ def sleeve_table(summary: Row) -> PageTable:
         Column("pnl", "Gross P&L", money),
         Column("carry", "Carry", money),
         Column("costs", "Costs", money),
-        Column("net_pnl", "Net P&L", money),
+        Column("net_pnl", "Net P&L", profit),
         Column("total_return", "Return*", percent),
         Column("sharpe", "Sharpe*", number),
         Column("max_drawdown", "Drawdown*", percent),
     ]
     note = f"* Of the sleeve's stand-alone record, {record_costs(summary)}."
-    return PageTable("sleeves", "Sleeves", columns, sleeve_rows(summary), note)
-
-
-def gross_to_net_chart(summary: Row) -> Chart:
-    steps = [
-        ("Gross P&L", summary["gross_pnl"]),
-        *summary["carry"].items(),
-        *((name, -amount) for name, amount in summary["costs"].items()),
-        ("Net P&L", summary["net_pnl"]),
-    ]
-    names, amounts = zip(*steps, strict=True)
-    bars = {
-        "type": "waterfall",
-        "x": list(range(len(steps))),  # a cost may share its name with a kind of carry
-        "y": draw.numbers(amounts),
-        "measure": ["absolute", *["relative"] * (len(steps) - 2), "absolute"],
-        "text": list(map(money, amounts)),
-        "textposition": "outside",
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-        "connector": {"line": {"color": draw.GREY, "width": 1}},
-        "increasing": {"marker": {"color": draw.GREEN}},
-        "decreasing": {"marker": {"color": draw.RED}},
-        "totals": {"marker": {"color": draw.BLUE}},
-    }
-    items = draw.axis(tickvals=bars["x"], ticktext=list(map(label, names)), showgrid=False, zeroline=False)
-    rows = [{"item": name, "amount": amount} for name, amount in steps]
-    export = PageTable(
-        "gross_to_net", "Gross to net", [Column("item", "Item"), Column("amount", "Amount")], rows
-    )
-    figure = draw.figure([bars], items, draw.axis(summary["currency"]), 300)
-    note = "From price changes alone, through carry and each cost."
-    return Chart(export.name, export.title, figure, note, wide=False, export=export)
+    return PageTable("sleeves", "By sleeve", columns, sleeve_rows(summary)[:MOST_ROWS], note, shown=12)

@@ -113,6 +113,13 @@ def minute_of(instant: datetime | None) -> str:
     return "" if instant is None else f"{instant:%Y-%m-%d %H:%M}"
 
 
+def duration(length: timedelta) -> str:
+    for unit, name in ((timedelta(days=1), "days"), (timedelta(hours=1), "hours")):
+        if length >= 2 * unit:
+            return f"{round(length / unit):,} {name}"
+    return f"{length / timedelta(minutes=1):.3g} min"
+
+
 def span_of(summary: Row) -> str:
     return f"{day_of(summary['start'])} to {day_of(summary['end'])}, in {summary['currency']}"
 

@@ -1,119 +1,154 @@
-"""Fills: a table by instrument, and the busiest instruments' trades on their prices."""
+"""A run's round trips: their figures, a list of them, and their chart."""
 
 import polars as pl
 
+from fxsim.engine.base.durations import to_instant
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import plotting as draw
-from fxsim.reporting.page import Chart, PageTable, Spec
-from fxsim.reporting.performance import instants
-from fxsim.reporting.text import Column, Row, label, money, whole
+from fxsim.reporting.attribution import by_size, fill_counts
+from fxsim.reporting.ledger import Ledger, not_recorded
+from fxsim.reporting.orders import order_table
+from fxsim.reporting.page import Chart, Facts, Link, PageTable, Section, section
+from fxsim.reporting.prices import PriceCharts
+from fxsim.reporting.text import (
+    Column,
+    Row,
+    duration,
+    minute_of,
+    money,
+    number,
+    percent,
+    price,
+    profit,
+    units,
+    whole,
+)
 
-MOST_INSTRUMENTS = 12
-MOST_MARKS = 600  # for one instrument
-_UNITS_IN_ONE = 2.0**50  # of the book's currency, when costs are summed
+MOST_INSTRUMENTS = 12  # in the chart's menu
+MOST_LISTED, EXTREMES = 1000, 250  # trades, of which so many are the best and so many the worst
 
-_SYMBOL, _TIME, _IS_BUY = pl.col("symbol"), pl.col("time").to_physical(), pl.col("quantity") > 0
-_SIDES = ("Buy", _IS_BUY, "triangle-up", draw.GREEN), ("Sell", ~_IS_BUY, "triangle-down", draw.RED)
+_PNL, _IS_CLOSED = pl.col("pnl"), pl.col("exit_time").is_not_null()
 
 
-def by_instrument(fills: pl.LazyFrame) -> pl.DataFrame:
-    """Total the fills of each instrument, the busiest first."""
-    # Threads add in no fixed order, which changes a sum of floats but not one of whole numbers.
-    cost_units = (pl.col("cost") * _UNITS_IN_ONE).round().cast(pl.Int128, strict=False)
-    totals = fills.group_by("symbol").agg(
-        fills=pl.len(), buys=_IS_BUY.sum(), costs=cost_units.sum(), first=_TIME.min(), last=_TIME.max()
-    )
-    found = totals.collect(engine="streaming").with_columns(
-        _SYMBOL.cast(pl.String), pl.col("costs").cast(pl.Float64) / _UNITS_IN_ONE
-    )
-    return found.sort("fills", pl.col("costs").round(2), "symbol", descending=[True, True, False])
+def trade_section(ledger: Ledger) -> Section:
+    symbols = fill_counts(ledger)["symbol"].to_list()
+    if not ledger.has("round_trips"):
+        chart = PriceCharts(ledger, symbols[:MOST_INSTRUMENTS]).chart(_menu_note(symbols, "most fills"))
+        note = not_recorded("round trips, candles or features")
+        return section("Trades", [chart, order_table(ledger)], note=note)
+    trades, traded = ledger.result.trades, set(symbols)
+    symbols = [symbol for symbol in by_size(ledger)["symbol"] if symbol in traded]
+    listed = _listed(trades)
+    charts = PriceCharts(ledger, symbols[:MOST_INSTRUMENTS], trades, listed)
+    closed = trades.filter(_IS_CLOSED)
+    blocks = [
+        charts.chart(_menu_note(symbols, "largest gain or loss")),
+        _trade_table(ledger, listed, charts),
+        _spread(closed, ledger.currency),
+        _exit_table(closed),
+        order_table(ledger),
+    ]
+    return section("Trades", blocks, _facts(ledger.summary, trades, closed))
 
 
-def instrument_table(totals: pl.DataFrame, summary: Row) -> PageTable | None:
-    if totals.is_empty():
+def _menu_note(symbols: list[str], measure: str) -> str:
+    if len(symbols) <= MOST_INSTRUMENTS:
+        return ""
+    return f"The menu has the {MOST_INSTRUMENTS} of {len(symbols):,} instruments with the {measure}."
+
+
+def _facts(summary: Row, trades: pl.DataFrame, closed: pl.DataFrame) -> Facts:
+    figures = summary["trades"]
+    counts = [("Closed trades", whole(figures["count"])), ("Open trades", whole(len(trades) - len(closed)))]
+    if closed.is_empty():
+        return counts if len(trades) else []
+    found = closed.select(
+        win=_PNL.filter(_PNL > 0).mean(),
+        loss=_PNL.filter(_PNL < 0).mean(),
+        best=_PNL.max(),
+        worst=_PNL.min(),
+        held=(pl.col("exit_time") - pl.col("entry_time")).median(),
+    ).row(0, named=True)
+    return [
+        *counts,
+        ("Win rate", percent(figures["win_rate"])),
+        ("Profit factor", number(figures["profit_factor"])),
+        ("Expectancy", money(figures["expectancy"])),
+        ("Average win", money(found["win"])),
+        ("Average loss", money(found["loss"])),
+        ("Best", money(found["best"])),
+        ("Worst", money(found["worst"])),
+        ("Median time held", duration(found["held"])),
+    ]
+
+
+def _listed(trades: pl.DataFrame) -> pl.DataFrame:
+    """The latest first. Of too many, the best and the worst are kept, so that sorting by P&L finds them."""
+    if len(trades) > MOST_LISTED:
+        rank = _PNL.rank("ordinal")
+        is_extreme = (rank <= EXTREMES) | (rank > len(trades) - EXTREMES)
+        is_latest = (~is_extreme).cum_sum(reverse=True) <= MOST_LISTED - 2 * EXTREMES
+        trades = trades.filter(is_extreme | is_latest)
+    return trades.sort("entry_time", "symbol", "sleeve", descending=[True, False, False], maintain_order=True)
+
+
+def _trade_table(ledger: Ledger, listed: pl.DataFrame, charts: PriceCharts) -> PageTable | None:
+    if listed.is_empty():
         return None
     rows = [
-        row | {"sells": row["fills"] - row["buys"], "position": summary["positions"].get(row["symbol"], 0.0)}
-        for row in totals.to_dicts()
+        row | {"entered": minute_of(row["entry_time"]), "left": minute_of(row["exit_time"]) or "open"}
+        for row in listed.to_dicts()
     ]
     columns = [
+        Column("entered", "Entry"),
+        Column("left", "Exit"),
         Column("symbol", "Instrument"),
-        *(Column(key, key.capitalize(), whole) for key in ("fills", "buys", "sells")),
-        Column("costs", f"Costs, {summary['currency']}", money),
-        Column("position", "Units held at the end", _units),
+        *([Column("sleeve", "Sleeve")] if len(ledger.summary["sleeves"]) > 1 else []),
+        Column("side", "Side"),
+        Column("quantity", "Units", units),
+        Column("entry_price", "Entry price", price),
+        Column("exit_price", "Exit price", price),
+        Column("pnl", "Net P&L", profit),
+        *(Column(key, key.capitalize(), money) for key in ("costs", "carry") if (listed[key] != 0).any()),
+        Column("mae", "MAE", money),
+        Column("mfe", "MFE", money),
+        Column("exit_reason", "Closed by"),
     ]
-    return PageTable("instruments", "Instruments traded", columns, rows, shown=MOST_INSTRUMENTS)
-
-
-def _units(quantity: float) -> str:
-    return f"{quantity:.4g}" if abs(quantity) < 1 else money(quantity)
-
-
-def trade_chart(totals: pl.DataFrame, fills: pl.LazyFrame, prices: pl.LazyFrame | None) -> Chart | None:
-    busiest = totals.head(MOST_INSTRUMENTS)
-    if not (symbols := busiest["symbol"].to_list()):
-        return None
-    marks, traces = _marks(busiest, fills), []
-    closes = None if prices is None else prices.filter(_SYMBOL.is_in(symbols)).collect()
-    for k, symbol in enumerate(symbols):
-        own = [] if closes is None else [_price_line(symbol, closes.filter(_SYMBOL.eq(symbol)))]
-        own += [
-            _markers(marks.filter(_SYMBOL.eq(symbol), side), name, *style) for name, side, *style in _SIDES
-        ]
-        traces += [trace | {"visible": k == 0} for trace in own]
-    figure = draw.timeline(traces, draw.axis("Price"), 380, hovermode="closest", showlegend=True)
-    figure["layout"]["updatemenus"] = [_menu(symbols, len(traces) // len(symbols))]
-    figure["layout"]["legend"]["x"] = 0.3
-    notes = ["The book's net fills, on closes. Long histories keep each stretch's highest and lowest close."]
-    if len(totals) > len(symbols):
-        notes.append(f"The menu has the {len(symbols)} busiest of {len(totals):,} instruments.")
-    if len(marks) < (total := int(busiest["fills"].sum())):
-        notes.append(
-            f"{len(marks):,} of their {count_of(total, 'fill')} are marked, spread evenly over time."
+    note = "Prices are averages. MAE and MFE are a trade's lowest and highest P&L before costs and carry."
+    if len(listed) < (count := len(ledger.result.trades)):
+        note += (
+            f" Of {count_of(count, 'trade')}, these are the {EXTREMES} best, the {EXTREMES} worst and the latest "
+            "others; result.trades has them all."
         )
-    return Chart("trades", "Trades on prices", figure, " ".join(notes))
 
+    def link(row: Row) -> Link | None:
+        end = to_instant(row["exit_time"]) if row["exit_time"] else None
+        return charts.link(row["symbol"], to_instant(row["entry_time"]), end)
 
-def _marks(busiest: pl.DataFrame, fills: pl.LazyFrame) -> pl.DataFrame:
-    """All of an instrument's fills if they are few, or else the first buy and sell in each stretch of time."""
-    stretch = (pl.col("last") - pl.col("first")) // (MOST_MARKS // 2) + 1
-    widths = busiest.select("symbol", width=pl.when(pl.col("fills") > MOST_MARKS).then(stretch))
-    rows = fills.with_row_index().with_columns(_SYMBOL.cast(pl.String))
-    rows = rows.join(widths.lazy(), "symbol", maintain_order="left")
-    place = (_TIME // pl.col("width")).fill_null(pl.col("index"))
-    firsts = rows.group_by("symbol", side=_IS_BUY, place=place).agg(
-        pl.col("time", "quantity", "price").first()
+    return PageTable(
+        "trades", "Each trade", columns, rows, note, shown=15, link=link, exported=listed.columns
     )
-    return firsts.collect(engine="streaming").sort("time")
 
 
-def _price_line(symbol: str, closes: pl.DataFrame) -> Spec:
-    return draw.over_time(instants(closes), {symbol: closes["close"].to_numpy()}, width=1)[0]
+def _spread(closed: pl.DataFrame, currency: str) -> Chart | None:
+    if len(closed) < 10:
+        return None
+    bars = draw.histogram("Trades", closed["pnl"].to_numpy())
+    bars["marker"] = {"color": [draw.GREEN if middle >= 0 else draw.RED for middle in bars["x"]]}
+    figure = draw.figure([bars], draw.axis(f"Net P&L, {currency}"), draw.axis("Trades"), 240, bargap=0.05)
+    return Chart("trade_pnl", "Closed trades by their P&L", figure, wide=False)
 
 
-def _markers(fills: pl.DataFrame, name: str, shape: str, shade: str) -> Spec:
-    return {
-        "type": "scatter",
-        "mode": "markers",
-        "name": name,
-        "x": draw.stamps(instants(fills)),
-        "y": draw.numbers(fills["price"].to_numpy()),
-        "customdata": draw.numbers(fills["quantity"].abs().round_sig_figs(8).to_numpy()),
-        "marker": {"symbol": shape, "color": shade, "size": 8 if len(fills) < 100 else 6, "opacity": 0.8},
-        "hovertemplate": name + " %{customdata:,.8~g} at %{y:,.7~g}<br>%{x}<extra></extra>",
-    }
-
-
-def _menu(symbols: list[str], traces_each: int) -> Spec:
-    buttons = [
-        {
-            "label": label(symbol),
-            "method": "update",
-            "args": [
-                {"visible": [j // traces_each == k for j in range(traces_each * len(symbols))]},
-                {"yaxis.autorange": True},
-            ],
-        }
-        for k, symbol in enumerate(symbols)
+def _exit_table(closed: pl.DataFrame) -> PageTable | None:
+    found = closed.group_by("exit_reason", "side").agg(
+        trades=pl.len(), win_rate=(_PNL > 0).mean(), pnl=_PNL.sum()
+    )
+    columns = [
+        Column("exit_reason", "Closed by"),
+        Column("side", "Side"),
+        Column("trades", "Trades", whole),
+        Column("win_rate", "Win rate", percent),
+        Column("pnl", "Net P&L", profit),
     ]
-    return {"buttons": buttons, "x": 0, "xanchor": "left", "y": 1.01, "yanchor": "bottom", "bgcolor": "white"}
+    rows = found.sort("exit_reason", "side").to_dicts()
+    return PageTable("exits", "How they ended", columns, rows, wide=False) if rows else None

@@ -12,7 +12,9 @@ from fxsim.results.writable import check_writable
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from fxsim.reporting.page import Page
+    from fxsim.reporting.page import Chart, Page
+
+COMPARISON = Path("comparison.html")
 
 
 def report(source: Any, out: str | Path | None = None, *, overwrite: bool = False) -> Path:
@@ -20,12 +22,14 @@ def report(source: Any, out: str | Path | None = None, *, overwrite: bool = Fals
 
     `source` is a folder of results, a model's file, or what a backtest, paper session, sweep, validation,
     study or training returned. `out` defaults to report.html in the results' folder, or else in this one.
+    A list of two results or folders sets them side by side, by default in comparison.html.
 
     >>> fxsim.report(fxsim.run("book.toml"), "book.html").name
     'book.html'
     """
     home = source if isinstance(source, str | Path) else getattr(source, "folder", None)
-    path = _default_path(home) if out is None else Path(out).expanduser()
+    default = COMPARISON if isinstance(source, list | tuple) else _default_path(home)
+    path = default if out is None else Path(out).expanduser()
     check_target(path, overwrite)
     write(page_of(source), path)
     return path
@@ -64,10 +68,15 @@ def plot(source: Any, name: str | None = None) -> "Figure":
     from plotly.graph_objects import Figure
 
     charts = page_of(source).charts()
-    name = next(iter(charts)) if name is None else name
-    if name not in charts:
-        raise ConfigError(f"There is no figure '{name}'. {suggestion(name, charts)}")
-    return Figure(charts[name].alone())
+    figures: dict[str, tuple[Chart, str | None]] = {key: (chart, None) for key, chart in charts.items()}
+    figures |= {
+        f"{key}.{choice}": (chart, choice) for key, chart in charts.items() for choice in chart.choices
+    }
+    name = next(iter(figures)) if name is None else name
+    if name not in figures:
+        raise ConfigError(f"There is no figure '{name}'. {suggestion(name, figures)}")
+    chart, choice = figures[name]
+    return Figure(chart.alone(choice))
 
 
 def notebook_view(source: Any) -> str:

@@ -1,6 +1,6 @@
-"""What a report needs of the market, gathered in fixed memory: thinned closes, and an equal-weight index."""
+"""What a report needs of the market, gathered in fixed memory: thinned prices and features, and an index."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,13 @@ from fxsim.engine.io.batch import Batch, arrow_array
 from fxsim.engine.io.bus import TIME, text_array
 from fxsim.engine.loop.codes import DAY_END, SPLIT
 from fxsim.engine.native.jit import jit
+from fxsim.engine.running.feature_samples import FeatureSamples
 from fxsim.planning.plan import Plan
+from fxsim.results.candles import Candles
 from fxsim.results.folder import TableWriter
 
-FILES: tuple[str, ...] = ("prices.parquet", "basket.parquet")
+TABLES = ("prices", "basket", "candles", "features")
+FILES = tuple(f"{name}.parquet" for name in TABLES)
 MOST_BUCKETS, FEWEST_BUCKETS, ALL_BUCKETS = 2048, 128, 1 << 17  # an instrument's, and everybody's together
 
 _LOW, _HIGH = range(2)
@@ -27,10 +30,11 @@ _BUCKET, _LEFT, _WIDTH, _CLOSED = range(4)  # an instrument's cursor
 class MarketDigest:
     """Each traded instrument keeps the lowest and highest close of buckets that widen as they fill up."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, features: FeatureSamples | None = None) -> None:
         self._symbols, self._start = plan.blueprint.symbols, plan.blueprint.start
         count = len(self._symbols)
         self._traded = np.isin(np.arange(count), plan.traded)
+        self._candles, self._features = Candles(self._symbols, self._traded, self._start), features
         buckets = min(max(ALL_BUCKETS // count, FEWEST_BUCKETS), MOST_BUCKETS) // 2 * 2
         self._price, self._when = np.zeros((buckets, count, 2)), np.zeros((buckets, count, 2), np.int64)
         self._cursor = np.tile(np.array([-1, 0, 1, 0]), (count, 1))
@@ -57,6 +61,7 @@ class MarketDigest:
         noticed, kind, slot, value = (
             batch.market_events[key][:count] for key in ("time", "kind", "slot", "value")
         )
+        self._candles.add(batch.closes, rows)
         if self._first == NEVER:
             begun = time[(time >= self._start) & self._traded[instrument]]
             self._first = int(begun[0]) if len(begun) else NEVER
@@ -76,7 +81,14 @@ class MarketDigest:
 
     def tables(self, until: int) -> dict[str, pa.Table]:
         """`until` is the run's last step. Bars may have been read beyond it."""
-        return {"prices": self._prices(until), "basket": self._basket(until)}
+        found = {
+            "prices": self._prices(until),
+            "basket": self._basket(until),
+            "candles": self._candles.table(until),
+        }
+        if self._features is not None:
+            found["features"] = _feature_table(self._features, self._symbols, until)
+        return found
 
     def write(self, folder: Path, until: int) -> None:
         for name, table in self.tables(until).items():
@@ -105,6 +117,27 @@ class MarketDigest:
         kept = slice(days.searchsorted(until) + 1)  # with the day in which the run ends
         columns = [arrow_array(days[kept], TIME), arrow_array(np.cumprod(1 + moves)[kept])]
         return pa.Table.from_arrays(columns, ["time", "level"])
+
+
+def _feature_table(features: FeatureSamples, symbols: Sequence[str], until: int) -> pa.Table:
+    """A row for each sample that has a value."""
+    sleeves: list[str] = []
+    names = list(dict.fromkeys(name for each in features for name in each.features))
+    parts = [(np.empty(0, np.int64), *np.empty((3, 0), np.uint32), np.empty(0))]
+    for k, each in enumerate(features):
+        kept = np.isfinite(each.values) & (each.times <= until)[:, None, None]
+        feature, j, row = np.nonzero(kept.transpose(1, 2, 0))
+        numbers = np.array(list(map(names.index, each.features)))
+        codes = np.array([np.full(len(row), k), each.instruments[j], numbers[feature]], np.uint32)
+        parts.append((each.times[row], *codes, each.values[row, feature, j]))
+        sleeves.append(each.sleeve)
+    time, *coded, value = map(np.concatenate, zip(*parts, strict=True))
+    texts = (
+        pa.DictionaryArray.from_arrays(arrow_array(codes), text_array(words), safe=False)
+        for codes, words in zip(coded, (sleeves, symbols, names), strict=True)
+    )
+    columns = [arrow_array(time, TIME), *texts, arrow_array(value)]
+    return pa.Table.from_arrays(columns, ["time", "sleeve", "symbol", "feature", "value"])
 
 
 def _digest(

@@ -70,6 +70,7 @@ class Chart {
     Object.assign(layout.hoverlabel, { bgcolor: theme.backgroundColor, font: { color: theme.color } });
     layout.margin.t = 8;
     layout.dragmode = this.isTimeline && !byTouch.matches && "zoom"; // a swipe must scroll the page
+    this.plot.style.minHeight = `${layout.height}px`;
     const isNew = !this.plot.data;
     Plotly.react(this.plot, data, layout, { displayModeBar: false, doubleClick: false, showTips: false });
     if (isNew && this.isTimeline) {
@@ -87,6 +88,7 @@ class Chart {
 
 // Plotly fits the y axis to all of a trace, so each keeps only the points that show or whose lines do, and its gaps.
 function withinPeriod(trace) {
+  if (trace.type === "heatmap") return trace;
   const reach = trace.mode === "lines" ? 1 : 0;
   const isGap = (k) => trace.y?.[k] === null;
   const timeOf = (k, fallback) => (isGap(k) ? fallback : (trace.x[k] ?? fallback));

@@ -7,14 +7,14 @@ const picker = document.getElementById("period");
 const dates = [...picker.querySelectorAll("input")];
 
 tables.forEach(setUpTable);
-tables.forEach(stackIfTooWide);
+tables.forEach(fitTable);
 const charts = await Promise.all([...document.querySelectorAll("figure[data-name]")].map(Chart.load));
 const timelines = charts.filter((chart) => chart.isTimeline);
 const ends = timelines.flatMap((chart) => chart.figure.data.flatMap(({ x }) => [x.at(0), x.at(-1)]));
 const whole = [0, -1].map((place) => ends.filter(Boolean).sort().at(place));
 
 function layOut() {
-  tables.forEach(stackIfTooWide);
+  tables.forEach(fitTable);
   charts.forEach((chart) => chart.draw());
 }
 
@@ -87,7 +87,7 @@ document.addEventListener("click", follow);
 document.addEventListener(
   "toggle",
   ({ target }) => {
-    target.querySelectorAll("table").forEach(stackIfTooWide);
+    target.querySelectorAll("table").forEach(fitTable);
     charts.filter((chart) => target.contains(chart.element)).forEach((chart) => chart.draw());
   },
   true,

@@ -1,4 +1,4 @@
-// Tables sort by any column, show their first rows, and stack their cells where a row is too wide.
+// Tables sort by any column, show their first rows, and shrink or stack their cells where a row is too wide.
 
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -15,7 +15,7 @@ function setUpTable(table) {
     table.dataset.shown = Infinity;
     more.hidden = true;
     hideLaterRows(table);
-    stackIfTooWide(table);
+    fitTable(table);
   });
   hideLaterRows(table);
 }
@@ -39,10 +39,12 @@ function sortBy(table, heading) {
   for (const each of heading.parentElement.cells) each.ariaSort = null;
   heading.ariaSort = descending ? "descending" : "ascending";
   hideLaterRows(table);
-  stackIfTooWide(table);
+  fitTable(table);
 }
 
-function stackIfTooWide(table) {
-  table.classList.remove("stacked");
-  table.classList.toggle("stacked", table.offsetWidth > table.parentElement.clientWidth);
+function fitTable(table) {
+  for (const form of ["", "dense", "stacked"]) {
+    table.className = form;
+    if (table.offsetWidth <= table.parentElement.clientWidth) return;
+  }
 }
