@@ -35,7 +35,7 @@ def test_a_table_that_an_earlier_release_lacked_says_so_and_all_else_works(tmp_p
             each.halts  # noqa: B018
         assert list(each.fills["quantity"]) == list(each.positions["quantity"]) == [50, 25]
     assert "final_equity=1250" in repr(result)
-    assert "Plotly.newPlot" in fxsim.report(result).read_text(encoding="utf-8")
+    assert "Plotly.react(" in fxsim.report(result).read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -50,7 +50,7 @@ def test_a_column_that_an_earlier_release_lacked_is_null_and_has_its_type(projec
 def test_a_folder_that_lacks_a_column_can_be_reported(tmp_path):
     old = shutil.copytree(STORED / "run-1", tmp_path / "old")
     pl.read_parquet(old / "fills.parquet").drop("cost").write_parquet(old / "fills.parquet")
-    assert "Plotly.newPlot" in fxsim.report(old).read_text(encoding="utf-8")
+    assert "Plotly.react(" in fxsim.report(old).read_text(encoding="utf-8")
 
 
 def test_a_sweep_of_format_1():
@@ -98,6 +98,6 @@ def test_a_sleeves_model_of_format_1_acts_as_it_did():
 
 @pytest.mark.parametrize("name", ["run-1", "sweep-1", "validation-1", "study-1", "model-1.safetensors"])
 def test_each_can_still_be_reported(name, tmp_path):
-    assert "Plotly.newPlot" in fxsim.report(STORED / name, tmp_path / "report.html").read_text(
+    assert "Plotly.react(" in fxsim.report(STORED / name, tmp_path / "report.html").read_text(
         encoding="utf-8"
     )

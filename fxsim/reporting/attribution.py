@@ -63,10 +63,10 @@ def fill_counts(ledger: Ledger) -> pl.DataFrame:
 
 
 def _instrument_table(ledger: Ledger) -> PageTable | None:
-    found, amounts, total, note = fill_counts(ledger), (), None, ""
+    found, total, note = fill_counts(ledger), None, ""
     if ledger.has("profits"):
         found = by_size(ledger).join(found, "symbol", "left", maintain_order="left").fill_null(0)
-        amounts, total = AMOUNTS, _total(ledger, "symbol")
+        total = _total(ledger, "symbol")
         note = "The largest gain or loss is first."
     if found.is_empty():
         return None
@@ -77,7 +77,7 @@ def _instrument_table(ledger: Ledger) -> PageTable | None:
     ]
     columns = [
         Column("symbol", "Instrument"),
-        *amounts,
+        *(AMOUNTS if total else ()),
         *(Column(key, key.capitalize(), whole) for key in ("fills", "buys", "sells")),
         Column("position", "Units held at the end", units),
     ]
@@ -87,7 +87,7 @@ def _instrument_table(ledger: Ledger) -> PageTable | None:
 
 
 def _instrument_chart(ledger: Ledger) -> Chart | None:
-    ranked = by_size(ledger)
+    ranked = by_size(ledger).with_columns(pl.col("net").round(2))
     if len(ranked) < 2:
         return None
     apart = len(ranked) if len(ranked) <= MOST_BARS else MOST_BARS - 1

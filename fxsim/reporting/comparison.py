@@ -96,7 +96,8 @@ def _headline(found: Comparison) -> str:
     if not found.uplift:
         return "A and B have the same Sharpe ratio."
     luck = "is unlikely to be luck alone" if low > 0 or high < 0 else "could be luck"
-    return f"A's Sharpe ratio is {number(abs(found.uplift))} {'above' if found.uplift > 0 else 'below'} B's, which {luck}."
+    side = "above" if found.uplift > 0 else "below"
+    return f"A's Sharpe ratio is {number(abs(found.uplift))} {side} B's, which {luck}."
 
 
 def _facts(found: Comparison) -> Facts:

@@ -109,6 +109,8 @@ def history_charts(ledger: Ledger) -> Iterator[Chart]:
     if not (ledger.has("holdings") and len(ledger.result.days)):
         return
     exposure = ledger.result.exposure
+    if not (exposure["gross"] > 0).any():
+        return
     is_two_sided = (exposure["long"] > 0).any() and (exposure["short"] < 0).any()
     shades = {"gross": draw.GREY, "long": draw.GREEN, "short": draw.RED} if is_two_sided else {}
     shades["net"] = draw.BLUE
@@ -171,7 +173,7 @@ def drawdown_table(ledger: Ledger) -> PageTable | None:
         Column("bottom_day", "Bottom"),
         Column("recovery_day", "Recovered"),
         Column("depth", "Depth", percent),
-        Column("length", "Under water"),
+        Column("length", "Under water", str),
     ]
     note = f"The deepest of {count_of(len(found), 'fall')} from a peak. A date zooms the charts to its fall."
     if rows and ledger.has("holdings"):
@@ -186,7 +188,9 @@ def drawdown_table(ledger: Ledger) -> PageTable | None:
 
     exported = "start", "bottom", "recovery", "depth", "held"
     return (
-        PageTable("drawdowns", "Worst drawdowns", columns, rows, note, link=link, exported=exported)
+        PageTable(
+            "drawdowns", "Worst drawdowns", columns, rows, note, link=link, sortable=False, exported=exported
+        )
         if rows
         else None
     )
@@ -202,4 +206,13 @@ def _held_between(ledger: Ledger, weights: pl.DataFrame, start: datetime, bottom
     named = [f"{symbol} {100 * weight:+.1f}%" for symbol, weight in held[:MOST_NAMED]]
     if len(held) > MOST_NAMED:
         named.append(f"{len(held) - MOST_NAMED:,} more")
-    return ", ".join(named) or "Nothing at the days' ends"
+    return ", ".join(named) or _traded_between(ledger.result.trades, start, bottom)
+
+
+def _traded_between(trades: pl.DataFrame, start: datetime, bottom: datetime) -> str:
+    was_open = (pl.col("entry_time") <= bottom) & (pl.col("exit_time") >= start).fill_null(True)
+    symbols = trades.filter(was_open)["symbol"]
+    if symbols.is_empty():
+        return "Nothing"
+    where = symbols[0] if symbols.n_unique() == 1 else count_of(symbols.n_unique(), "instrument")
+    return f"Nothing overnight; {count_of(len(symbols), 'trade')} in {where}"

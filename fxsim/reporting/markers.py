@@ -120,14 +120,13 @@ class Marks:
         return time, min(filled, key=lambda each: abs(each - average))
 
     def _tell(self, what: str, trade: Row) -> str:
-        made = f"{'+' if trade['pnl'] > 0 else ''}{money(trade['pnl'])} {self._currency}"
-        prices = price(trade["entry_price"]) + (
-            f" to {price(trade['exit_price'])}" if trade["exit_time"] else ""
-        )
-        return (
-            f"{what} of {label(trade['sleeve'])}'s {trade['side']}: <b>{made}</b>{'' if trade['exit_time'] else ' so far'}"
-            f"<br>{units(trade['quantity'])} units from {prices}"
-        )
+        made = f"<b>{'+' if trade['pnl'] > 0 else ''}{money(trade['pnl'])} {label(self._currency)}</b>"
+        size = f"{units(trade['quantity'])} units from {price(trade['entry_price'])}"
+        if trade["exit_time"]:
+            size += f" to {price(trade['exit_price'])}"
+        else:
+            made += " so far"
+        return f"{what} of a {trade['side']} in {label(trade['sleeve'])}: {made}<br>{size}"
 
 
 def _is_open(trade: Row, time: datetime) -> bool:

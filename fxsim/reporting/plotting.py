@@ -134,8 +134,8 @@ def categories(title: str = "", **more: Any) -> Spec:
 
 def places(names: Sequence[str], **more: Any) -> Spec:
     """An axis with a name for each whole number from 0, for names that need not differ."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": list(map(label, names))}
-    return axis(showgrid=False, zeroline=False, **ticks, **more)
+    ticks: Spec = {"tickvals": list(range(len(names))), "ticktext": list(map(label, names))}
+    return axis(showgrid=False, zeroline=False, **more) | ticks
 
 
 def shares(title: str = "", **more: Any) -> Spec:

@@ -42,9 +42,12 @@ def run_page(ledger: Ledger, origin: Provenance) -> Page:
 
 def book_sections(ledger: Ledger, sleeves: Sleeves) -> list[Section]:
     """Why a book made or lost money."""
-    held = [*holdings.history_charts(ledger), sleeves.allocation_chart()]
+    history = list(holdings.history_charts(ledger))
+    held = [*history, sleeves.allocation_chart()]
     at_end = [holdings.position_table(ledger, "Held at the end", 12), holdings.next_order_table(ledger)]
-    note = "" if ledger.has("holdings") else not_recorded("weights and exposure")
+    note = "" if history else "Nothing was held at the end of any day."
+    if not ledger.has("holdings"):
+        note = not_recorded("weights and exposure")
     return [
         money_section(ledger, sleeves),
         section("What it held", held if "paper" in ledger.summary else [*held, *at_end], note=note),

@@ -93,36 +93,38 @@ def _remarks(summary: Row) -> Iterator[str]:
 
 def _conditions(summary: Row) -> PageTable:
     bar, charged = summary["bar"], charged_for(summary)
-    conditions: list[tuple[str, str, Callable[[float], str], str, float]] = [
-        ("uplift", "Sharpe uplift", partial(number, places=3), "above", bar["min_uplift"]),
-        ("p_value", f"p-value, one-sided{charged}", chance, "below", bar["max_p_value"]),
-        ("max_drawdown", "Max drawdown", percent, "below", bar["drawdown_limit"]),
-    ]
-    if (alone := summary["sharpe_without_policies"]) is not None:
-        needed = f"above {number(alone)}, with no policy"
-        conditions.append(("sharpe_without_policies", "Sharpe ratio", number(summary["sharpe"]), needed))
-    if summary["placebo_p_value"]:
-        name = f"p-value among placebo markets{charged}"
-        conditions.append(("placebo_p_value", name, chance, "below", bar["max_p_value"]))
-    rows = [
-        {
+
+    def row(key: str, name: str, found: float, side: str, limit: float, show: Callable[[float], str]) -> Row:
+        return {
             "condition": name,
-            "found": summary[key],
+            "found": found,
             "must_be": side,
             "needed": limit,
             "result": "Missed" if key in summary["failed"] else "Met",
-            "found_text": show(summary[key]),
-            "needed_text": f"{side} {100 * limit:g}%" if show is percent else f"{side} {limit:g}",
+            "found_text": show(found),
+            "needed_text": f"{side} {show(limit)}",
         }
-        for key, name, show, side, limit in conditions
+
+    ratio, most = partial(number, places=3), bar["max_p_value"]
+    rows = [
+        row("uplift", "Sharpe uplift", summary["uplift"], "above", bar["min_uplift"], ratio),
+        row("p_value", f"p-value, one-sided{charged}", summary["p_value"], "below", most, chance),
+        row("max_drawdown", "Max drawdown", summary["max_drawdown"], "below", bar["drawdown_limit"], percent),
     ]
+    if (alone := summary["sharpe_without_policies"]) is not None:
+        name = "Sharpe ratio, against the same with no policy"
+        rows.append(row("sharpe_without_policies", name, summary["sharpe"], "above", alone, ratio))
+    if placebo := summary["placebo_p_value"]:
+        rows.append(
+            row("placebo_p_value", f"p-value among placebo markets{charged}", placebo, "below", most, chance)
+        )
     columns = [
         Column(key, key.removesuffix("_text").capitalize())
         for key in ("condition", "found_text", "needed_text", "result")
     ]
-    note = "A PASS needs them all. Placebo markets are run only when the first three are met."
+    note = "A PASS needs them all. Placebo markets are run only when the others are met."
     exported = "condition", "found", "must_be", "needed", "result"
-    return PageTable("bar", "The bar", columns, rows, note, exported=exported)
+    return PageTable("bar", "The bar", columns, rows, note, sortable=False, exported=exported)
 
 
 def _side_by_side(summary: Row) -> PageTable:
@@ -172,7 +174,7 @@ def _placebo_chart(validation: Validation) -> Iterator[Chart]:
     axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Placebo markets")
     note = (
         f"The same book and baseline on {count_of(figures['run'], 'market')} whose every move a coin has mirrored, "
-        f"so that no edge can exist. On {figures['matched']:,} the book did as well as on the real one."
+        f"so that no edge can exist. On {figures['matched'] or 'none'} of them the book did as well as on the real one."
     )
     note += " No more were run once the answer was sure." if figures["run"] < figures["planned"] else ""
     yield Chart(

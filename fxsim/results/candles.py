@@ -33,9 +33,13 @@ class Candles:
         """Take in the first `rows` bars. Prices without highs and lows make no candles."""
         if "high" in closes and "low" in closes:
             part = slice(closes["time"].searchsorted(self._start), rows)
-            prices = (closes.get(name, closes["close"])[part] for name in PRICES)
-            kept = self._traded, self._cursor, self._price, self._when
-            _add_all(closes["time"][part], closes["instrument"][part], *prices, *kept)
+            time, instrument, high, low, close = (
+                closes[name][part] for name in ("time", "instrument", *PRICES[1:])
+            )
+            opens = closes.get("open", closes["close"])[part]
+            _add_all(
+                time, instrument, opens, high, low, close, self._traded, self._cursor, self._price, self._when
+            )
 
     def table(self, until: int) -> pa.Table:
         """`time` is a candle's last close, and `bars` how many it holds."""

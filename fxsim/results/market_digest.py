@@ -61,7 +61,7 @@ class MarketDigest:
         noticed, kind, slot, value = (
             batch.market_events[key][:count] for key in ("time", "kind", "slot", "value")
         )
-        self._candles.add(batch.closes, rows)
+        self._candles.add(batch.closes, int(rows))
         if self._first == NEVER:
             begun = time[(time >= self._start) & self._traded[instrument]]
             self._first = int(begun[0]) if len(begun) else NEVER

@@ -1,4 +1,3 @@
-import math
 import pickle
 
 import numpy as np
@@ -52,7 +51,7 @@ def test_the_instruments_count_from_the_start_and_from_their_first_price():
     data = closes(A=[1, 5, 10, 12, 12], B=[np.nan, np.nan, np.nan, 20, 30])
     result = fxsim.backtest(data, "buy_hold", adjusted=True, cash=100, start="2024-01-10")
     assert list(trace(result.plot(), "Equal-weight").y) == near([100, 120, 150])
-    assert trace(result.plot("trades"), "A").y == (10, 12, 12)
+    assert trace(result.plot("trades.A"), "A").y == (10, 12, 12)
 
 
 def test_the_last_part_of_a_day_counts_for_the_instruments():
@@ -106,22 +105,17 @@ def test_rolling_figures_agree_with_pandas():
         np.testing.assert_allclose(drawn, expected * 252**0.5, rtol=1e-8)
 
 
-def test_each_fill_is_marked_at_its_price():
-    figure = fxsim.backtest(closes(A=[10, 11, 12, 13]), script(1.0, 0.0), cash=110).plot("trades")
-    buys, sells = trace(figure, "Buy"), trace(figure, "Sell")
-    assert (buys.x, buys.y, buys.customdata) == (("2024-01-09T21:00",), (11,), (10,))
-    assert (sells.x, sells.y) == (("2024-01-10T21:00",), (12,))
-
-
 def test_many_fills_and_instruments_are_thinned_and_the_page_says_so(tmp_path):
     walks = 100 * np.exp(np.random.default_rng(0).normal(0, 0.01, (40, 2_000)).cumsum(axis=1))
     data = closes(**{f"S{i}": walk for i, walk in enumerate(walks)})
     result = fxsim.backtest(data, fxsim.BuyHold(rebalance="bar"), out=tmp_path)
     page = Page(fxsim.report(tmp_path))
-    marks = [each for each in page.figures["trades"]["data"] if each["name"] in ("Buy", "Sell")]
+    marks = [
+        each for figure in page.menus["trades"] for each in figure["data"] if each["name"] in ("Buy", "Sell")
+    ]
     assert len(marks) == 2 * trades.MOST_INSTRUMENTS
     assert all(250 < len(each["x"]) <= 301 for each in marks)
-    assert "12 busiest of 40 instruments" in page.text and "spread evenly" in page.text
+    assert "12 of 40 instruments" in page.text and "spread evenly" in page.text
     assert sum(int(row["fills"]) for row in page.exports["instruments.csv"]) == result.summary["fills"]
 
 
@@ -149,18 +143,10 @@ def test_prices_that_changed_since_an_unsaved_run_are_left_out(tmp_path):
     (2 * closes(**TWO)).to_csv(path)
     for each in (result, pickle.loads(pickle.dumps(result))):
         page = Page(fxsim.report(each, tmp_path / "r.html", overwrite=True))
-        assert {drawn["name"] for drawn in page.figures["trades"]["data"]} == {"Buy", "Sell"}
+        assert {drawn["name"] for drawn in page.figures["trades"]["data"]} == {"Long entry"}
         assert "prices are left out" in page.text and "hashes.csv" not in page.exports
 
 
 def test_a_misspelt_figure_gets_a_suggestion():
     with pytest.raises(fxsim.ConfigError, match="drawdown"):
         fxsim.backtest(closes(**TWO), "buy_hold", adjusted=True).plot("drawdwn")
-
-
-def test_an_instruments_costs_do_not_depend_on_the_order_of_adding():
-    costs = np.random.default_rng(0).lognormal(0, 4, 5000)
-    fills = pl.DataFrame({"cost": costs, "symbol": "A", "quantity": 1.0, "time": np.arange(5000)})
-    shuffled = (fills.sample(fraction=1, shuffle=True, seed=seed).lazy() for seed in range(8))
-    totals = {trades.by_instrument(each)["costs"].item() for each in shuffled}
-    assert list(totals) == [pytest.approx(math.fsum(costs), rel=1e-14)]

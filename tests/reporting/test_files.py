@@ -11,7 +11,9 @@ from rigs.pages import Page, command
 import fxsim
 from fxsim.engine.loop.events import Fill
 
-RUN_FIGURES = "equity drawdown volatility sharpe monthly allocations pnl gross_to_net trades".split()  # noqa: SIM905
+RUN_FIGURES = (
+    "equity drawdown volatility sharpe monthly gross_to_net pnl exposure allocations trades trade_pnl".split()
+)  # noqa: SIM905
 GRID = "--grid", "sleeves.trend.fast=2,5", "--workers", 1
 
 
@@ -24,7 +26,7 @@ def test_a_report_needs_only_its_folder(book, monkeypatch):
     assert command("report", "moved [1]").exit_code == 0
     page = Page(Path("moved [1]/report.html"))
     assert list(page.figures) == RUN_FIGURES
-    assert len(page.figures["trades"]["data"][0]["y"]) == 600
+    assert len(page.figures["trades"]["data"][0]["close"]) == 600
     order = [
         page.text.index(each) for each in ("The book ", "Performance", digest, "backtest 'my book.toml'")
     ]
@@ -146,4 +148,4 @@ def test_a_stopped_paper_session_shows_no_price_after_its_last_step(book):
     result = fxsim.paper(book, out="run", controls=controls, subscribe=stop)
     page = Page(fxsim.report("run"))
     assert "STOPPED" in page.text
-    assert len(page.figures["trades"]["data"][0]["y"]) == len(result.equity) < 600
+    assert len(page.figures["trades"]["data"][0]["close"]) == len(result.equity) < 600

@@ -2,6 +2,7 @@
 
 const NARROW = 480; // pixels, below which a chart takes its narrow form
 const PER_POINT = ["x", "y", "open", "high", "low", "close", "text", "customdata"];
+const GLYPHS = { "triangle-up": "▲", "triangle-down": "▼", x: "✕", circle: "•" };
 const byTouch = matchMedia("(pointer: coarse)");
 
 let period = null; // two ISO times, or null for everything
@@ -45,8 +46,8 @@ class Chart {
       this.draw();
     });
     const item = document.createElement("label");
-    // A trace's name is escaped for plotly.
-    item.append(box, new DOMParser().parseFromString(trace.name, "text/html").body.textContent);
+    const name = new DOMParser().parseFromString(trace.name, "text/html").body.textContent; // it was escaped for plotly
+    item.append(box, name, GLYPHS[trace.marker?.symbol] ? ` ${GLYPHS[trace.marker.symbol]}` : "");
     return item;
   }
 
@@ -68,7 +69,7 @@ class Chart {
     const { data, layout } = this.view((width < NARROW && this.narrow) || this.figure, theme.color);
     Object.assign(layout, { width, showlegend: false, paper_bgcolor: "rgba(0,0,0,0)" });
     Object.assign(layout.hoverlabel, { bgcolor: theme.backgroundColor, font: { color: theme.color } });
-    layout.margin.t = 8;
+    if (layout.xaxis.side !== "top") layout.margin.t = 8; // the page has its own legend
     layout.dragmode = this.isTimeline && !byTouch.matches && "zoom"; // a swipe must scroll the page
     this.plot.style.minHeight = `${layout.height}px`;
     const isNew = !this.plot.data;
