@@ -79,7 +79,10 @@ def _own_folder(found: Any) -> Path | None:
     """The folder of a result, if it has one."""
     if found.folder is None or not (found.folder / "summary.json").exists():
         return None
-    if folders.read_json(found.folder / "summary.json") != found.summary:
+    stored = folders.read_json(found.folder / "summary.json")
+    if (
+        stored != found.summary and load(found.folder).summary != found.summary
+    ):  # loading adds what an old one lacks
         raise DataError(
             f"{found.folder} now holds other results. Report on the folder itself, or run this again."
         )

@@ -158,7 +158,7 @@ def _interval_chart(arms: Sequence[Row], bar: Row) -> Chart:
 
 def _arm_page(arm: Row, bar: Row, validation: Validation, origin: Provenance, has_charts: bool) -> Page:
     """An arm's own report, under the study's verdict. Its charts and files are named for the arm."""
-    page = validation_page(validation, origin)
+    page = validation_page(validation, origin, is_arm=True)
     sections = [
         replace(
             each,

@@ -7,11 +7,17 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import count_of
 from fxsim.reporting import performance, plotting as draw
+from fxsim.reporting.attribution import money_section
 from fxsim.reporting.credentials import hide_in_settings
+from fxsim.reporting.holdings import drawdown_table
+from fxsim.reporting.ledger import Ledger
 from fxsim.reporting.page import Chart, Page, PageTable, Provenance, Section, section
 from fxsim.reporting.performance import Track
+from fxsim.reporting.run import book_sections
+from fxsim.reporting.sleeves import Sleeves
 from fxsim.reporting.sweep import search_facts, search_section
 from fxsim.reporting.text import (
     Column,
@@ -30,8 +36,10 @@ from fxsim.research.resumable import WORK
 from fxsim.research.validation import Validation
 from fxsim.strategies.learning.models.model import Model
 
+MOST_ROWS_OF_AN_ARM = 100  # in a table of where its money came from
 
-def validation_page(validation: Validation, origin: Provenance) -> Page:
+
+def validation_page(validation: Validation, origin: Provenance, is_arm: bool = False) -> Page:
     summary, tracks = validation.summary, tracks_of(validation)
     deepest = (
         f"Of daily marks. The bar judges the book's over every step: {percent(summary['max_drawdown'])}."
@@ -41,6 +49,7 @@ def validation_page(validation: Validation, origin: Provenance) -> Page:
         section("Against the baseline", [_conditions(summary), *curves, _side_by_side(summary)]),
         section("How sure it is", [*evidence_charts(validation), _fold_table(summary), _seed_table(summary)]),
         section("Over time", performance.period_charts(tracks, summary["periods_per_year"])),
+        *_book(validation, is_arm),
         *_fitting(validation),
     ]
     span = (
@@ -144,7 +153,7 @@ def _side_by_side(summary: Row) -> PageTable:
         summary[name] | {"name": name.capitalize(), "costs": sum(summary[name]["costs"].values())}
         for name in ("book", "baseline")
     ]
-    return PageTable("gross_to_net", "Gross to net", columns, rows)
+    return PageTable("book_and_baseline", "Gross to net", columns, rows)
 
 
 def _bootstrap_chart(validation: Validation) -> Chart:
@@ -232,6 +241,29 @@ def _seed_table(summary: Row) -> PageTable | None:
     ]
     note = "The verdict is on the seeds' average book, never on the best seed."
     return PageTable("seeds", "Seeds", columns, summary["seeds"]["each"], note) if summary["seeds"] else None
+
+
+def _book(validation: Validation, is_arm: bool) -> list[Section]:
+    """What the book did in the test windows. A study has room only for where each arm's money came from."""
+    if is_arm and not validation.folder:  # every arm would have to be run again
+        return []
+    try:
+        result = validation.result
+    except DataError as error:
+        return [section("Where the money came from", [], note=str(error))]
+    ledger = Ledger.in_folder(result) if result.folder else Ledger(result)
+    sleeves = Sleeves(ledger)
+    if is_arm:
+        found = money_section(ledger, sleeves)
+        small = [
+            each for each in found.blocks if isinstance(each, Chart) or len(each.rows) <= MOST_ROWS_OF_AN_ARM
+        ]
+        first, rest = replace(found, blocks=small), []
+    else:
+        first, *rest = book_sections(ledger, sleeves)
+        rest[0] = replace(rest[0], blocks=[*rest[0].blocks, *filter(None, [drawdown_table(ledger)])])
+    note = "From here on, the book is the first seed's." if validation.summary["seeds"] else ""
+    return [replace(first, note=note), *rest]
 
 
 def _fitting(validation: Validation) -> Iterator[Section]:

@@ -11,9 +11,19 @@ from rigs.pages import Page, command
 import fxsim
 from fxsim.engine.loop.events import Fill
 
-RUN_FIGURES = (
-    "equity drawdown volatility sharpe monthly gross_to_net pnl exposure allocations trades trade_pnl".split()
-)  # noqa: SIM905
+RUN_FIGURES = [
+    "equity",
+    "drawdown",
+    "volatility",
+    "sharpe",
+    "monthly",
+    "gross_to_net",
+    "pnl",
+    "exposure",
+    "allocations",
+    "trades",
+    "trade_pnl",
+]
 GRID = "--grid", "sleeves.trend.fast=2,5", "--workers", 1
 
 
