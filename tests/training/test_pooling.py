@@ -168,6 +168,12 @@ def test_an_episode_observes_expressions_across_all_the_instruments(every):
         assert pytest.approx(np.array([each[env.symbol].iloc[rows] for each in expected])) == observations.T
 
 
+def test_an_indicator_with_several_outputs_gives_an_input_for_each():
+    env = fxsim.make_env(book(fxsim.AgentSleeve(observation=[fxsim.macd(2, 4, 3)])))
+    line, signal, histogram = env.reset(seed=0)[0]
+    assert histogram == pytest.approx(line - signal) and histogram != 0
+
+
 def test_a_model_refuses_another_expression_under_the_same_name():
     pytest.importorskip("torch")
 

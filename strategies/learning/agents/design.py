@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fxsim.engine.api import Feature
+from fxsim.engine.plugins.feature import by_name
 from fxsim.engine.plugins.kinds import Amount, Policy, Stage
 from fxsim.strategies.allocation import Days
 from fxsim.strategies.learning.models.model import Model
@@ -21,7 +22,7 @@ def _each_output(entries: Any) -> Any:
     """An indicator with several outputs, such as `macd`, is an entry for each."""
     if not isinstance(entries, list):
         return entries
-    return [each for entry in entries for each in (entry if isinstance(entry, tuple) else [entry])]
+    return [each for entry in entries for each in by_name({"": entry}).values()]
 
 
 Observation = Annotated[list[str | Feature], BeforeValidator(_each_output)]
