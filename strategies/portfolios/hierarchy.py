@@ -32,9 +32,11 @@ def _variance(covariance: F64, members: I64) -> float:
     """Of those members, held by their inverse variances."""
     among = submatrix(covariance, members)
     sizes = np.empty(len(members))
+    total = 0.0
     for i in range(len(members)):
         sizes[i] = 1.0 / among[i, i]
-    return float(dot(sizes, product(among, sizes)) / sizes.sum() ** 2)
+        total += sizes[i]
+    return dot(sizes, product(among, sizes)) / (total * total)
 
 
 def _clustered_order(correlation: F64, ward: bool) -> I64:

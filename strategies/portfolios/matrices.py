@@ -1,4 +1,7 @@
-"""Linear algebra for compiled plugins. numba's own needs SciPy, and its results depend on the processor."""
+"""Linear algebra for compiled plugins. numba's own needs SciPy, and its results depend on the processor.
+
+This package writes loops where NumPy has an expression, since each of those takes up to seconds to compile.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,12 +15,12 @@ from fxsim.engine.base.arrays import F64, I64
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _always_compiled(function: Function) -> Function:
+def always_compiled(function: Function) -> Function:
     """An audit runs plugins as plain Python, in which these loops would take minutes."""
     return cast(Function, numba.njit(error_model="numpy")(function))
 
 
-@_always_compiled
+@always_compiled
 def _add_outer(matrix: F64, vector: F64, factor: float, first: int) -> None:
     """Add `factor` times the vector's outer product to the upper triangle, from the row `first` on."""
     for i in range(first, len(vector)):
@@ -28,7 +31,7 @@ def _add_outer(matrix: F64, vector: F64, factor: float, first: int) -> None:
             row[j] += scale * tail[j]
 
 
-@_always_compiled
+@always_compiled
 def mean_products(rows: F64) -> F64:
     """The mean over the rows of each column times each other."""
     count, n = rows.shape
@@ -41,7 +44,7 @@ def mean_products(rows: F64) -> F64:
     return products
 
 
-@_always_compiled
+@always_compiled
 def product(symmetric: F64, vector: F64) -> F64:
     result = np.zeros(len(vector))
     for i in range(len(vector)):
@@ -51,7 +54,7 @@ def product(symmetric: F64, vector: F64) -> F64:
     return result
 
 
-@_always_compiled
+@always_compiled
 def dot(first: F64, second: F64) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -59,7 +62,27 @@ def dot(first: F64, second: F64) -> float:
     return total
 
 
-@_always_compiled
+@always_compiled
+def centred(values: F64) -> F64:
+    """The values less their mean."""
+    total = 0.0
+    for value in values:
+        total += value
+    result = np.empty(len(values))
+    for i in range(len(values)):
+        result[i] = values[i] - total / len(values)
+    return result
+
+
+@always_compiled
+def scale_both_ways(matrix: F64, factors: F64) -> None:
+    """Multiply each row and each column by its factor."""
+    for i in range(len(factors)):
+        for j in range(len(factors)):
+            matrix[i, j] *= factors[i] * factors[j]
+
+
+@always_compiled
 def submatrix(matrix: F64, kept: I64) -> F64:
     """A copy of those rows and columns, in that order."""
     result = np.empty((len(kept), len(kept)))
@@ -69,7 +92,7 @@ def submatrix(matrix: F64, kept: I64) -> F64:
     return result
 
 
-@_always_compiled
+@always_compiled
 def factorise(matrix: F64) -> float:
     """Overwrite the upper triangle with its Cholesky factor. Returns the least pivot, which is 0 if it failed."""
     least = math.inf
@@ -85,7 +108,7 @@ def factorise(matrix: F64) -> float:
     return least
 
 
-@_always_compiled
+@always_compiled
 def solve(factor: F64, vector: F64) -> None:
     """Overwrite the vector with its product by the inverse of the matrix that was factorised."""
     n = len(vector)

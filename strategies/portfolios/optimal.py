@@ -8,7 +8,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import DataError
 from fxsim.strategies.caps import share_out
 from fxsim.strategies.portfolios.covariance import IS_SINGULAR
-from fxsim.strategies.portfolios.matrices import dot, product
+from fxsim.strategies.portfolios.matrices import always_compiled, dot, product
 from fxsim.strategies.portfolios.quadratic import MOST_ROUNDS, exchange, minimise
 
 CLOSE = 1e-3  # a relative change of weights below which Newton's whole step is safe
@@ -35,7 +35,8 @@ def risk_parity(covariance: F64, cap: float) -> F64:
             return goal
         before = _log_ratio(covariance, weights)
         while change > CLOSE and _log_ratio(covariance, goal) >= before:
-            goal = (goal + weights) / 2.0
+            for i in range(len(weights)):
+                goal[i] = (goal[i] + weights[i]) / 2.0
             change /= 2.0
         weights = goal
     raise DataError(IS_SINGULAR)
@@ -56,12 +57,23 @@ def _log_ratio(covariance: F64, weights: F64) -> float:
     return total
 
 
-def _newtons_goal(covariance: F64, weights: F64, cap: float) -> F64:
-    """The minimum of a convex quadratic that matches `_log_ratio` near the weights.
+@always_compiled
+def _hessian(covariance: F64, scale: float, radial: F64, weights: F64) -> F64:
+    """That of the convex y'Cy / 2 - sum(log y), with the best scale of y taken out.
 
-    Its Hessian is that of the convex y'Cy / 2 - sum(log y), with the best scale of y taken out. The constant
-    added to it makes it definite, and changes nothing while the weights keep their sum.
+    The constant added to it makes it definite, and changes nothing while the weights keep their sum.
     """
+    n = len(weights)
+    hessian = np.empty((n, n))
+    for i in range(n):
+        for j in range(n):
+            hessian[i, j] = scale * covariance[i, j] - radial[i] * radial[j] * (0.5 / n) + 2.0 * n
+        hessian[i, i] += 1.0 / (weights[i] * weights[i])
+    return hessian
+
+
+def _newtons_goal(covariance: F64, weights: F64, cap: float) -> F64:
+    """The minimum of a convex quadratic that matches `_log_ratio` near the weights."""
     n = len(weights)
     marginal = product(covariance, weights)
     scale = n / dot(weights, marginal)
@@ -70,9 +82,7 @@ def _newtons_goal(covariance: F64, weights: F64, cap: float) -> F64:
     for i in range(n):
         gradient[i] = scale * marginal[i] - 1.0 / weights[i]
         radial[i] = scale * marginal[i] + 1.0 / weights[i]
-    hessian = scale * covariance - np.outer(radial, radial) / (2.0 * n) + 2.0 * n
-    for i in range(n):
-        hessian[i, i] += 1.0 / (weights[i] * weights[i])
+    hessian = _hessian(covariance, scale, radial, weights)
     goal = weights.copy()
     minimise(hessian, gradient, goal, cap)
     return goal

@@ -11,7 +11,7 @@ import numpy as np
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import DataError
 from fxsim.strategies.portfolios.covariance import IS_SINGULAR
-from fxsim.strategies.portfolios.matrices import factorise, product, solve, submatrix
+from fxsim.strategies.portfolios.matrices import dot, factorise, product, solve, submatrix
 
 MOST_ROUNDS = 200
 NEGLIGIBLE = 1e-12  # of capital
@@ -58,24 +58,31 @@ def _best_exchange(hessian: F64, gradient: F64, weights: F64, cap: float) -> tup
 
 def _step_meets_bound(hessian: F64, gradient: F64, weights: F64, cap: float) -> bool:
     """Move the weights that are off their bounds towards their minimum. Returns whether a bound stopped them."""
-    free = np.nonzero((weights > 0.0) & (weights < cap))[0]
-    if len(free) < 2:
+    free = np.empty(len(weights), np.int64)
+    uphill = np.empty(len(weights))
+    count = 0
+    for i in range(len(weights)):
+        free[count], uphill[count] = i, gradient[i]
+        count += 0.0 < weights[i] < cap
+    if count < 2:
         return False
+    free, uphill = free[:count], uphill[:count]
     factor = submatrix(hessian, free)
     if factorise(factor) == 0.0:
         raise DataError(IS_SINGULAR)
-    uphill = gradient[free]
-    level = np.ones(len(free))
+    ones, level = np.ones(count), np.ones(count)
     solve(factor, uphill)
     solve(factor, level)
-    direction = level * (uphill.sum() / level.sum()) - uphill  # it adds up to 0
+    balance = dot(uphill, ones) / dot(level, ones)  # so that the direction adds up to 0
+    direction = np.empty(count)
     length = 1.0
-    for k in range(len(free)):
+    for k in range(count):
+        direction[k] = balance * level[k] - uphill[k]
         room = cap - weights[free[k]] if direction[k] > 0.0 else weights[free[k]]
         if length * abs(direction[k]) > room:
             length = room / abs(direction[k])
     move = np.zeros(len(weights))
-    for k in range(len(free)):
+    for k in range(count):
         move[free[k]] = length * direction[k]
         weights[free[k]] = _snapped(weights[free[k]] + length * direction[k], cap)
     change = product(hessian, move)

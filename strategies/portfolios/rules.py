@@ -47,20 +47,23 @@ class RiskBased(Stage):
 
     def _set_weights(self, weights: F64, returns: F64, volatility: F64, trading: bool) -> None:
         """`returns` has a row for each member. One whose volatility is 0 gets nothing."""
-        members = self.by_name[volatility[self.by_name] >= FLAT_DEVIATION]
-        room = len(members) * self.max_weight
-        if room > 1.0 + SLACK and len(members) > 1:
-            shares = self._solve(shrunk_correlation(returns[members], self.intensity), volatility[members])
-        else:
-            shares = np.full(len(members), min(self.max_weight, 1.0 / max(len(members), 1)))
-        for i in range(len(weights)):
+        members = np.empty(len(weights), np.int64)
+        risks = np.empty(len(weights))
+        count = 0
+        for i in self.by_name:
             weights[i] = 0.0
-        for k in range(len(members)):
+            members[count], risks[count] = i, volatility[i]
+            count += volatility[i] >= FLAT_DEVIATION
+        room = count * self.max_weight
+        shares = np.full(count, min(self.max_weight, 1.0 / max(count, 1)))
+        if room > 1.0 + SLACK:
+            shares = self._solve(shrunk_correlation(returns, members[:count], self.intensity), risks[:count])
+        for k in range(count):
             weights[members[k]] = shares[k]
         if not trading:  # only the warm-up's last decision is traded
             self._decisions = self._unmeasured = self._underinvested = 0
         self._decisions += 1
-        self._unmeasured += len(members) == 0
+        self._unmeasured += count == 0
         self._underinvested += 0.0 < room < 1.0 - SLACK
 
     def notes(self) -> list[str]:

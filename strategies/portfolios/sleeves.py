@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from fxsim.engine.api import DAY, Bar, Feature, Sleeve, compiled, in_universe, lagged
 from fxsim.engine.base.arrays import F64, I64, Flags
-from fxsim.engine.base.durations import LONG_AGO, WEEK
+from fxsim.engine.base.durations import LONG_AGO, WEEK, parse_duration
 from fxsim.engine.loop.calendar import week_of
 from fxsim.engine.plugins.kinds import Rebalance
-from fxsim.strategies.liveness import LONGEST_HOLE, Duration, unbroken_days
+from fxsim.strategies.liveness import LONGEST_HOLE, Duration
 from fxsim.strategies.portfolios.covariance import deviation
 from fxsim.strategies.portfolios.rules import ByHierarchy, ByMinVariance, ByRiskParity, RiskBased
 
@@ -26,19 +26,21 @@ class OverInstruments(RiskBased, Sleeve):
 
     past: F64  # a ring of returns, with a row for each instrument
     known: I64  # how many of them follow its first price
-    price: F64  # its latest
+    price: F64  # its latest, in the account's currency if it is foreign
+    close: F64
+    moved_at: I64  # when its close last changed
     is_foreign: Flags  # its whole value moves with an exchange rate
 
     def features(self) -> dict[str, Feature]:
         first = lagged(self._marks())
         return {
             "counts": in_universe(self.stale),
-            "history": unbroken_days(LONGEST_HOLE),
             "warm": first.on("1d") if self.scope.bar < DAY else first,  # tells a validation when to start
         }
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         self.length = self.scope.bar
+        self.patience = parse_duration(LONGEST_HOLE) + 2 * max(each.bar for each in self.scope.instruments)
         is_foreign = [
             each.currency != self.scope.currency and not each.hedged for each in self.scope.instruments
         ]
@@ -47,6 +49,8 @@ class OverInstruments(RiskBased, Sleeve):
             "past": np.zeros((n, self._marks())),
             "known": np.zeros(n, np.int64),
             "price": np.full(n, np.nan),
+            "close": np.full(n, np.nan),
+            "moved_at": np.full(n, LONG_AGO),
             "is_foreign": np.array(is_foreign),
         }
 
@@ -61,6 +65,7 @@ class OverInstruments(RiskBased, Sleeve):
 
     def rescale(self, i: int, factor: float) -> None:
         self.price[i] *= factor
+        self.close[i] *= factor
 
     def _take_returns(self, bar: Bar) -> None:
         period = bar.day if self.length < WEEK else week_of(bar.day) if self.length < 4 * WEEK else bar.month
@@ -73,7 +78,11 @@ class OverInstruments(RiskBased, Sleeve):
         for i in range(bar.n):
             if bar.fresh[i]:
                 price = bar.unit_value(i) if self.is_foreign[i] else bar.close[i]
-                if price > 0.0 and self.price[i] > 0.0 and bar.history[i] > 0.0:
+                # Prices that were filled forward are a gap too, or they would pass for low risk.
+                is_unbroken = bar.time - self.patience <= self.moved_at[i]
+                if bar.close[i] != self.close[i]:
+                    self.close[i], self.moved_at[i] = bar.close[i], bar.time
+                if price > 0.0 and self.price[i] > 0.0 and is_unbroken:
                     growth = (1.0 + self.past[i, self._column]) * (price / self.price[i])
                     self.past[i, self._column] = growth - 1.0
                 else:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.paper import assert_same, crash_after
+from rigs.paper import assert_same, crash_after, stop_after
 from rigs.strategies import by_stamp, run, walks
 from support import rows
 
@@ -86,7 +86,9 @@ def test_the_shrinkage_is_ledoit_and_wolfs():
     share = error / ((sample - np.eye(4)) ** 2).sum()
     assert 0.01 < share < 0.5
     expected = (1 - share) * sample + share * np.eye(4)
-    np.testing.assert_allclose(shrunk_correlation(returns.T.copy(), np.nan), expected, rtol=1e-12)
+    np.testing.assert_allclose(
+        shrunk_correlation(returns.T.copy(), np.arange(4), np.nan), expected, rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -95,7 +97,7 @@ def test_no_exchange_of_weight_improves_on_a_solution(seed):
     n = int(random.integers(3, 25))
     returns = random.normal(size=(n, 3)) @ random.normal(size=(3, 20)) + random.standard_t(4, (n, 20))
     volatility = 10 ** random.uniform(-3.5, -1.5, n)
-    covariance = shrunk_correlation(returns, np.nan) * np.outer(volatility, volatility)
+    covariance = shrunk_correlation(returns, np.arange(n), np.nan) * np.outer(volatility, volatility)
     for cap in (1.0, 1 / (n // 2), 1.001 / n):
         for solver in (min_variance, risk_parity):
             weights = solver(covariance, cap)
@@ -142,6 +144,12 @@ def test_a_long_gap_starts_an_instruments_history_again():
     closes.iloc[30:70, 0] = np.nan
     found, _ = targets(closes, "risk_parity", window=20)
     assert np.flatnonzero(found.A).tolist() == [*range(20, 36), *range(90, 130)]
+
+
+def test_prices_that_were_filled_forward_do_not_pass_for_low_risk():
+    closes = CLOSES.assign(A=CLOSES.A[:70].reindex(CLOSES.index).ffill())
+    found, _ = targets(closes, "risk_parity", window=60)
+    assert np.flatnonzero(found.A).tolist() == [*range(60, 102)]
 
 
 def test_markets_with_other_calendars_are_lined_up_by_the_books_day():
@@ -276,9 +284,18 @@ def test_each_trial_of_a_sweep_equals_its_own_backtest():
 
 @each_use
 def test_a_paper_session_resumes_to_the_same_fills_and_an_audit_finds_nothing(use, tmp_path):
-    crash_after(book(use), tmp_path / "out", 70)
+    stop_after(book(use), tmp_path / "out", 30)
+    crash_after(book(use), tmp_path / "out", 10)
     assert_same(fxsim.paper(book(use), out=tmp_path / "out"), fxsim.run(book(use)))
     assert fxsim.audit(book(use)).findings == []
+
+
+def test_a_walk_forward_test_and_its_placebos_search_a_portfolios_window():
+    closes = walks("ABCD", 700) * np.exp(0.006 * np.arange(700))[:, None]
+    setup = book("risk_parity", cash_rate=0).with_values({"data.0.path": closes})
+    grid = {"sleeves.0.window": [20, 40], "policies.0.window": [20, 40]}
+    found = fxsim.validate(setup, grid=grid, baseline="cash", placebos=20, resamples=200, workers=1)
+    assert (found.verdict, len(found.placebos)) == ("PASS", 20)
 
 
 def test_a_lone_sleeves_baseline_is_the_sleeve_of_that_name():
