@@ -294,7 +294,9 @@ def test_a_walk_forward_test_and_its_placebos_search_a_portfolios_window():
     closes = walks("ABCD", 700) * np.exp(0.006 * np.arange(700))[:, None]
     setup = book("risk_parity", cash_rate=0).with_values({"data.0.path": closes})
     grid = {"sleeves.0.window": [20, 40], "policies.0.window": [20, 40]}
-    found = fxsim.validate(setup, grid=grid, baseline="cash", placebos=20, resamples=200, workers=1)
+    found = fxsim.validate(
+        setup, grid=grid, train="6mo", test="6mo", baseline="cash", placebos=20, resamples=200, workers=1
+    )
     assert (found.verdict, len(found.placebos)) == ("PASS", 20)
 
 
