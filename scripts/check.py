@@ -63,7 +63,7 @@ def everything(words):
     run("lint-imports")
     try_the_wheel()
     # Without one of these, its tests would skip.
-    run("python", "-c", "import distributed, gymnasium, stable_baselines3, torch")
+    run("python", "-c", "import distributed, gymnasium, playwright, stable_baselines3, torch")
     run("pytest", "-q", *IN_PARALLEL, *words)
 
 

@@ -196,7 +196,7 @@ def _charts(ledgers: Mapping[str, Ledger]) -> Iterator[Chart]:
     levels, shared = pl.exclude("date"), grown.drop_nulls()
     is_rebased = len(shared) and shared["date"][0] != grown["date"][0]
     equity = grown.with_columns(
-        START * pl.col(name) / (shared[name][0] if is_rebased else 1.0) for name in ledgers
+        pl.col(name) * START / (shared[name][0] if is_rebased else 1.0) for name in ledgers
     )
     note = f"Both are {START:g} " + (
         f"on {shared['date'][0]}, the first day that they share." if is_rebased else "at their start."
@@ -208,9 +208,7 @@ def _charts(ledgers: Mapping[str, Ledger]) -> Iterator[Chart]:
         yield Chart(
             "lead", "A against B", _timeline(lead, draw.shares(), 220), "How far A's equity is above B's."
         )
-    falls = grown.with_columns(
-        (1 - levels / levels.cum_max().clip(lower_bound=1.0)).name.keep().clip(upper_bound=1.0)
-    )
+    falls = grown.with_columns((-levels / levels.cum_max().clip(lower_bound=1.0) + 1).clip(upper_bound=1.0))
     scale = draw.shares("Below the peak", autorange="reversed", rangemode="nonnegative")
     yield Chart("drawdown", "Drawdown", _timeline(falls, scale, 220), "Of daily marks.")
     if all(each.has("holdings") for each in ledgers.values()):

@@ -66,15 +66,15 @@ def level_lines(
 
 
 def _events(ledger: Ledger, symbol: str) -> pl.DataFrame:
-    """In the order that they happened: at one instant, splits and triggers come before the sleeve's decisions."""
+    """In time order. Triggers come last at an instant, since an open may share it with the close before."""
     is_ours = pl.col("symbol").cast(pl.String) == symbol
     texts = pl.col("sleeve", "kind").cast(pl.String)
     parts = [
         ledger.scan("splits").filter(is_ours).select("time", "ratio", action=pl.lit("split")),
-        ledger.scan("triggers").filter(is_ours).select("time", texts, "id", action=pl.lit("triggered")),
         ledger.scan("orders")
         .filter(is_ours)
         .select("time", texts, "id", pl.col("action").cast(pl.String), *_SHADES, "trail", "trail_distance"),
+        ledger.scan("triggers").filter(is_ours).select("time", texts, "id", action=pl.lit("triggered")),
     ]
     found = pl.concat([part.head(MOST_EVENTS + 1) for part in parts], how="diagonal")
     return found.collect().sort("time", maintain_order=True)

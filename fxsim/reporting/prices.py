@@ -50,7 +50,7 @@ class PriceCharts:
             return None
         figures = {symbol: self._figure(symbol) for symbol in self._symbols}
         if "features" not in self._market and "candles" in self._market:
-            self._remarks.append("The features were not recorded.")
+            self._remarks.append("Features were not recorded for this result.")
         if "prices" not in self._market:
             self._remarks.append("The prices were not recorded.")
         notes = [*self._marks.notes(), *dict.fromkeys(self._remarks), note]

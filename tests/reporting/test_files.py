@@ -12,17 +12,8 @@ import fxsim
 from fxsim.engine.loop.events import Fill
 
 RUN_FIGURES = [
-    "equity",
-    "drawdown",
-    "volatility",
-    "sharpe",
-    "monthly",
-    "gross_to_net",
-    "pnl",
-    "exposure",
-    "allocations",
-    "trades",
-    "trade_pnl",
+    *("equity", "drawdown", "volatility", "sharpe", "monthly"),
+    *("gross_to_net", "pnl", "exposure", "allocations", "trades", "trade_pnl"),
 ]
 GRID = "--grid", "sleeves.trend.fast=2,5", "--workers", 1
 

@@ -56,3 +56,23 @@ def test_a_plugins_credentials_stay_out_of_a_sweep_made_in_python(tmp_path):
     config = fxsim.configure(closes(A=[1, 2, 4]), Vendor(token="k3y"))
     text = Page(fxsim.report(fxsim.sweep(config, {"account.cash": [1, 2]}, out=tmp_path, workers=1))).text
     assert "k3y" not in text and "(hidden)" in text
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgres://me:k3y@localhost/prices",
+        "postgres://me:k3y/#@k3y@localhost/prices",
+        "https://k3y@localhost/prices",
+        "https://localhost/prices?key=k3y&page=2",
+        "Server=localhost;Pwd=k3y;Database=prices",
+    ],
+)
+def test_a_password_in_a_url_stays_out_of_every_part_of_the_page(tmp_path, url):
+    class Vendor(fxsim.BuyHold):
+        url: str = ""
+
+    config = fxsim.configure(closes(A=[1, 2, 4]), Vendor(url=url))
+    found = fxsim.sweep(config, {"sleeves.0.url": [url, "none"]}, out=tmp_path, workers=1)
+    page = Page(fxsim.report(found))
+    assert "k3y" not in f"{page.text} {page.exports} {page.menus}" and "localhost" in page.text
