@@ -25,7 +25,7 @@ class LongShort(Sleeve):
     `weighting="proportional"` holds every instrument instead, by its signal's distance from the mean.
 
     >>> momentum = fxsim.returns("12mo") - fxsim.returns("1mo")
-    >>> sleeve = fxsim.LongShort(momentum, quantiles=5, gross=1, rebalance="month")  # the defaults
+    >>> sleeve = fxsim.LongShort(momentum, quantiles=10, max_weight=0.05, rebalance="week")
     """
 
     signal: Feature
