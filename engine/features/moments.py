@@ -9,7 +9,7 @@ from pydantic import Field
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.features.history import returns
 from fxsim.engine.features.rolling import Rolling
-from fxsim.engine.kernels.formulas import deviation, sharpe_ratio
+from fxsim.engine.kernels.formulas import deviation_by, sharpe_ratio
 from fxsim.engine.native.intrinsics import rarely
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
@@ -47,28 +47,40 @@ class sma(Rolling):
         return float(state["shift"] + total * each)
 
 
-class _Moments(sma):
+class _Moments(Rolling):
+    keeps_units = True
     _summaries: ClassVar[dict[str, int]] = {"totals": 1, "squares": 2}
+    totals: F64
     squares: F64
+
+    def arrays(self, n: int) -> dict[str, NDArray[Any]]:
+        arrays = super().arrays(n)
+        self.each_but_one = 1 / max(self.size - 1, 1)
+        return arrays
 
     def _mean_and_deviation(self, bar: Input, i: int) -> tuple[float, float]:
         """NaN until warm, and with fewer than two values."""
         state, mask, value = self.states[i], len(self.values) - 1, bar.value[i]
         warm = self._push(bar, i)
-        state["squares"] += (value - state["shift"]) * (value - state["shift"])
+        count, head = state["tail"] - state["head"], state["head"] & mask
         if rarely(state["head"] >= state["split"]):
-            state["squares"] = squares = 0.0
-            for position in range(state["tail"] - 1, state["head"] - 1, -1):
-                shifted = self.values[position & mask, i] - value
-                squares += shifted * shifted
-                self.squares[position & mask, i] = squares
-        mean, head = self._mean(value, i), state["head"] & mask
-        count = state["tail"] - state["head"] if self.timed or self.partial else self.size
+            state["split"], state["shift"], state["totals"], state["squares"] = state["tail"], value, 0.0, 0.0
+            total, squares, row = 0.0, 0.0, state["tail"] & mask
+            while row != head:
+                row = (row - 1) & mask
+                shifted = self.values[row, i] - value
+                total, squares = total + shifted, squares + shifted * shifted
+                self.totals[row, i], self.squares[row, i] = total, squares
+        else:
+            shifted = value - state["shift"]
+            total, squares = state["totals"] + shifted, state["squares"] + shifted * shifted
+            state["totals"], state["squares"] = total, squares
+            total, squares = self.totals[head, i] + total, self.squares[head, i] + squares
         if not warm or count < 2:
             return math.nan, math.nan
-        return mean, deviation(
-            count, self.totals[head, i] + state["totals"], self.squares[head, i] + state["squares"]
-        )
+        varies = self.timed or self.partial
+        each, each_but_one = (1.0 / count, 1.0 / (count - 1)) if varies else (self.each, self.each_but_one)
+        return float(state["shift"] + total * each), deviation_by(each, each_but_one, total, squares)
 
 
 @compiled

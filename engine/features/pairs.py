@@ -54,27 +54,25 @@ class _Paired(Rolling):
         state, back, mask = self.states[i], self.back[i], len(self.values) - 1
         self.front[state["tail"] & mask, i]["other"] = bar.other[i]
         warm = self._push(bar, i)
+        x = y = xx = yy = xy = 0.0
         if rarely(state["head"] >= state["split"]):
             self._sum_front(bar, i)
         else:
-            x, y = bar.value[i] - state["shift"], bar.other[i] - back["other"]
-            back["x"], back["y"] = back["x"] + x, back["y"] + y
-            back["xx"], back["yy"], back["xy"] = back["xx"] + x * x, back["yy"] + y * y, back["xy"] + x * y
+            dx, dy = bar.value[i] - state["shift"], bar.other[i] - back["other"]
+            x, y = back["x"] + dx, back["y"] + dy
+            xx, yy, xy = back["xx"] + dx * dx, back["yy"] + dy * dy, back["xy"] + dx * dy
+        back["x"], back["y"], back["xx"], back["yy"], back["xy"] = x, y, xx, yy, xy
         if not warm:
             return math.nan, math.nan, math.nan
         front, count = self.front[state["head"] & mask, i], state["tail"] - state["head"]
-        x, y = front["x"] + back["x"], front["y"] + back["y"]
-        return (
-            count * (front["xx"] + back["xx"]) - x * x,
-            count * (front["yy"] + back["yy"]) - y * y,
-            count * (front["xy"] + back["xy"]) - x * y,
-        )
+        x, y = front["x"] + x, front["y"] + y
+        xx, yy, xy = front["xx"] + xx, front["yy"] + yy, front["xy"] + xy
+        return count * xx - x * x, count * yy - y * y, count * xy - x * y
 
     def _sum_front(self, bar: Input, i: int) -> None:
         state, back, mask = self.states[i], self.back[i], len(self.values) - 1
         value, other = bar.value[i], bar.other[i]
         state["split"], state["shift"], back["other"] = state["tail"], value, other
-        back["x"] = back["y"] = back["xx"] = back["yy"] = back["xy"] = 0.0
         xs = ys = xx = yy = xy = 0.0
         for position in range(state["tail"] - 1, state["head"] - 1, -1):
             front = self.front[position & mask, i]

@@ -14,7 +14,12 @@ def deviation(count: int, total: float, squares: float) -> float:
     keeps the subtraction below from cancelling, and makes a constant window exactly 0.
     """
     # Reciprocals, so that a loop over windows of one length hoists the divisions.
-    variance = (squares - total * total * (1.0 / count)) * (1.0 / (count - 1))
+    return deviation_by(1.0 / count, 1.0 / (count - 1), total, squares)
+
+
+def deviation_by(each: float, each_but_one: float, total: float, squares: float) -> float:
+    """The same, given the reciprocals of the count and of one less."""
+    variance = (squares - total * total * each) * each_but_one
     return math.sqrt(0.0 if variance < 0.0 else variance)
 
 

@@ -1,6 +1,6 @@
 """Keeping features' values at every bar, for `fxsim.features`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,10 +67,13 @@ class Recorded(NamedTuple):
 
 
 class Recorder:
-    """Records the features of a simulation's first sleeve. Make it before the first step."""
+    """Records the features of a simulation's first sleeve. Make it before the first step.
 
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
+    It keeps them in parts of about `expected` rows: a few large arrays are quicker to fill than many small ones.
+    """
+
+    def __init__(self, simulation: Simulation, expected: int) -> None:
+        self._expected, self._full = expected, list[Recorded]()
         sleeve, view = simulation.assembly.sleeves[0], simulation.state.sleeves[0].bars
         self.symbols = sleeve.plugin.scope.names
         outputs = simulation.assembly.wiring.asked_by[sleeve.who]
@@ -85,16 +88,16 @@ class Recorder:
         )
         call_each_step(view, _keep, simulation.state.clock, self._kept)
 
-    def run(self, batches: Iterable[Batch], expected: int) -> Iterator[Recorded]:
-        """The rows, in parts of about `expected`. A few large arrays are quicker to fill than many small ones."""
-        for batch in batches:
-            if self._kept.count + len(batch) > len(self._kept.time):
-                yield self._part()
-                self._kept.count = 0
-                for struct, name in self._arrays():
-                    struct._rebind(name, np.empty(max(len(batch), expected), getattr(struct, name).dtype))
-            self._simulation.run(batch, deliver=False)
-        yield self._part()
+    def make_room(self, batch: Batch) -> None:
+        """Call it before the simulation is fed each batch."""
+        if self._kept.count + len(batch) > len(self._kept.time):
+            self._full.append(self._part())
+            self._kept.count, rows = 0, max(len(batch), self._expected)
+            for struct, name in self._arrays():
+                struct._rebind(name, np.empty(rows, getattr(struct, name).dtype))
+
+    def parts(self) -> list[Recorded]:
+        return [*self._full, self._part()]
 
     def _part(self) -> Recorded:
         time, place, *columns = (getattr(struct, name)[: self._kept.count] for struct, name in self._arrays())

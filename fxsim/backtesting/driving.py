@@ -13,6 +13,7 @@ from fxsim.engine.running.simulation import Simulation
 from fxsim.planning.plan import BATCH_ROWS, Plan
 
 Progress = Callable[[int, int | None], object]  # bars done, and about how many there are
+Before = Callable[[Batch], None]
 
 BEAT = 0.05  # seconds between reports of progress
 READ_AHEAD = 3  # batches
@@ -24,8 +25,12 @@ def drive(
     progress: Progress | None = None,
     rows: int = BATCH_ROWS,
     watch: Callable[[Iterable[Batch]], Iterable[Batch]] = iter,
+    before: Before = lambda batch: None,
 ) -> dict[str, Any]:
-    """Run to the end, and return the summary. The batches pass through `watch`."""
+    """Run to the end, and return the summary.
+
+    The batches pass through `watch` as they are read. `before` is given each just before the loop is.
+    """
     sizes = [source.rows for source in plan.inputs.sources]
     total = None if None in sizes else sum(size or 0 for size in sizes)
     simulation.bus.expect(total or rows)
@@ -41,17 +46,20 @@ def drive(
         and (total is None or total > rows)
         and threading.current_thread() is threading.main_thread()
     ):
-        _read_while_running(simulation, watch(plan.batches(rows)), report)
+        _read_while_running(simulation, watch(plan.batches(rows)), report, before)
     else:
-        _read_then_run(simulation, watch(plan.batches(rows)), report)
+        _read_then_run(simulation, watch(plan.batches(rows)), report, before)
     simulation.check_traded()
     simulation.finish()
     return plan.summary(simulation)
 
 
-def _read_then_run(simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None]) -> None:
+def _read_then_run(
+    simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None], before: Before
+) -> None:
     done, steps = 0, 1024
     for batch in batches:
+        before(batch)
         simulation.feed(batch)
         while True:
             began = time.monotonic()
@@ -65,7 +73,7 @@ def _read_then_run(simulation: Simulation, batches: Iterable[Batch], report: Cal
 
 
 def _read_while_running(
-    simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None]
+    simulation: Simulation, batches: Iterable[Batch], report: Callable[[int], None], before: Before
 ) -> None:
     """The loop lets go of the GIL, so the next batches are read and checked while it runs."""
     queue: deque[tuple[Future[None], int]] = deque()
@@ -83,6 +91,7 @@ def _read_while_running(
 
     def run(batch: Batch) -> None:
         if not simulation.stopped:  # or each batch in the queue would look into it again
+            before(batch)
             simulation.run(batch, deliver=False)
 
     with ThreadPoolExecutor(1) as pool:

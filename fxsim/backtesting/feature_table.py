@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from fxsim.backtesting.backtest import as_config, configure
+from fxsim.backtesting.driving import drive
 from fxsim.config.config import Config
 from fxsim.engine.base.arrays import U32
 from fxsim.engine.base.errors import ConfigError
@@ -64,15 +65,15 @@ def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any]) -
 def feature_table(plan: Plan) -> pl.DataFrame:
     """`plan` is of a config from `watching`."""
     simulation = plan.simulation()
-    recorder, parts = Recorder(simulation), []
     expected = min(sum(source.rows or BATCH_ROWS for source in plan.inputs.sources), PART_ROWS)
-    for time, place, columns in recorder.run(plan.batches(), expected):
+    recorder, parts = Recorder(simulation, expected), []
+    drive(plan, simulation, before=recorder.make_room)
+    for time, place, columns in recorder.parts():
         keys = {
             "time": arrow_array(time, pa.timestamp("ns", "UTC")),
             "symbol": _texts(recorder.symbols, place),
         }
         parts.append(pl.DataFrame(keys | dict(columns))[int(time.searchsorted(plan.blueprint.start)) :])
-    simulation.check_traded()
     return pl.concat(parts, rechunk=False)
 
 

@@ -9,6 +9,7 @@ from support import bars, closes, random_bars, watch
 
 import fxsim
 from fxsim import column, ema, latest, sma
+from fxsim.backtesting import feature_table
 from fxsim.planning.plan import Plan
 
 NAN = np.nan
@@ -150,6 +151,14 @@ def test_longer_bars_read_shorter_ones_up_to_date_whatever_was_asked_for_first()
     alone = table(prices, {"x": sampled}, market="crypto")["x"]
     same(table(prices, {"first": sma(1).on("1d"), "x": sampled}, market="crypto")["x"], alone)
     same(alone[23], (prices.close.iloc[21] + prices.close.iloc[23]) / 2)
+
+
+def test_a_table_that_is_kept_in_several_parts_is_whole(monkeypatch):
+    monkeypatch.setattr(feature_table, "PART_ROWS", 1)
+    prices = closes(freq="min", ALONGERSYMBOLTHANMOST=np.arange(70_000) + 1e6, B=np.arange(70_000) + 2e6)
+    found = table(prices, {"x": latest() + 1}, market="crypto")
+    assert found["x"].n_chunks() > 2 and found["symbol"].to_list() == [*prices] * 70_000
+    same(found["x"], prices.to_numpy().ravel() + 1)
 
 
 def test_the_table_has_a_row_for_each_bar_from_the_start():
