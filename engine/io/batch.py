@@ -77,6 +77,7 @@ class Batch:
         columns: dict[str, Any] = {
             **{name: closes[name] for name in ("time", "instrument", "close")},
             **{name: closes.get(name, close) for name in ("high", "low")},
+            "has_ranges": "high" in closes,
             "open": closes.get("open", close) if whole_bars else _ABSENT,
             "volume": closes.get("volume", _ABSENT) if whole_bars else _ABSENT,
             "spread": closes.get("spread", _ABSENT),

@@ -23,7 +23,10 @@ def delist(state: State, i: int, payout: float) -> None:
 def close_the_dead(state: State, clock: ClockState) -> None:
     """At the end of a day on which there were prices, count the session against each instrument that had none."""
     market = state.market
-    if clock.last_step <= clock.day_began:
+    any_silent = False
+    for i in range(len(market.mark)):
+        any_silent |= market.closed_at[i] <= clock.day_began
+    if clock.last_step <= clock.day_began or not any_silent:
         return
     for i in range(len(market.mark)):
         if market.closed_at[i] <= clock.day_began and _missed_session(state, clock, i):

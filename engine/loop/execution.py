@@ -10,7 +10,7 @@ from fxsim.engine.loop.round_trips import follow_extremes, follow_fills
 from fxsim.engine.loop.state import AccountGroup, AccountState, State
 from fxsim.engine.loop.targets import try_again
 from fxsim.engine.loop.volume import note_volume
-from fxsim.engine.native.intrinsics import rarely, run_stage
+from fxsim.engine.native.intrinsics import prefetch, rarely, run_stage
 
 
 def execute(state: State, group: AccountGroup) -> None:
@@ -150,3 +150,9 @@ def _report_fills(state: State) -> None:
             log.price[row] = state.market.mark[i]
             log.cost[row] = sheet.cost[i]
             row += quantity != 0.0
+        for ahead in range(row, row + fills, 8):  # the next trade's rows, which are far from any cache
+            prefetch(log.time, ahead)
+            prefetch(log.symbol, ahead)
+            prefetch(log.quantity, ahead)
+            prefetch(log.price, ahead)
+            prefetch(log.cost, ahead)

@@ -4,6 +4,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.netting import net_positions
 from fxsim.engine.loop.state import State
+from fxsim.engine.native.intrinsics import prefetch
 
 
 def follow_leverage(state: State, equity: float) -> None:
@@ -41,3 +42,5 @@ def _log_holdings(state: State, held: F64) -> None:
     first = claim(state, log, 1) * len(held)
     for i in range(len(held)):
         log.value[first + i] = held[i] * state.market.unit_value[i]
+    for ahead in range(first + len(held), first + 2 * len(held), 8):
+        prefetch(log.value, ahead)

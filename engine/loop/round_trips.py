@@ -28,6 +28,11 @@ def note_ranges(state: State, rows: Rows, first: int) -> None:
     market = state.market
     if not state.logs.trade.on:
         return
+    if len(market.mark) > 1 and not rows.has_ranges:  # the marks say the same, and this vectorises
+        for i in range(len(market.mark)):
+            market.highest[i] = max(market.highest[i], market.mark[i])
+            market.lowest[i] = min(market.lowest[i], market.mark[i])
+        return
     for row in range(first, rows.row if len(market.mark) > 1 else first + 1):
         i = rows.instrument[row]
         market.highest[i] = max(market.highest[i], rows.high[row])

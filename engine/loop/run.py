@@ -76,6 +76,7 @@ def run(state: State, rows: Rows) -> None:
         _record(state, clock, extras)
         if rarely(clock.steps & 31 == 0):
             _prefetch_opens(rows)
+            _prefetch_equity_log(state)
             if control.watch_signals and not clock.fault and interrupted():
                 return
 
@@ -99,6 +100,13 @@ def _prefetch_opens(rows: Rows) -> None:
     for row in range(rows.row + 32, rows.row + 64, 8):
         prefetch(rows.open_time, row)
         prefetch(rows.open_price, row)
+
+
+def _prefetch_equity_log(state: State) -> None:
+    log = state.logs.equity
+    for row in range(log.count + 64, log.count + 96, 8):
+        prefetch(log.time, row)
+        prefetch(log.equity, row)
 
 
 def _take_prices(state: State, clock: ClockState, rows: Rows, extras: bool) -> bool:

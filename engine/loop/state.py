@@ -26,6 +26,7 @@ class Rows(Struct):
     high: F64
     low: F64
     close: F64
+    has_ranges: bool = False  # or else `high` and `low` are the close
     volume: F64
     spread: F64
     bid_high: F64

@@ -37,13 +37,16 @@ def cuts_in(by: str | Sequence[str]) -> list[str]:
 
 
 def pnl_of(profits: pl.DataFrame, cuts: Sequence[str]) -> pl.DataFrame:
+    if not cuts:
+        return profits.select(pl.col(_PARTS).sum()).with_columns(net=_NET)
+    # Rows are added up first by the columns that they have, so that few dates and texts need working on.
+    columns = dict.fromkeys("day" if cut in ("year", "month") else cut for cut in cuts)
+    profits = profits.group_by(list(columns), maintain_order=True).agg(pl.col(_PARTS).sum())
     date = pl.col("day").cast(pl.Date)
     keys: dict[str, pl.Expr] = {
         name: pl.when(pl.col(name) != "").then(name) for name in ("symbol", "sleeve", "side")
     }
     keys |= {"year": date.dt.year(), "month": date.dt.month_start()}
-    if not cuts:
-        return profits.select(pl.col(_PARTS).sum()).with_columns(net=_NET)
     totals = profits.group_by(keys[cut].alias(cut) for cut in cuts).agg(pl.col(_PARTS).sum())
     return totals.with_columns(net=_NET).sort(cuts, nulls_last=True)
 

@@ -19,7 +19,8 @@ def returns_of(days: pl.DataFrame, has_benchmark: bool) -> pl.DataFrame:
 
 def _held(days: pl.DataFrame, holdings: pl.DataFrame) -> pl.DataFrame:
     """Each holding's `weight`, and its `row` in `days`. A ruined book's weights mean nothing, and are NaN."""
-    row = days["time"].search_sorted(holdings["time"])
+    runs = holdings["time"].rle().struct.unnest()
+    row = pl.Series(np.repeat(days["time"].search_sorted(runs["value"]).to_numpy(), runs["len"].to_numpy()))
     equity = days["equity"].gather(row)
     weight = pl.when(equity > 0.0).then(pl.col("value") / equity).otherwise(np.nan)
     held = holdings.select("symbol", row=row, weight=weight)

@@ -61,6 +61,20 @@ def with_all_columns(name: str, table: pl.LazyFrame) -> pl.LazyFrame:
     return table.with_columns(absent).select(*types, pl.exclude(*types))
 
 
+def _frame(table: pa.Table) -> pl.DataFrame:
+    """Coded text is looked up, which is several times as fast as casting it. A run's chunks share their texts."""
+    import polars as pl
+
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_dictionary(column.type):
+            codes = pl.Series(pa.chunked_array([chunk.indices for chunk in column.chunks]))
+            columns.append(pl.Series(name, column.chunk(0).dictionary).gather(codes))
+        else:
+            columns.append(pl.Series(name, column))
+    return pl.DataFrame(columns)
+
+
 class Recording:
     """Keeps in memory the tables of a run, or of the simulations that one book is handed through."""
 
@@ -133,11 +147,8 @@ class Result(Plotted):
             )
         if name not in self._recorded:
             raise self._not_recorded(name)
-        import polars as pl
-
         refuse_forked_polars()
-        table = with_all_columns(name, pl.DataFrame(self._read(name)).lazy())
-        frame = table.with_columns(pl.col(pl.Categorical).cast(pl.String)).collect()
+        frame = with_all_columns(name, _frame(self._read(name)).lazy()).collect()
         setattr(self, name, frame)
         return frame
 
