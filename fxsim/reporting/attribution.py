@@ -79,7 +79,7 @@ def _instrument_table(ledger: Ledger) -> PageTable | None:
         Column("symbol", "Instrument"),
         *(AMOUNTS if total else ()),
         *(Column(key, key.capitalize(), whole) for key in ("fills", "buys", "sells")),
-        Column("position", "Units held at the end", units),
+        Column("position", "Final units", units),
     ]
     if len(found) > len(rows):
         note += f" These are {len(rows):,} of {len(found):,}."

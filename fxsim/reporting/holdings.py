@@ -76,9 +76,12 @@ def position_table(ledger: Ledger, title: str, shown: int | None) -> PageTable |
     if ledger.has("round_trips"):
         trades = ledger.result.trades.filter(pl.col("exit_time").is_null())
         found = trades.group_by("symbol").agg(pl.col("pnl").sum(), since=pl.col("entry_time").min())
-        opened = {symbol: {"pnl": pnl, "since": minute_of(since)} for symbol, pnl, since in found.rows()}
+        opened = {
+            symbol: {"pnl": pnl, "since": since.date().isoformat()} for symbol, pnl, since in found.rows()
+        }
         rows = [row | opened.get(row["symbol"], {}) for row in rows]
-        columns += [Column("pnl", "Net P&L of open trades", profit), Column("since", "Held since")]
+        note += " Open P&L is the net profit of the open trades since their entries."
+        columns += [Column("pnl", "Open P&L", profit), Column("since", "Held since")]
     if len(rows) > MOST_ROWS:
         note += f" These are {MOST_ROWS:,} of {len(rows):,}."
     return PageTable("positions", title, columns, rows[:MOST_ROWS], note, shown=shown) if rows else None

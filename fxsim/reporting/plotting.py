@@ -93,8 +93,10 @@ def segments(
 
 def histogram(name: str, values: F64) -> Spec:
     """A histogram that is already binned, so that the page's size does not depend on how many values there are."""
-    spread = (values.min() - 0.01, values.max() + 0.01) if np.ptp(values) < 1e-6 else None
-    counts, edges = np.histogram(values, min(60, max(len(values) // 3, 5)), spread)
+    width = max(float(np.ptp(values)), 0.02) / min(50, max(len(values) // 4, 5))
+    first, last = np.floor(values.min() / width), np.floor(values.max() / width)
+    edges = width * np.arange(first, last + 2)  # so that no bin has both gains and losses
+    counts = np.bincount((np.floor(values / width) - first).astype(int))
     return {
         "type": "bar",
         "name": name,
@@ -109,7 +111,12 @@ def histogram(name: str, values: F64) -> Spec:
 def upright(name: str, x: float, height: float, shade: str, dash: str = "solid") -> Spec:
     """A vertical line at `x`. It is a trace so that the legend names it and the axis makes room for it."""
     drawn = line(name, [x, x], [0, height], shade, hoverinfo="name+x")
-    return drawn | {"line": {"color": shade, "width": 2, "dash": dash}}
+    unseen = {"size": 8, "opacity": 0}  # plotly leaves room around a marker, but not around a line
+    return drawn | {
+        "line": {"color": shade, "width": 2.5, "dash": dash},
+        "mode": "lines+markers",
+        "marker": unseen,
+    }
 
 
 def band(kind: str, left: float, right: float, **more: Any) -> Spec:

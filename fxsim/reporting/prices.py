@@ -12,7 +12,7 @@ from fxsim.reporting import markers, plotting as draw
 from fxsim.reporting.ledger import Ledger
 from fxsim.reporting.levels import level_lines
 from fxsim.reporting.page import Chart, Link, Spec
-from fxsim.reporting.performance import instants
+from fxsim.reporting.performance import LOG_ABOVE, instants
 from fxsim.reporting.text import label
 from fxsim.reporting.thinning import as_of
 
@@ -95,6 +95,8 @@ class PriceCharts:
         height = PRICE_HEIGHT + PANE_HEIGHT * len(panes)
         share, is_daily = PANE_HEIGHT / height, self._bar[symbol] >= DAY
         scale = draw.axis("Price", domain=[share * len(panes), 1])
+        if len(closes) and 0 < LOG_ABOVE * closes.min() < closes.max():
+            scale |= draw.axis("Price, log scale", type="log", dtick="D2", tickformat=",.3~r")
         figure = draw.timeline(traces, scale, height, is_daily, hovermode="closest")
         figure["layout"]["xaxis"] |= {"rangeslider": {"visible": False}, "anchor": "free", "position": 0}
         for k, pane in enumerate(panes):
@@ -111,6 +113,8 @@ class PriceCharts:
         for name, at, values in self._samples(symbol):
             prices = as_of(time, closes, at)
             is_near = (np.abs(values - prices) < NEAR_THE_PRICE * np.abs(prices)).mean() > 0.5
+            if not is_near and len(values) > BARS_AROUND and (np.diff(values) > 0).all():
+                continue  # a count of bars, or a time
             lines, most = (overlays, MOST_OVERLAYS) if is_near else (panes, MOST_PANES)
             if len(lines) == most:
                 self._remarks.append("Some features are left out for want of room.")

@@ -19,7 +19,7 @@ from fxsim.results.folder import REPORT_MARK
 from fxsim.results.version import __version__
 
 LONGEST_CONFIG = 50_000  # characters
-LONGEST_UNBROKEN = 20  # characters of a cell that stay on one line
+LONGEST_UNBROKEN = 24  # characters of a cell that stay on one line
 
 _TONES = {
     **dict.fromkeys(("PASS", "Met"), "good"),

@@ -118,10 +118,13 @@ def _designs(arms: Sequence[Row], parts: Mapping[str, Page], origin: Provenance)
         Column("seeds", "Seeds' uplifts"),
         Column("why", "Reason for the verdict"),
     ]
-    columns = [column for column in columns if any(row[column.key] for row in rows)]
-    return PageTable(
-        "designs", "What was tested", columns, rows, "Parameters are what an arm changes in the config."
+    note = (
+        "Parameters are what an arm changes in the config."
+        if given
+        else "A saved study lists parameters too."
     )
+    columns = [column for column in columns if any(row[column.key] for row in rows)]
+    return PageTable("designs", "What was tested", columns, rows, note)
 
 
 def _parameters(arm: Row) -> str:

@@ -59,7 +59,7 @@ def _menu_note(symbols: list[str], measure: str) -> str:
 
 def _facts(summary: Row, trades: pl.DataFrame, closed: pl.DataFrame) -> Facts:
     figures = summary["trades"]
-    counts = [("Closed trades", whole(figures["count"])), ("Open trades", whole(len(trades) - len(closed)))]
+    counts = [("Closed", whole(figures["count"])), ("Open", whole(len(trades) - len(closed)))]
     if closed.is_empty():
         return counts if len(trades) else []
     found = closed.select(
@@ -78,7 +78,7 @@ def _facts(summary: Row, trades: pl.DataFrame, closed: pl.DataFrame) -> Facts:
         ("Average loss", money(found["loss"])),
         ("Best", money(found["best"])),
         ("Worst", money(found["worst"])),
-        ("Median time held", duration(found["held"])),
+        ("Median hold", duration(found["held"])),
     ]
 
 

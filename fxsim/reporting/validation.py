@@ -34,6 +34,7 @@ from fxsim.reporting.training import learning_charts
 from fxsim.reporting.verdicts import charged_for, evidence, fold_columns, reasons, rivals
 from fxsim.research.resumable import WORK
 from fxsim.research.validation import Validation
+from fxsim.results.result import Result
 from fxsim.strategies.learning.models.model import Model
 
 MOST_ROWS_OF_AN_ARM = 100  # in a table of where its money came from
@@ -55,7 +56,7 @@ def validation_page(validation: Validation, origin: Provenance, is_arm: bool = F
     span = (
         f"{summary['folds'][0]['test_start']} to {summary['folds'][-1]['test_end']}, in {summary['currency']}"
     )
-    head = "Validation", span, summary["verdict"], _headline(summary), list(_remarks(summary))
+    head = "Validation", span, summary["verdict"], _headline(summary), list(_remarks(summary, is_arm))
     return Page(*head, evidence(summary), sections, summary["assumptions"], origin)
 
 
@@ -82,10 +83,10 @@ def _headline(summary: Row) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _remarks(summary: Row) -> Iterator[str]:
+def _remarks(summary: Row, is_arm: bool) -> Iterator[str]:
     yield from summary["unstated"].values()
     yield from (f"{name}, {text}." for name, text in rivals(summary))
-    if (arms := summary.get("study_arms") or 1) > 1:
+    if (arms := summary.get("study_arms") or 1) > 1 and not is_arm:
         yield (
             f"This is one of a study's {arms} arms, judged as if alone. The study's own verdict allows for "
             "having tried them all, and may reject an arm that passes here."
@@ -183,7 +184,7 @@ def _placebo_chart(validation: Validation) -> Iterator[Chart]:
     axes = draw.axis("Sharpe uplift", hoverformat="+.2f"), draw.axis("Placebo markets")
     note = (
         f"The same book and baseline on {count_of(figures['run'], 'market')} whose every move a coin has mirrored, "
-        f"so that no edge can exist. On {figures['matched'] or 'none'} of them the book did as well as on the real one."
+        f"so that no edge can exist. The book did as well as on the real one in {figures['matched']:,}."
     )
     note += " No more were run once the answer was sure." if figures["run"] < figures["planned"] else ""
     yield Chart(
@@ -245,13 +246,14 @@ def _seed_table(summary: Row) -> PageTable | None:
 
 def _book(validation: Validation, is_arm: bool) -> list[Section]:
     """What the book did in the test windows. A study has room only for where each arm's money came from."""
-    if is_arm and not validation.folder:  # every arm would have to be run again
+    is_saved = validation.folder is not None and validation.folder.is_dir()
+    if not is_saved and (is_arm or validation.folder):  # every arm would be run again, or the folder has gone
         return []
     try:
         result = validation.result
     except DataError as error:
         return [section("Where the money came from", [], note=str(error))]
-    ledger = Ledger.in_folder(result) if result.folder else Ledger(result)
+    ledger = Ledger.in_folder(result) if result.folder else _in_memory(result)
     sleeves = Sleeves(ledger)
     if is_arm:
         found = money_section(ledger, sleeves)
@@ -264,6 +266,15 @@ def _book(validation: Validation, is_arm: bool) -> list[Section]:
         rest[0] = replace(rest[0], blocks=[*rest[0].blocks, *filter(None, [drawdown_table(ledger)])])
     note = "From here on, the book is the first seed's." if validation.summary["seeds"] else ""
     return [replace(first, note=note), *rest]
+
+
+def _in_memory(result: Result) -> Ledger:
+    """Features are left out, since each fold may have chosen others."""
+    found = result.look_back and result.look_back()
+    tables = found[2] if found else {}
+    return Ledger(
+        result, {name: pl.DataFrame(each).lazy() for name, each in tables.items() if name != "features"}
+    )
 
 
 def _fitting(validation: Validation) -> Iterator[Section]:

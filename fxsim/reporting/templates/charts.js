@@ -70,6 +70,7 @@ class Chart {
     Object.assign(layout, { width, showlegend: false, paper_bgcolor: "rgba(0,0,0,0)" });
     Object.assign(layout.hoverlabel, { bgcolor: theme.backgroundColor, font: { color: theme.color } });
     if (layout.xaxis.side !== "top") layout.margin.t = 8; // the page has its own legend
+    if (this.isTimeline && width >= NARROW) layout.margin.l = 80; // room for any labels, so that dates line up
     layout.dragmode = this.isTimeline && !byTouch.matches && "zoom"; // a swipe must scroll the page
     this.plot.style.minHeight = `${layout.height}px`;
     const isNew = !this.plot.data;

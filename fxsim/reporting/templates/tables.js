@@ -1,11 +1,13 @@
 // Tables sort by any column, show their first rows, and shrink or stack their cells where a row is too wide.
 
+const LONGEST_IN_A_COLUMN = 10; // characters, when cells are stacked
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 function setUpTable(table) {
   const headings = [...table.tHead.rows[0].cells];
   for (const cell of table.querySelectorAll("td")) {
     cell.dataset.label = headings[cell.cellIndex].textContent;
+    cell.classList.toggle("roomy", cell.textContent.length > LONGEST_IN_A_COLUMN);
   }
   for (const heading of headings) {
     heading.querySelector("button")?.addEventListener("click", () => sortBy(table, heading));
