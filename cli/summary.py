@@ -81,6 +81,11 @@ def print_summary(summary: dict[str, Any]) -> None:
     columns = Table.grid()
     columns.add_row(Padding(table(_figures(summary)), (0, 6, 0, 0)), table(_gross_to_net(summary)))
     console.print(columns)
+    if (trades := summary.get("trades")) and trades["count"]:
+        console.print(
+            f"\nClosed trades: {whole(trades['count'])}. Won: {percent(trades['win_rate'])}. "
+            f"Profit factor: {number(trades['profit_factor'])}. Mean P&L: {number(trades['expectancy'])}."
+        )
     console.print()
     console.print(table_of(_SLEEVES, sleeve_rows(summary)))
     console.print(f"* The sleeve's stand-alone record, {record_costs(summary)}.", style="dim")
@@ -105,12 +110,6 @@ def _figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
 def _explaining_figures(summary: dict[str, Any]) -> Iterable[tuple[str, str]]:
     if "trades" not in summary:  # it was stored by fxsim 0.1.0
         return
-    trades = summary["trades"]
-    yield "Closed trades", whole(trades["count"])
-    if trades["count"]:
-        yield "  won", percent(trades["win_rate"])
-        yield "  profit factor", number(trades["profit_factor"])
-        yield "  mean P&L", number(trades["expectancy"])
     yield "Calmar", number(summary["calmar"])
     yield "Max leverage", number(summary["max_leverage"])
     if "beta" in summary:

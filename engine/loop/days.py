@@ -49,7 +49,7 @@ def _end_day(state: State, clock: ClockState) -> None:
         run_stage(state.stages.close_the_dead, state, clock)
     if day_has_return(clock):
         _mark_day(state, clock)
-    if clock.trading and state.logs.trade.on and (len(state.market.rate) > 1 or not clock.day_ending):
+    if clock.trading and state.logs.round_trip.on and (len(state.market.rate) > 1 or not clock.day_ending):
         follow_extremes(state)  # at this day's exchange rates
     if clock.trading and (month_of(clock.next_day) != clock.month or not clock.day_ending):
         log_open_round_trips(state, not clock.day_ending)

@@ -138,13 +138,13 @@ class Profit(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class Trade(Event):
+class RoundTrip(Event):
     """A round trip that has ended, or is "open" as the run ends. A revised payout sends it again.
 
     `number` counts the sleeve's round trips in the instrument, and `order` is the id of what opened it, or 0.
     """
 
-    log = "trade"
+    log = "round_trip"
     labels: ClassVar = {"side": codes.SIDES, "exit_reason": codes.EXIT_REASONS}
     sleeve: str
     symbol: str
@@ -278,7 +278,7 @@ LOOP_EVENTS: tuple[type[Event], ...] = (
     SleeveDay,
     Holding,
     Profit,
-    Trade,
+    RoundTrip,
     Order,
     Trigger,
     Refusal,

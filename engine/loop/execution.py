@@ -28,7 +28,7 @@ def execute(state: State, group: AccountGroup) -> None:
     _fit_to_cash(state, group)
     if state.clock.fault:
         return
-    if group.is_live and state.logs.trade.on:
+    if group.is_live and state.logs.round_trip.on:
         follow_extremes(state)
     _settle(state, group)
     _pay_costs(state, group)

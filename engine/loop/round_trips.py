@@ -26,7 +26,7 @@ from fxsim.engine.native.intrinsics import rarely, run_stage
 def note_ranges(state: State, rows: Rows, first: int) -> None:
     """Take in the highs and lows of the bars that have just closed, which begin at row `first`."""
     market = state.market
-    if not state.logs.trade.on:
+    if not state.logs.round_trip.on:
         return
     if len(market.mark) > 1 and not rows.has_ranges:  # the marks say the same, and this vectorises
         for i in range(len(market.mark)):
@@ -112,7 +112,7 @@ def follow_fills(state: State) -> None:
         if rarely(state.market.has_hedged):
             for j in range(len(sleeve.target)):
                 _follow_loan(state, sleeve, j)
-    if rarely(state.clock.moment == IN_RANGE) and state.logs.trade.on:
+    if rarely(state.clock.moment == IN_RANGE) and state.logs.round_trip.on:
         _note_fills_inside(state)
     if turned:
         run_stage(state.stages.turn_round_trips, state, state.clock)
@@ -128,7 +128,7 @@ def _add_fills(state: State, sleeve: SleeveState, nets: bool) -> bool:
         trips.cash[j] -= quantity * market.unit_value[i]
         trips.costs[j] += share_of_cost(state, account, j) if nets else state.sheet.cost[j]
         turned |= (quantity != 0.0) & (account.position[j] * trips.side[j] <= 0.0)
-    if state.logs.trade.on:
+    if state.logs.round_trip.on:
         for j in range(len(account.trade)):
             price = market.mark[account.instrument[j] if nets else j]
             added = max(account.trade[j] * trips.side[j], 0.0)
@@ -291,7 +291,7 @@ def _log_interest(state: State, sleeve: int, amount: float) -> None:
 
 
 def _log_trade(state: State, sleeve: SleeveState, j: int, gross: float, reason: int) -> None:
-    log, trips = state.logs.trade, sleeve.round_trips
+    log, trips = state.logs.round_trip, sleeve.round_trips
     if not log.on:
         return
     row = claim(state, log, 1)

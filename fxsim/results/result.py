@@ -34,7 +34,7 @@ TABLES: dict[str, type[events.Event]] = {
     "sleeves": events.SleeveDay,
     "holdings": events.Holding,
     "profits": events.Profit,
-    "round_trips": events.Trade,
+    "round_trips": events.RoundTrip,
     "allocations": events.Allocation,
     "flows": events.Flow,
     "orders": events.Order,

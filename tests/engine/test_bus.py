@@ -14,7 +14,7 @@ def test_events_arrive_frozen_and_in_the_order_that_they_happened():
     stocks(bars(10, 10), script(0.5), costs=fxsim.Fee(bps=1), subscribe={events.Event: heard.append})
     assert [type(event).__name__ for event in heard] == [
         *("Target", "Equity"),
-        *("Charge", "SleeveFill", "Fill", "Equity", "Day", "Holding", "SleeveDay", "Profit", "Trade"),
+        *("Charge", "SleeveFill", "Fill", "Equity", "Day", "Holding", "SleeveDay", "Profit", "RoundTrip"),
     ]
     assert (heard[4].symbol, heard[4].quantity, heard[4].time.hour) == ("A", 50_000, 14)
     with pytest.raises(dataclasses.FrozenInstanceError):

@@ -110,7 +110,7 @@ def test_events_reach_subscribers_as_in_a_backtest_and_only_once_committed(tmp_p
 
     fxsim.paper(setup, out=tmp_path, subscribe={fxsim.events.Event: hear})
     open_day = tuple(
-        getattr(fxsim.events, name) for name in ("Day", "SleeveDay", "Holding", "Profit", "Trade")
+        getattr(fxsim.events, name) for name in ("Day", "SleeveDay", "Holding", "Profit", "RoundTrip")
     )
     assert heard == [event for event in expected if not isinstance(event, open_day)]
 
