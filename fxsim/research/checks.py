@@ -48,10 +48,8 @@ class Checks:
     ) -> tuple[dict[str, Any], dict[str, pa.Table]]:
         """The summary of a PASS as the checks leave it, and any table of placebos."""
         spec, runs = self.spec, self.contest.runs(workers.run_cache)
-        found, tables = dict(summary), {}
-        if (
-            self.compares_policies
-        ):  # beating a policy that nobody would use, as one that churns, shows nothing
+        found, tables = dict(summary), dict[str, pa.Table]()
+        if self.compares_policies:  # beating one that churns shows nothing
             alone = run_stretches(varied(runs[-1], lambda setup: setup.but(policies=())))
             sharpe = self.calendar.sharpe(self.calendar.fit(alone.returns, alone.cash_returns)) or 0.0
             found["sharpe_without_policies"] = sharpe

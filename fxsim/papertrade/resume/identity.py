@@ -57,7 +57,8 @@ def refuse_changes(then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapp
             if part == "plugins"
             else f"{key} was {old.get(key, 'absent')} and is now {new.get(key, 'absent')}"
             for key in sorted({*old, *new})
-            if old.get(key) != new.get(key) and ("form" in then or _is_unchanged_in_form(key, old, new))
+            if old.get(key, "[]") != new.get(key, "[]")  # an empty list says nothing
+            and ("form" in then or _is_unchanged_in_form(key, old, new))
         ]
         if changes:
             raise ConfigError(
