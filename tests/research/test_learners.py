@@ -28,6 +28,7 @@ def test_a_learner_is_trained_before_each_window_and_judged_on_its_seeds_average
     monkeypatch.setattr("fxsim.training.trainer.fit", watched_fit)
     found = fxsim.validate(book(), **SETTINGS)
     folds, days = found.folds, found.days
+    assert found.result.returns["return"].to_list() == days["seed_0_return"].to_list()
     assert [(to_datetime(task.end).date(), task.seed) for task in trained] == [
         (end, seed) for end in folds["train_end"] for seed in (0, 1)
     ]

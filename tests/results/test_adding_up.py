@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from busy_book import Scenario, scenarios
 from hypothesis import example, given, settings
+from reference.books import random_book
+from reference.bridge import run_fxsim
 
 import fxsim
 from fxsim import events
@@ -83,3 +85,12 @@ def test_every_cut_and_the_trades_add_up_to_the_book(scenario):
     paid = totals(result.flows.filter(pl.col("symbol") != ""), "symbol", "amount")
     carry = totals(result.pnl(by="symbol"), "symbol", "carry")
     assert carry == near(dict.fromkeys(carry, 0.0) | paid)
+
+
+def test_they_add_up_on_the_references_random_books():
+    reasons = set()
+    for seed in range(60):
+        result, _ = run_fxsim(random_book(seed))
+        check_money(result)
+        reasons.update(result.trades["exit_reason"])
+    assert {"dead", "delisted", "policy", "trailing_stop"} <= reasons
