@@ -109,10 +109,10 @@ def test_events_reach_subscribers_as_in_a_backtest_and_only_once_committed(tmp_p
             assert fxsim.status(tmp_path)["time"] >= event.time.isoformat()
 
     fxsim.paper(setup, out=tmp_path, subscribe={fxsim.events.Event: hear})
-    open_day = tuple(
-        getattr(fxsim.events, name) for name in ("Day", "SleeveDay", "Holding", "Profit", "RoundTrip")
-    )
-    assert heard == [event for event in expected if not isinstance(event, open_day)]
+    assert heard == expected[: len(heard)]
+    assert expected[len(heard) - 1].time == expected[-1].time
+    still_open = {type(event).__name__ for event in expected[len(heard) :]}
+    assert {"Day"} <= still_open <= {"Day", "SleeveDay", "Holding", "Profit", "RoundTrip"}
 
 
 class Clock:

@@ -110,6 +110,6 @@ def test_an_arm_lists_only_its_own_weights(tmp_path):
         json.loads(each.read_text())["data_hashes"] for each in (tmp_path / "out").glob("*/**/manifest.json")
     ]
     assert sorted(("half.csv" in each, "whole.csv" in each) for each in listed) == [
-        (False, True),
-        (True, False),
+        *[(False, True)] * 2,  # the arm's, and its book's
+        *[(True, False)] * 2,
     ]
