@@ -43,13 +43,19 @@ def plugin_hashes(
     """
     facts: dict[str, list[Any]] = {}
     for root in dict.fromkeys(code):
-        for each in root.__mro__[:-1] if isinstance(root, type) else [root]:
+        for each in _lineage(root) if isinstance(root, type) else [root]:
             module = getattr(each, "__module__", None) or ""
             if not (is_fxsims(module) or is_plugin_file(module)):
                 label = f"{'class' if isinstance(each, type) else 'function'} {name_of_function(each)}"
                 facts.setdefault(label, []).append(_Code(module).reduce(each))
     hashes = by_label((_label(path, home), file_hash(path)) for path in files)
     return hashes | {label: hashlib.sha256(ascii(each).encode()).hexdigest() for label, each in facts.items()}
+
+
+def _lineage(cls: type) -> list[type]:
+    """A class and its bases, without those that fxsim's own classes bring."""
+    brought = {base for each in cls.__mro__ if is_fxsims(each.__module__) for base in each.__mro__}
+    return [each for each in cls.__mro__[:-1] if each not in brought]
 
 
 def by_label(hashes: Iterable[tuple[str, str]]) -> dict[str, str]:
