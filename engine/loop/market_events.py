@@ -13,7 +13,7 @@ from fxsim.engine.loop.codes import (
     SPLIT,
 )
 from fxsim.engine.loop.delisting import delist
-from fxsim.engine.loop.ledger import forget_entry, hedge
+from fxsim.engine.loop.ledger import average_price, forget_entry, hedge
 from fxsim.engine.loop.logs import claim
 from fxsim.engine.loop.order_table import END, Orders
 from fxsim.engine.loop.prices import has_price, set_mark
@@ -92,7 +92,7 @@ def _split(state: State, i: int, ratio: float) -> None:
 
 def _split_positions(state: State, group: AccountGroup, i: int, ratio: float) -> float:
     """Returns the net quantity that was paid in cash: fractions of a share, where only whole ones can be held."""
-    market, in_lieu = state.market, 0.0
+    market, held, in_lieu = state.market, 0.0, 0.0
     share = min(market.lot[i], 1.0) if trades_in_lots(state, group.is_live) else 0.0
     group.taken[i] *= ratio
     group.entry_price[i] /= ratio
@@ -102,6 +102,7 @@ def _split_positions(state: State, group: AccountGroup, i: int, ratio: float) ->
             exact = account.position[j] * ratio
             account.position[j] = whole_lots(exact, share)
             account.cash += (exact - account.position[j]) * market.unit_value[i]
+            held += exact
             in_lieu += exact - account.position[j]
             account.pending_quantity[j] = whole_lots(account.pending_quantity[j] * ratio, share)
             account.closed_dead[j] *= ratio
@@ -113,6 +114,8 @@ def _split_positions(state: State, group: AccountGroup, i: int, ratio: float) ->
                 sleeve.round_trips.entered[j] *= ratio
                 follow_payout(state, sleeve, j, exact - account.position[j], market.mark[i], BY_SPLIT)
     if market.has_hedged:
+        # One sleeve's fraction may enlarge the net position, as a trade would.
+        group.entry_price[i] = average_price(held, group.entry_price[i], -in_lieu, market.mark[i])
         hedge(group, market)
     return in_lieu
 

@@ -7,9 +7,11 @@ from reference.books import random_book, rearranged
 from reference.bridge import run_fxsim
 from reference.compare import compare, difference
 
+RARE = [3701]  # cash in lieu of one sleeve's fraction enlarges a hedged net position
+
 
 def test_the_reference_agrees_on_random_books():
-    disagreements, covered = compare(range(180))
+    disagreements, covered = compare([*range(180), *RARE])
     assert disagreements == {}
     assert {"close_outs", "dead", "split", "refused: margin", "filled: trailing_stop"} <= covered.keys()
     assert covered["fills in all"] > 5_000
