@@ -8,6 +8,7 @@ from fxsim.engine.features.choice import crossed_above, where
 from fxsim.engine.features.columns import column
 from fxsim.engine.features.computed import computed
 from fxsim.engine.features.extremes import current_drawdown, highest, lowest, max_drawdown
+from fxsim.engine.features.forecasting import forecast
 from fxsim.engine.features.history import lagged, latest, returns, trailing
 from fxsim.engine.features.indicators import adx, bollinger, macd, stochastic, vwap
 from fxsim.engine.features.lookups import close_of, series_mean
@@ -28,7 +29,7 @@ __all__ = [
     "DAY", "HOUR", "MINUTE", "Bar", "Book", "ConfigError", "Cost", "DataError", "Feature", "Fee", "FxsimError",
     "Impact", "Input", "PerSwitch", "PluginError", "Policy", "Sleeve", "SoftTurnover", "Spread", "Table",
     "Trade", "Window", "adx", "atr", "beta", "bollinger", "close_of", "column", "compiled", "computed",
-    "correlation", "crossed_above", "current_drawdown", "demeaned", "ema", "events", "format_instant",
+    "correlation", "crossed_above", "current_drawdown", "demeaned", "ema", "events", "forecast", "format_instant",
     "highest", "in_universe", "lagged", "latest", "lowest", "macd", "max_drawdown", "median", "rank", "ranked",
     "returns", "rsi", "series", "series_age", "series_mean", "sharpe", "sma", "standardised", "std",
     "stochastic", "trailing", "volatility", "vwap", "where", "zscore",

@@ -40,6 +40,7 @@ from .engine.api import (
     demeaned as demeaned,
     ema as ema,
     events as events,
+    forecast as forecast,
     format_instant as format_instant,
     highest as highest,
     in_universe as in_universe,

@@ -48,7 +48,10 @@ class SignalLoader:
             return value
         if "use" not in value and not (isinstance(present, Feature) or callable(present)):
             held = present if isinstance(present, Mapping) else {}
-            return {key: self._made(each, held.get(key), calls) for key, each in value.items()}
+            kept = {
+                key: each for key, each in held.items() if isinstance(each, Feature)
+            }  # a dotted key names one
+            return kept | {key: self._made(each, held.get(key), calls) for key, each in value.items()}
         keywords = dict(value)
         return self._with(self._find(keywords.pop("use", present)), keywords)
 

@@ -58,6 +58,11 @@ def _lineage(cls: type) -> list[type]:
     return [each for each in cls.__mro__[:-1] if each not in brought]
 
 
+def value_hash(value: Any) -> str:
+    """A hash of an object's contents, and of any users' code in it."""
+    return hashlib.sha256(ascii(_Code("__main__").reduce(value)).encode()).hexdigest()
+
+
 def by_label(hashes: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Different files with one name are numbered."""
     found: dict[str, str] = {}

@@ -15,10 +15,11 @@ from fxsim.engine.base.comparable import comparable
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.words import listed
 from fxsim.engine.features.computed import TakesFunction
+from fxsim.engine.features.forecasting import forecast
 from fxsim.engine.plugins.base import Plugin, parameters, reserved
 from fxsim.engine.plugins.feature import Feature
 from fxsim.engine.running.simulation import Simulation
-from fxsim.identity.plugin_hashes import plugin_hashes
+from fxsim.identity.plugin_hashes import by_label, plugin_hashes, value_hash
 from fxsim.identity.value_hashes import is_model, set_by_hand
 from fxsim.parallel.files import leaves
 from fxsim.planning.plan import Plan
@@ -104,7 +105,7 @@ def _described(value: Any) -> str:
 
 
 def _plugin_hashes(plan: Plan, simulation: Simulation) -> dict[str, str]:
-    """Hashes of the plugins' files and classes, and of the files and functions that are their parameters."""
+    """Hashes of the plugins' files and classes, and of the files, functions and estimators that they are given."""
     files = list(plan.catalog.files)
     code: list[Any] = [type(each.plugin) for each in simulation.plugins]
     for plugin in (each for kind in BASES for each in getattr(plan.blueprint, kind)):
@@ -119,4 +120,9 @@ def _plugin_hashes(plan: Plan, simulation: Simulation) -> dict[str, str]:
                 code.append(each._recipe.function)
             if isinstance(each, TakesFunction):
                 code += [each.function, *filter(callable, (each.keywords or {}).values())]
-    return plugin_hashes(files, code, plan.config.folder)
+    estimators = by_label(
+        (f"the forecast by {type(each.model).__name__}", value_hash((each.model, each.scope.bar)))
+        for each in (binding.plugin for binding in simulation.plugins)
+        if isinstance(each, forecast)
+    )
+    return plugin_hashes(files, code, plan.config.folder) | estimators
