@@ -53,10 +53,18 @@ def sale_is_pending(state: State, group: AccountGroup) -> bool:
     return False
 
 
+def _is_on_margin(state: State, account: AccountState, j: int) -> bool:
+    """Whether the trade is an order for which a broker would ask margin, and not cash."""
+    i = account.instrument[j]
+    is_order = account.order_controlled[j] and not account.rebalance_pending[j]
+    return bool(is_order and (state.risk.margin[i] > 0.0 or not state.carry.funded[i]))
+
+
 def _mark_optional(state: State, group: AccountGroup) -> float:
     """Find the part of each buy that may be cut, and return its value.
 
-    That is what neither covers a short, the sleeve's or the group's, nor crosses with another sleeve's sale.
+    That is what neither covers a short, the sleeve's or the group's, nor crosses with another sleeve's sale,
+    nor is ordered on margin.
     """
     sheet = state.sheet
     net_positions(state, group, False)
@@ -71,7 +79,7 @@ def _mark_optional(state: State, group: AccountGroup) -> float:
         for j in range(len(account.wanted)):
             i = account.instrument[j]
             opening = sheet.quantity[i] + min(sheet.held[i], 0.0)
-            if opening <= 0.0 or state.market.unit_value[i] <= 0.0:
+            if opening <= 0.0 or state.market.unit_value[i] <= 0.0 or _is_on_margin(state, account, j):
                 account.optional[j] = 0.0
             elif opening < sheet.bought[i]:
                 account.optional[j] *= opening / sheet.bought[i]

@@ -68,7 +68,6 @@ def _split(state: State, i: int, ratio: float) -> None:
     market = state.market
     follow_extremes(state)
     set_mark(market, i, market.mark[i] / ratio)
-    market.highest[i] = market.lowest[i] = market.mark[i]
     if i == state.benchmark.instrument:
         state.benchmark.units *= ratio
     market.spread[i] /= ratio

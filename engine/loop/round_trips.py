@@ -47,10 +47,15 @@ def follow_extremes(state: State) -> None:
             _follow_extremes(market, sleeve, True)
         else:
             _follow_extremes(market, sleeve, False)
+    _forget_extremes(market)
+
+
+def _forget_extremes(market: MarketState) -> None:
+    """Not even the marks are kept, or they would be valued again at a later exchange rate."""
     for i in range(len(market.mark)):
-        market.highest[i] = market.mark[i]
+        market.highest[i] = -math.inf
     for i in range(len(market.mark)):
-        market.lowest[i] = market.mark[i]
+        market.lowest[i] = math.inf
 
 
 def _follow_extremes(market: MarketState, sleeve: SleeveState, nets: bool) -> None:
@@ -76,11 +81,10 @@ def follow_traded_bars(state: State, clock: ClockState) -> None:
             if trips.changed_inside[j]:
                 _value_at(market, sleeve, j, market.mark[i])
             else:
-                _value_at(market, sleeve, j, market.highest[i])
-                _value_at(market, sleeve, j, market.lowest[i])
+                _value_at(market, sleeve, j, max(market.highest[i], market.mark[i]))
+                _value_at(market, sleeve, j, min(market.lowest[i], market.mark[i]))
             trips.changed_inside[j] = False
-    for i in range(len(market.mark)):
-        market.highest[i] = market.lowest[i] = market.mark[i]
+    _forget_extremes(market)
     state.tally.filled_inside = False
 
 

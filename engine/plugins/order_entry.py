@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.base.durations import NEVER
 from fxsim.engine.loop.codes import AT_THE_CLOSE, LIMIT, MARKET, NOT_OPEN, PROTECTION, STOP, WRONG_SIDE
 from fxsim.engine.loop.order_table import END, Orders, is_open, refuse_entry, trails
 from fxsim.engine.native.structs import Context
@@ -208,8 +209,10 @@ class OrderEntry(Context):
 def _check(bar: OrderEntry, i: int, bars: int, until: int) -> None:
     if not 0 <= i < bar.n:
         raise IndexError("an order's instrument is not between 0 and bar.n - 1")
-    if bars < 0 or (until != 0 and until < bar._now):
-        raise ValueError("an order cannot expire in the past; `until` is an instant, such as bar.time + DAY")
+    if not (0 <= bars < NEVER and bars % 1 == 0):
+        raise ValueError("an order's `bars` is a whole number of bars, or 0 for no limit")
+    if until != 0 and not bar._now <= until < NEVER:
+        raise ValueError("an order's `until` is an instant that is not past, such as bar.time + DAY")
 
 
 def _new_id(bar: OrderEntry, i: int) -> int:
@@ -220,7 +223,7 @@ def _new_id(bar: OrderEntry, i: int) -> int:
 
 def _instrument_of(bar: OrderEntry, number: int) -> int:
     earlier, i = divmod(int(number - 1), bar.n)  # an id may have been kept in an array of floats
-    if not 0 <= earlier < bar._orders.placed[i]:
+    if not (0 <= earlier < bar._orders.placed[i] and number % 1 == 0):
         raise ValueError("no order of this sleeve has that id; `bar.order` returns one")
     return int(i)
 

@@ -351,3 +351,18 @@ def test_a_short_target_in_what_is_delisted_is_no_sale_to_wait_for(desk):
     sleeve = desk([target(-0.1, i=1)], [], [target(3)])
     result = stocks(data, sleeve, leverage=2, series=series, instruments={"B": {"delisting": "end"}})
     assert result.refusals.select("symbol", "reason").rows() == [("A", "margin")]
+
+
+@pytest.mark.parametrize(("terms", "bought"), [({"funded": False}, 10), ({"leverage": 4}, 10), ({}, 9)])
+def test_cash_cuts_no_order_that_a_broker_would_take_on_margin(desk, terms, bought):
+    """Ten units cost all of the 1,000, so only a stock that is paid for leaves nothing for the fee."""
+    settings = {"instruments": {"A": {"lot": 1, **terms}}, "costs": fxsim.Fee(minimum=1), "cash": 1000}
+    result = stocks(bars(100, 100, 110), desk([order(10)]), **settings)
+    assert (trades(result), result.summary["net_pnl"]) == ([(bought, 100)], near(10 * bought - 1))
+
+
+def test_a_sleeves_one_contract_is_bought_though_it_is_worth_all_of_its_capital(desk):
+    sleeves = [desk([target(1)], symbols=["A"], name="a"), desk([], [order(1)], symbols=["F"], name="f")]
+    settings = {"instruments": {"F": {"multiplier": 50, "lot": 1}}, "costs": fxsim.Fee(per_unit=0.01)}
+    result = stocks(closes(A=[100] * 3, F=[1000] * 3), sleeves, cash=100_000, **settings)
+    assert result.summary["positions"] == near({"A": 500, "F": 1})

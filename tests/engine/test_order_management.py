@@ -470,3 +470,17 @@ def test_of_two_stops_that_an_open_just_touches_the_exit_is_first(desk):
         ("stop_loss", -10),
         ("stop", 4),
     ]
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        *[({"bars": count}, "whole number") for count in (0.5, 2.5, -1, math.nan, math.inf)],
+        *[({"until": instant}, "an instant") for instant in (5, math.nan, math.inf)],
+        ({"oco": 1.5}, "has that id"),
+    ],
+)
+def test_an_expiry_or_an_id_that_means_nothing_is_an_error(terms, message):
+    sleeve = script(lambda bar: [bar.order(0, 1, limit=50, bars=2.0), bar.order(0, 1, limit=60, **terms)])
+    with pytest.raises(fxsim.PluginError, match=message):
+        stocks(bars(100, 100), sleeve)

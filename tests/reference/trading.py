@@ -117,13 +117,19 @@ class Trade:
         capital = max(account.equity(), account.reserve + sum(map(account.sizing_capital, account.own)))
         return self.run.book.sizes_at_decision or sum(map(abs, asked.values())) > capital * (1 + 1e-9)
 
+    def is_on_margin(self, name, symbol):
+        book = self.run.book
+        is_order = any(x.name == name and symbol in x.ordered for x, _, _ in self.run.desks([symbol]))
+        takes_cash = book.instruments[symbol].funded and not book.leverage
+        return is_order and (name, symbol) not in self.account.due and not takes_cash
+
     def fit_to_cash(self, made):
         account, wishes = self.account, dict(self.wishes)
         opening = {key: max(0.0, wish + min(0.0, account.held[key])) for key, wish in wishes.items()}
         optional = {
             (k, s): q * min(1.0, max(0.0, self.net(s) + min(0.0, account.net(s))) / account.net(s, opening))
             for (k, s), q in opening.items()
-            if tidy(q)
+            if tidy(q) and not self.is_on_margin(k, s)
         }
 
         def shrunk(share):

@@ -143,3 +143,10 @@ def test_trades_equal_those_of_backtesting_py():
     pairs = {"entry_price": "EntryPrice", "exit_price": "ExitPrice", "pnl": "PnL", "costs": "Commission"}
     assert ours[list(pairs)].to_numpy() == near(theirs[list(pairs.values())].to_numpy())
     assert 100 * result.summary["trades"]["win_rate"] == near(stats["Win Rate [%]"])
+
+
+def test_a_foreign_trades_extremes_do_not_pair_one_days_price_with_the_next_days_rate():
+    """Ten shares are worth 1,000, 900 and 1,000 dollars as the euro halves. They were never worth 450."""
+    data = {"A": bars(100, 100, 90, 200), "EURUSD": bars(1, 1, 1, 0.5)}
+    result = stocks(data, script(buy(10), symbols=["A"]), instruments={"A": {"currency": "EUR"}})
+    assert told(result, "pnl", "mae", "mfe") == [(0, -100, 0)]
