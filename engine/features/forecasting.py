@@ -1,5 +1,6 @@
 """A feature that fits an estimator to the rows whose labels are known, and predicts the next return."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from fxsim.engine.features.across import in_universe
 from fxsim.engine.features.estimators import checked_estimator, described, fitted_copy, predictions
 from fxsim.engine.features.history import latest, returns
 from fxsim.engine.features.rolling import LARGEST_RING, LONGEST_WINDOW
+from fxsim.engine.native.jit import jit
 from fxsim.engine.plugins.contexts import Input
 from fxsim.engine.plugins.feature import Feature, Outputs, by_name, label
 
@@ -82,8 +84,8 @@ class forecast(Feature):
             raise ConfigError("it forecasts instruments' returns, and a policy has only sleeves' records.")
         if self.of != "close":
             raise ConfigError("it reads its `features`, so it takes no `of`.")
-        slots, width = (self.horizon + 1) * n, len(self.features)
-        if slots * width > LARGEST_RING:
+        slots, width = self.horizon + 1, len(self.features)
+        if slots * n * width > LARGEST_RING:
             raise ConfigError(f"its horizon would hold more than {LARGEST_RING:,} values.")
         self._columns = [f"column{place}" for place in range(width)]
         # Months and days vary in length, so each duration ends at the nearest bar.
@@ -95,8 +97,8 @@ class forecast(Feature):
         self._fitted: Any = None
         self._is_known_to_repeat = False
         return {
-            "_waiting": np.zeros((slots, width)),
-            "_is_usable": np.zeros(slots, np.bool_),
+            "_waiting": np.zeros((slots, n, width)),
+            "_is_usable": np.zeros((slots, n), np.bool_),
             "_bars_seen": np.zeros(n, np.int64),
             "_x": np.zeros((0, width)),
             "_y": np.zeros(0),
@@ -104,32 +106,22 @@ class forecast(Feature):
         }
 
     def update_all(self, bar: Input) -> None:
-        closed = bar.fresh.nonzero()[0]
+        first = self._count
+        if first + bar.n > len(self._y):
+            room = 2 * (first + bar.n)
+            self._x, self._y, self._known_at = (_grown(each, first, room) for each in self._labelled())
         columns = np.array([getattr(bar, name) for name in self._columns])
-        is_usable = np.isfinite(columns).all(axis=0) & (bar.counts > 0.0)
-        rows, is_usable = columns.T.take(closed, axis=0), is_usable[closed]
+        waiting = self._waiting, self._is_usable, self._bars_seen
+        self._count, rows, owners = _take_bars(
+            bar.fresh, bar.counts, columns, bar.label, *waiting, self._x, self._y, first, bar.out
+        )
+        if self._count > first:
+            self._known_at[first : self._count] = bar.time
+            self._fit_if_due(bar.time)
+        if self._fitted is not None and len(rows):
+            bar.out[owners] = predictions(self._fitted, rows)
 
-        # Each new row takes the slot of the row whose label this bar has completed.
-        slots = self._bars_seen[closed] % (self.horizon + 1) * bar.n + closed
-        labels = bar.label[closed]
-        is_labelled = self._is_usable[slots] & np.isfinite(labels)
-        self._learn(self._waiting.take(slots[is_labelled], axis=0), labels[is_labelled], bar.time)
-        self._waiting[slots], self._is_usable[slots] = rows, is_usable
-        self._bars_seen += bar.fresh
-
-        if self._fitted is not None:
-            bar.out[closed] = np.nan
-            if len(wanted := closed[is_usable]):
-                bar.out[wanted] = predictions(self._fitted, rows.compress(is_usable, axis=0))
-
-    def _learn(self, x: F64, y: F64, now: int) -> None:
-        if not len(y):
-            return
-        first, last = self._count, self._count + len(y)
-        if last > len(self._y):
-            self._x, self._y, self._known_at = (_grown(each, first, 2 * last) for each in self._labelled())
-        self._x[first:last], self._y[first:last], self._known_at[first:last] = x, y, now
-        self._count = last
+    def _fit_if_due(self, now: int) -> None:
         if self._due == NEVER:
             self._due = now + self._train
         if now >= self._due:
@@ -168,11 +160,10 @@ class forecast(Feature):
         self._is_known_to_repeat = True
 
     def _sample(self, fitted: Any) -> F64:
-        """Its predictions for the newest rows. Those without labels are ones that it cannot have memorised."""
+        """Its predictions for the newest rows, with those that wait for labels and so cannot have been memorised."""
         labelled = self._x[max(self._count - COMPARED_ROWS, 0) : self._count]
-        return predictions(
-            fitted, np.concatenate([labelled, self._waiting[self._is_usable]])[-COMPARED_ROWS:]
-        )
+        rows = np.concatenate([labelled, self._waiting[self._is_usable]])
+        return predictions(fitted, rows[-COMPARED_ROWS:])
 
     def _refuse_other(self, expected: F64, fitted: Any) -> None:
         if np.abs(self._sample(fitted) - expected).max() > ROUNDING * np.abs(expected).max():
@@ -200,6 +191,45 @@ class forecast(Feature):
         features = ", ".join(map(label, self.features.values()))
         settings = f"horizon={self.horizon}, train={self.train!r}, refit={self.refit!r}"
         return f"forecast({described(self.model)}, [{features}], {settings})"
+
+
+@jit
+def _take_bars(
+    fresh: Flags,
+    counts: F64,
+    columns: F64,
+    labels: F64,
+    waiting: F64,
+    is_usable: Flags,
+    bars_seen: I64,
+    x: F64,
+    y: F64,
+    count: int,
+    out: F64,
+) -> tuple[int, F64, I64]:
+    """Each closed bar labels its instrument's oldest waiting row, which joins `x`, and puts a new row in that slot.
+
+    Returns how many rows `x` now has, and the new rows that can be forecast, with their instruments.
+    """
+    width, n = columns.shape
+    rows, owners, wanted = np.empty((n, width)), np.empty(n, np.int64), 0
+    for i in range(n):
+        if not fresh[i]:
+            continue
+        slot = bars_seen[i] % len(waiting)
+        bars_seen[i] += 1
+        if is_usable[slot, i] and math.isfinite(labels[i]):
+            for k in range(width):
+                x[count, k] = waiting[slot, i, k]
+            y[count] = labels[i]
+            count += 1
+        usable = counts[i] > 0.0
+        for k in range(width):
+            waiting[slot, i, k] = rows[wanted, k] = columns[k, i]
+            usable &= math.isfinite(columns[k, i])
+        is_usable[slot, i], owners[wanted], out[i] = usable, i, math.nan
+        wanted += usable
+    return count, rows[:wanted], owners[:wanted]
 
 
 def _grown(array: NDArray[Any], used: int, size: int) -> NDArray[Any]:
