@@ -8,6 +8,7 @@ import dis
 import hashlib
 import inspect
 import pickle
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from enum import EnumMeta
@@ -22,6 +23,8 @@ from fxsim.engine.native import intrinsics
 
 # numba has its own versions of these, and their release numbers are in every key.
 _LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator", "random"})
+
+_ATTRIBUTE_FLAGS = int(sys.version_info >= (3, 12))  # bits below the name's index in an instruction
 
 Path = tuple[str, ...]
 
@@ -155,14 +158,30 @@ def read_code(outer: CodeType) -> tuple[str, list[str], list[Path]]:
         names += (
             each for each in code.co_consts if isinstance(each, str) and each.isidentifier()
         )  # for getattr
-        path: Path = ()
-        for step in dis.get_instructions(code):
-            if path and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                path += (step.argval,)
-            elif step.opname != "EXTENDED_ARG":
-                paths += [path] if path else []
-                path = (step.argval,) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else ()
+        paths += dotted_paths(code)
     return hashlib.sha256(repr(facts).encode()).hexdigest(), names, paths
+
+
+def dotted_paths(code: CodeType) -> Iterator[Path]:
+    """Each load of a global or free variable, with the attributes that are then read from it.
+
+    It reads the bytes itself, since `dis.get_instructions` would add a tenth to every command.
+    """
+    variables = [*dict.fromkeys(code.co_varnames + code.co_cellvars), *code.co_freevars]
+    path: Path = ()
+    high = 0
+    for operation, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        name, argument = dis.opname[operation], high | low
+        high = argument << 8 if name == "EXTENDED_ARG" else 0
+        if path and name in ("LOAD_ATTR", "LOAD_METHOD"):
+            path += (code.co_names[argument >> _ATTRIBUTE_FLAGS],)
+        elif name not in ("CACHE", "EXTENDED_ARG"):
+            if path:
+                yield path
+            if name == "LOAD_GLOBAL":
+                path = (code.co_names[argument >> 1],)
+            else:
+                path = (variables[argument],) if name == "LOAD_DEREF" else ()
 
 
 def _constant(value: object) -> str:

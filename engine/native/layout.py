@@ -30,7 +30,7 @@ class Field(NamedTuple):
         return 0 if self.kind is Kind.FIXED else 1 + self.dimensions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Layout:
     name: str
     fields: tuple[Field, ...]
@@ -63,4 +63,8 @@ class Layout:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()
+        return hashlib.sha256(repr((self.name, self.fields, self.at)).encode()).hexdigest()
+
+    def __repr__(self) -> str:
+        """Short, so that a layout is spelt out once however many others hold it."""
+        return f"Layout({self.name}, {self.digest})"
