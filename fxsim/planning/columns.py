@@ -48,7 +48,7 @@ def slots_by_source(inputs: Inputs, slots: Mapping[str, SeriesSlots]) -> list[di
 def columns_asked_for(inputs: Inputs, blueprint: Blueprint) -> set[str]:
     """The names that plugins give to `fxsim.column`. A function of the bars is given every column."""
     further = {name.removeprefix(COLUMN) for source in inputs.sources for name in source.further_columns}
-    features = _features_of(blueprint) if further else []
+    features = features_of(blueprint) if further else []
     if features is None or any(isinstance(each, computed) for each in features):
         return further
     arguments = [
@@ -59,11 +59,11 @@ def columns_asked_for(inputs: Inputs, blueprint: Blueprint) -> set[str]:
 
 def asks_for(blueprint: Blueprint, is_wanted: Callable[[Feature], bool]) -> bool:
     """Whether a sleeve or a cost has such a feature, which is told without building the run."""
-    features = _features_of(blueprint)
+    features = features_of(blueprint)
     return features is None or any(map(is_wanted, features))
 
 
-def _features_of(blueprint: Blueprint) -> list[Feature] | None:
+def features_of(blueprint: Blueprint) -> list[Feature] | None:
     """Those of the sleeves and costs, or None if one of them fails to say."""
     features: list[Feature] = []
     whole = Scope(series=blueprint.series, symbols=tuple(blueprint.symbols))

@@ -124,6 +124,9 @@ def _conditions(summary: Row) -> PageTable:
     if (alone := summary["sharpe_without_policies"]) is not None:
         name = "Sharpe ratio, against the same with no policy"
         rows.append(row("sharpe_without_policies", name, summary["sharpe"], "above", alone, ratio))
+    if alpha := summary["alpha_p_value"]:
+        name = f"p-value of the alpha, as the baseline lost to cash{charged}"
+        rows.append(row("alpha_p_value", name, alpha, "below", most, chance))
     if placebo := summary["placebo_p_value"]:
         rows.append(
             row("placebo_p_value", f"p-value among placebo markets{charged}", placebo, "below", most, chance)

@@ -13,8 +13,10 @@ CONDITIONS = {
     "p_value": "p",
     "max_drawdown": "drawdown",
     "sharpe_without_policies": "no policy does better",
+    "alpha_p_value": "no alpha",
     "placebo_p_value": "placebos",
     "holm_p_value": "Holm p",
+    "holm_alpha_p_value": "Holm p of the alpha",
     "holm_placebo_p_value": "Holm p of the placebos",
 }
 
@@ -55,6 +57,11 @@ def _misses(summary: Row) -> list[str]:
     if (alone := summary["sharpe_without_policies"]) is not None:
         clauses["sharpe_without_policies"] = (
             f"the book beats only a poor policy: its sleeves with none have a Sharpe ratio of {number(alone)}"
+        )
+    if alpha := summary["alpha_p_value"]:
+        clauses["alpha_p_value"] = (
+            f"the baseline lost to cash, and the book may only have held less of it: its alpha has a p-value"
+            f"{charged_for(summary)} of {chance(alpha)}"
         )
     if placebos := summary["placebo_markets"]:
         clauses["placebo_p_value"] = (

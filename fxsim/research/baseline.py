@@ -12,7 +12,7 @@ from fxsim.engine.plugins.kinds import Sleeve, Stage
 from fxsim.engine.setup.assembly import allocations_of, name_of, sleeve_names
 from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
 from fxsim.research.grid import Grid
-from fxsim.strategies.holding import Cash, EqualHolding
+from fxsim.strategies.holding import BuyHold, Cash, EqualHolding
 from fxsim.training.learners import learner_keys, positions
 
 
@@ -20,6 +20,13 @@ class Baseline(NamedTuple):
     changes: Changes
     description: str
     is_policy: bool = False  # it is the config's sleeves under policies that the user named
+    is_buy_hold: bool = False  # the user named only such sleeves
+
+    @property
+    def has_lots(self) -> bool:
+        """A small account's share of each instrument would round to nothing, and leave a baseline of cash."""
+        tables = self.changes.get("sleeves", ())
+        return not self.is_buy_hold and not any(isinstance(each["use"], EqualHolding) for each in tables)
 
 
 def without_learners(run_cache: RunCache, learners: Sequence[str]) -> dict[str, Any]:
@@ -58,7 +65,8 @@ def baseline_of(
     if learner_keys(run_cache.configured(changes)):
         raise ConfigError("validate.baseline is a learner without a `model`. A baseline is fixed in advance.")
     description = _describe(tables, bool(positions(learners, "sleeves")))
-    return Baseline(changes, description, bool(tables["policies"] and not tables["sleeves"]))
+    holds = [each["use"] == "buy_hold" or isinstance(each["use"], BuyHold) for each in tables["sleeves"]]
+    return Baseline(changes, description, bool(tables["policies"] and not holds), bool(holds) and all(holds))
 
 
 def _fitted(config: Config, learners: Sequence[str], grid: Grid) -> dict[str, set[str]]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fxsim.backtesting.driving import Progress
 from fxsim.config.validate_table import ValidateSpec
+from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.words import count_of
 from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
@@ -19,11 +21,12 @@ from fxsim.research.placebos import PlaceboTest
 from fxsim.research.resumable import TrialLog
 from fxsim.research.stitching import run_stretches
 from fxsim.research.unstated import unstated
-from fxsim.verdict.comparison import TIE
+from fxsim.verdict.comparison import TIE, Comparison, compare
 
 UNTESTED = "UNTESTED"
 NO_CHECKS: dict[str, Any] = {
     "sharpe_without_policies": None,
+    "alpha_p_value": None,
     "placebo_p_value": None,
     "placebo_markets": None,
     "unstated": {},
@@ -41,6 +44,7 @@ class Checks:
     def applied(
         self,
         summary: Mapping[str, Any],
+        days: pa.Table,
         workers: Workers,
         native: bool,
         journal: TrialLog | None,
@@ -55,6 +59,16 @@ class Checks:
             found["sharpe_without_policies"] = sharpe
             if sharpe >= summary["sharpe"] - TIE:
                 return found | {"verdict": "REJECT", "failed": ["sharpe_without_policies"]}, tables
+        returns = (days[name].to_numpy() for name in ("book_return", "baseline_return"))
+        if alpha := self._alpha(self.calendar, *returns):
+            found["alpha_p_value"] = alpha.p_value
+            if "p_value" in alpha.failed:
+                rejected = {
+                    "verdict": "REJECT",
+                    "failed": ["alpha_p_value"],
+                    "inconclusive": alpha.inconclusive,
+                }
+                return found | rejected, tables
         if spec.placebos:
             test = PlaceboTest(summary["uplift"], spec.placebos, spec.seed, spec.tried, spec.max_p_value)
             native = native and not any(run[0].setup.calls_functions for run in runs)
@@ -81,7 +95,35 @@ class Checks:
         *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
         calendar = judging.Calendar.of(runs)
         judged = judging.JudgedBook(books, calendar), judging.JudgedBook([baseline], calendar)
-        return not judging.judge(*judged, self.spec).failed
+        if judging.judge(*judged, self.spec).failed:
+            return False
+        alpha = self._alpha(calendar, *(each.returns for each in judged))
+        return not alpha or "p_value" not in alpha.failed
+
+    def _alpha(self, calendar: judging.Calendar, book: F64, baseline: F64) -> Comparison | None:
+        """The book against cash, with the part that moves with its baseline hedged. None unless the baseline lost.
+
+        Any noise improves the Sharpe ratio of a loser by diluting it, and placebos have no drift to show that.
+        """
+        if (calendar.sharpe(baseline) or 0.0) >= 0.0:
+            return None
+        ours, theirs = book - calendar.cash, baseline - calendar.cash
+        beta = max(np.cov(ours, theirs)[0, 1] / theirs.var(ddof=1), 0.0)
+        hedged = ours - beta * theirs
+        hedged /= max(
+            1.0, 10 * np.abs(hedged).max()
+        )  # a hedged return may pass -100%, and only its ratio counts
+        spec = self.spec
+        return compare(
+            hedged,
+            np.zeros(len(hedged)),
+            calendar.periods_per_year,
+            spec.resamples,
+            spec.seed,
+            min_uplift=spec.min_uplift,
+            max_p_value=spec.max_p_value,
+            tried=spec.tried,
+        )
 
     def _notes(self, figures: Mapping[str, Any] | None) -> Iterator[str]:
         if figures is None:

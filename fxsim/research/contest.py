@@ -18,13 +18,17 @@ class BaselineRun:
     changes: Changes
     book: Changes  # whose batches it runs on, to be marked and charged as the book is
     fields: Mapping[str, Any]  # of the blueprint
+    has_lots: bool
 
     def setup(self, run_cache: RunCache) -> Setup:
         history = run_cache.data_cache.history(run_cache.plan(self.book))
         return self.planned(run_cache.plan(self.changes), history)
 
     def planned(self, plan: Plan, history: History) -> Setup:
-        return Setup(plan.blueprint, history, plan.summary).but(**self.fields)
+        setup = Setup(plan.blueprint, history, plan.summary).but(**self.fields)
+        if self.has_lots:
+            return setup
+        return setup.but(instruments=[each._replace(lot=0.0) for each in plan.blueprint.instruments])
 
 
 @dataclass(frozen=True)

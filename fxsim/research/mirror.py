@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64, U8, U32, Flags, read_only
-from fxsim.engine.base.durations import NEVER
+from fxsim.engine.base.durations import LONG_AGO, NEVER
 from fxsim.engine.io.batch import Batch, Columns
 from fxsim.engine.kernels.formulas import split_mix
 from fxsim.engine.loop.codes import DELISTING, DIVIDEND, FUNDING, SPLIT
@@ -16,11 +16,16 @@ from fxsim.engine.plugins.scope import Instrument, Swap
 from fxsim.engine.running.simulation import History
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.feeds.base.rows import take
+from fxsim.feeds.base.symbols import is_fx
 
 # How a move is mirrored.
 BY_RETURN = 0  # up or down by the same share, so that holding earns nothing
-BY_RATIO = 1  # times or over the same factor, which keeps cross rates
+BY_RATIO = 1  # times or over the same factor, which keeps cross rates; holding earns half the variance
 BY_DIFFERENCE = 2  # for prices that reach zero
+
+Market = tuple[U8, F64, F64]  # by instrument: its rule, and its latest real and placebo prices
+# The keys for closes and for opens; the time of each instrument's latest price; the last toss's time and side.
+Tosses = tuple[np.ndarray, I64, I64]
 
 _ABSENT = np.empty(0)
 _OPPOSITES = {"bid_high": "ask_low", "bid_low": "ask_high", "ask_high": "bid_low", "ask_low": "bid_high"}
@@ -61,10 +66,11 @@ class Mirror:
         """One placebo market. A toss depends only on the seed, the number and its instant."""
         keys = np.random.SeedSequence([seed, number]).generate_state(2, np.uint64)
         real, placebo = np.full((2, len(self.rules)), np.nan)  # each instrument's latest prices
+        seen, coin = np.zeros(len(self.rules), np.int64), np.array([LONG_AGO, 0])
         for batch in self.history():
-            yield self._mirrored(batch, keys, real, placebo)
+            yield self._mirrored(batch, (self.rules, real, placebo), (keys, seen, coin))
 
-    def _mirrored(self, batch: Batch, keys: np.ndarray, real: F64, placebo: F64) -> Batch:
+    def _mirrored(self, batch: Batch, market: Market, tosses: Tosses) -> Batch:
         closes, opens, events = batch.closes, batch.opens, batch.market_events
         bars: Columns = {
             name: closes[name].copy() for name in ("open", "high", "low", "close") if name in closes
@@ -77,22 +83,27 @@ class Mirror:
             (bars.get("open", _ABSENT), bars.get("high", _ABSENT), bars.get("low", _ABSENT)),
             (read_only(opens["time"]), read_only(opens["instrument"]), prices, open_scale),
             (read_only(events["time"]), read_only(events["kind"]), read_only(events["slot"]), values),
-            (self.rules, real, placebo),
-            keys,
+            market,
+            tosses,
             self.start,
         )
         bars |= _quotes(closes, bars, scale, flipped)
         opens = opens | {"price": prices}
         if "spread" in opens:
             opens["spread"] = opens["spread"] * open_scale
-        is_carry = (events["kind"] == DIVIDEND) | (events["kind"] == FUNDING)
-        kept = ~is_carry | (events["time"] <= self.start)
+        # A split follows a rise that the placebo never had, and would leave it paying fees on penny shares.
+        kept = ~np.isin(events["kind"], (DIVIDEND, FUNDING, SPLIT)) | (events["time"] <= self.start)
         return Batch(closes | bars, opens, take(events | {"value": values}, np.flatnonzero(kept)))
 
 
 def _in_triangles(instruments: Sequence[Instrument]) -> list[int]:
-    """The pairs whose price other pairs imply, as EURUSD and USDJPY do EURJPY's."""
-    pairs = {i: frozenset([each.base, each.currency]) for i, each in enumerate(instruments) if each.base}
+    """The currency pairs whose price other pairs imply, as EURUSD and USDJPY do EURJPY's.
+
+    Coins are left out: half their variance would be a drift worth 0.4 of a Sharpe ratio.
+    """
+    pairs = {
+        i: frozenset([each.base, each.currency]) for i, each in enumerate(instruments) if is_fx(each.symbol)
+    }
     while True:
         names = [name for pair in set(pairs.values()) for name in pair]
         if not (loose := {name for name in names if names.count(name) == 1}):
@@ -114,6 +125,26 @@ def _heads(key: np.uint64, time: int) -> bool:
     return bool(split_mix(split_mix(key ^ np.uint64(time))[1])[1] >> np.uint64(63))
 
 
+def _toss(
+    time: I64, instrument: U32, price: F64, first: int, real: F64, key: np.uint64, seen: I64, coin: I64
+) -> bool:
+    """The toss for the rows from `first` that share its instant. An open whose `price` has not moved needs none.
+
+    Markets that close at different times stay correlated by sharing the last toss. Nobody can trade on it if it
+    came after their previous prices. A toss in the first quarter of a move belongs with the move before.
+    """
+    now, last, is_stale = time[first], first, False
+    while last < len(time) and time[last] == now:
+        i = instrument[last]
+        has_moved = len(price) == 0 or price[last] != real[i]
+        is_stale |= has_moved and coin[0] <= seen[i] + (now - seen[i]) // 4
+        seen[i] = now
+        last += 1
+    if is_stale:
+        coin[0], coin[1] = now, _heads(key, now)
+    return bool(coin[1])
+
+
 def _moved(price: float, real: float, placebo: float, rule: int, flips: bool) -> float:
     """Where the placebo goes from its latest price, as the real market goes from its own to `price`."""
     if rule == BY_DIFFERENCE:
@@ -130,8 +161,8 @@ def _mirror_in_place(
     ranges: tuple[F64, F64, F64],
     opens: tuple[I64, U32, F64, F64],
     events: tuple[I64, U8, I64, F64],
-    market: tuple[U8, F64, F64],
-    keys: np.ndarray,
+    market: Market,
+    tosses: Tosses,
     start: int,
 ) -> None:
     """Go through a batch in the loop's order: at one instant the closes, the market events, then the opens.
@@ -143,15 +174,19 @@ def _mirror_in_place(
     open_time, open_instrument, open_price, open_scale = opens
     event_time, kind, slot, value = events
     rules, real, placebo = market
+    keys, seen, coin = tosses
     row = open_row = event_row = 0
+    flips = False
     while row < len(time) or open_row < len(open_time) or event_row < len(event_time):
         next_close = time[row] if row < len(time) else NEVER
         next_open = open_time[open_row] if open_row < len(open_time) else NEVER
         next_event = event_time[event_row] if event_row < len(event_time) else NEVER
         if next_close <= min(next_open, next_event):
             i, price = instrument[row], close[row]
+            if row == 0 or time[row - 1] != next_close:
+                flips = _toss(time, instrument, close[:0], row, real, keys[0], seen, coin)
             if next_close > start and not np.isnan(real[i]):
-                flips = flipped[row] = _heads(keys[0], next_close)
+                flipped[row] = flips
                 close[row] = _moved(price, real[i], placebo[i], rules[i], flips)
                 scale[row] = 1.0 if rules[i] == BY_DIFFERENCE else placebo[i] / real[i]
                 if len(bar_open):
@@ -165,17 +200,19 @@ def _mirror_in_place(
             j, amount = slot[event_row], value[event_row]
             if kind[event_row] == SPLIT:
                 real[j] /= amount
-                placebo[j] /= amount
-            elif kind[event_row] == DIVIDEND and next_event >= start and amount < real[j]:
+                placebo[j] /= amount if next_event <= start else 1.0
+            elif kind[event_row] == DIVIDEND and amount < real[j]:
                 real[j] -= amount  # the drop that it causes is no move
+                placebo[j] -= amount if next_event <= start else 0.0
             elif kind[event_row] == DELISTING and next_event > start and not np.isnan(real[j]):
                 flips = _heads(keys[1], next_event - 1)
                 value[event_row] = _moved(amount, real[j], placebo[j], rules[j], flips)
             event_row += 1
         else:
             i, price = open_instrument[open_row], open_price[open_row]
+            if open_row == 0 or open_time[open_row - 1] != next_open:
+                flips = _toss(open_time, open_instrument, open_price, open_row, real, keys[1], seen, coin)
             if next_open >= start and not np.isnan(real[i]):
-                flips = _heads(keys[1], next_open)
                 open_price[open_row] = _moved(price, real[i], placebo[i], rules[i], flips)
                 open_scale[open_row] = 1.0 if rules[i] == BY_DIFFERENCE else open_price[open_row] / price
             real[i], placebo[i] = price, open_price[open_row]

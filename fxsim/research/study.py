@@ -30,7 +30,7 @@ from fxsim.verdict.selection import holm
 Tables = list[dict[str, Any]]
 
 _REPLACED = ("data", "series", "sleeves", "policies", "costs")
-_P_VALUES = ("p_value", "placebo_p_value")
+_P_VALUES = ("p_value", "alpha_p_value", "placebo_p_value")
 _REPORTED = ("uplift", "interval", "p_value", "detectable", "inconclusive", "gross_uplift", "median_uplift")
 
 
@@ -289,7 +289,7 @@ def _arm_figures(
         "reason": " ".join(unstated.values()) or None,
         **{key: summary[key] for key in (*_REPORTED, "sharpe", "baseline_sharpe", "max_drawdown", "periods")},
         "inconclusive": summary["inconclusive"] or bool(failed and not summary["failed"]),
-        "placebo_p_value": summary["placebo_p_value"],
+        **{key: summary[key] for key in ("alpha_p_value", "placebo_p_value")},
         **holm_values,
         "turnover": book["turnover"],
         "switches": book["switches"],

@@ -1,8 +1,10 @@
 """What a PASS would rest on though the config never said it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,19 @@ import numpy as np
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY
+from fxsim.engine.base.ownership import is_users
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
 from fxsim.engine.plugins.base import tables_of
 from fxsim.engine.plugins.scope import SeriesSlots, Table
 from fxsim.engine.running.simulation import History
-from fxsim.engine.setup.assembly import name_of, sleeve_names
+from fxsim.engine.setup.assembly import choose_instruments, name_of, sleeve_names
 from fxsim.feeds.base.rows import take
 from fxsim.feeds.base.symbols import is_fx
 from fxsim.feeds.calendar.markets import MARKETS
-from fxsim.feeds.series.series import Series
 from fxsim.parallel.run_cache import Setup
+from fxsim.planning.columns import features_of
 from fxsim.planning.plan import Plan
 from fxsim.research.contest import Variation
 from fxsim.research.stitching import Stretch, fills_of
@@ -34,14 +37,21 @@ Found = Iterator[tuple[str, str]]
 
 def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -> dict[str, str]:
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
-    return dict(
-        [*_costs(plan), *_swap(plan, runs), *_cash_rate(plan, survives), *_stamps(plan, runs, survives)]
-    )
+    found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
+    return dict(chain(*found, _own_tables(runs[0][0].setup)))
 
 
 def _costs(plan: Plan) -> Found:
-    quoted = all(plan.blueprint.instruments[i].has_quotes for i in plan.traded)
-    if not quoted and "costs" not in plan.config.model_fields_set:
+    blueprint = plan.blueprint
+    charged = {i for cost in blueprint.costs for i in choose_instruments(blueprint, cost, name_of(cost))}
+    free = [
+        blueprint.symbols[i]
+        for i in plan.traded
+        if i not in charged and not blueprint.instruments[i].has_quotes
+    ]
+    if free and blueprint.costs:
+        yield "costs", f"No cost applies to {listed(free)}. Add one with those `symbols`. It may be 0."
+    elif free and "costs" not in plan.config.model_fields_set:
         yield "costs", "Trades cost nothing here. Give `costs`, or `costs = []` if they really are free."
 
 
@@ -86,10 +96,8 @@ def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -
         f"the table of '{label}'" for label, each in zip(labels, plugins, strict=True) if _unstamped(each)
     ]
     names = [] if not names or survives(_with_later_tables) else names
-    bar = min(blueprint.instruments[i].bar for i in plan.traded)
     for name, series in plan.series_for_plugins.items():
-        is_in_doubt = series.stamp_marks is None and _is_sparse(series, bar)
-        if is_in_doubt and not survives(partial(_with_later_series, blueprint.series[name])):
+        if series.stamp_marks is None and not survives(partial(_with_later_series, blueprint.series[name])):
             names.append(f"the series '{name}'")
     if names:
         yield (
@@ -98,6 +106,30 @@ def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -
             "uses prices from the period that begins at its stamp, or 'close' if it uses none after its stamp. "
             "A function in place of a table is checked for look-ahead instead.",
         )
+
+
+def _own_tables(setup: Setup) -> Found:
+    """A table that a plugin holds itself has no times at which its rows become known, so nothing holds them back."""
+    blueprint = setup.blueprint
+    plugins = [*blueprint.sleeves, *blueprint.policies, *blueprint.costs, *(features_of(blueprint) or ())]
+    if not (plugins := [each for each in plugins if is_users(type(each).__module__)]):
+        return
+    from fxsim.engine.functions.checks import TELLING_ROWS  # these import pandas
+    from fxsim.engine.functions.outside import table_in
+
+    counts = np.zeros(len(blueprint.instruments), np.int64)
+    for batch in setup.history():
+        counts += np.bincount(batch.closes["instrument"], minlength=len(counts))
+    for plugin in plugins:
+        methods = {
+            name: getattr(plugin, name) for name, _ in inspect.getmembers(type(plugin), inspect.isfunction)
+        }
+        if name := table_in(methods, set(counts[counts >= TELLING_ROWS].tolist())):
+            yield (
+                "series",
+                f"{type(plugin).__name__} reads `{name}`, a table of its own in which it can see the future. Work it "
+                "out in a feature or a function, or give it as a [[series]].",
+            )
 
 
 def _unstamped(plugin: Any) -> dict[str, Table]:
@@ -112,12 +144,6 @@ def _with_later_tables(setup: Setup) -> Setup:
         )
 
     return setup.but(**{kind: list(map(later, getattr(setup.blueprint, kind))) for kind in BASES})
-
-
-def _is_sparse(series: Series, bar: int) -> bool:
-    """With a row for each bar, the rule for the bars' own stamps leaves no doubt."""
-    gaps = np.diff(np.unique(series.time))
-    return bool(len(gaps) and np.median(gaps) > 1.5 * bar)
 
 
 def _with_later_series(slots: SeriesSlots, setup: Setup) -> Setup:

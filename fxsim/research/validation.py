@@ -182,7 +182,7 @@ class WalkForward:
             "max_drawdown": math.inf,
             "max_exposure": math.inf,
         }
-        self._baseline_run = BaselineRun(changes, self.stand_in, fields)
+        self._baseline_run = BaselineRun(changes, self.stand_in, fields, self.baseline.has_lots)
         with prefixed_errors("validate.baseline", ConfigError):
             plan = self.run_cache.plan(changes)
         self.baseline_setup = self._baseline_run.planned(plan, self.history)
@@ -248,7 +248,9 @@ class WalkForward:
                 checks = Checks(self.plan, self.spec, contest, calendar, compares_policies)
                 native = self._native(workers) and not self.baseline_setup.simulation().needs_python
                 journal = record.journal("placebos") if record else None
-                summary, placebos = checks.applied(summary, workers, native, journal, progress)
+                summary, placebos = checks.applied(
+                    summary, tables["days"], workers, native, journal, progress
+                )
                 tables |= placebos
         validation = Validation(finite(summary), tables)
         validation._book = JudgedResult(self.run_cache, contest.books[0], runs[0].summary, self._book_notes())

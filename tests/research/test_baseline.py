@@ -177,3 +177,36 @@ def test_a_policy_does_not_pass_by_churning_less_than_its_baseline():
     assert (found.verdict, found.failed) == ("REJECT", ["sharpe_without_policies"])
     alone = fxsim.run(config, {"run.start": found.start}).summary["sharpe"]
     assert found.sharpe_without_policies == pytest.approx(alone)
+
+
+@pytest.mark.parametrize("baseline", ["equal_weight", "buy_hold"])
+def test_a_baseline_of_holdings_is_not_rounded_to_lots_that_the_account_cannot_afford(baseline):
+    data = {f"S{k}": walk(k, 100) for k in range(4)}
+    config = stocks(data, fxsim.BuyHold({"S0": 1.0}), cash=300)
+    free, whole = (
+        fxsim.validate(config, changes, baseline=baseline, **QUICK)
+        for changes in ({}, {"instruments": {"*": {"lot": 1}}})
+    )
+    assert whole.baseline == free.baseline and whole.book != free.book
+
+
+def test_diluting_a_baseline_that_lost_is_no_edge():
+    prices = walk(1, 2000, drift=-0.0006, step=0.003)
+    weights = prices[["close"]].set_axis(["A"], axis=1) * 0 + (np.arange(2000) % 10 < 2)[:, None]
+    found = fxsim.validate(stocks(prices, fxsim.Weights(weights, stamp="close"), costs=[]), **QUICK)
+    assert found.uplift > 1 and found.p_value < 0.01
+    assert (found.verdict, found.failed) == ("REJECT", ["alpha_p_value"])
+    book, baseline = (found.days[f"{name}_return"].to_numpy() for name in ("book", "baseline"))
+    hedged = book - np.polyfit(baseline, book, 1)[0] * baseline
+    assert found.alpha_p_value == pytest.approx(
+        fxsim.compare(hedged, 0 * hedged, resamples=9999).p_value, abs=0.1
+    )
+
+
+@pytest.mark.parametrize("weights", [{"A": 1.0}, {"B": -0.2}])
+def test_losing_less_by_choosing_better_is_an_edge_and_so_is_a_short_that_beats_cash(weights):
+    falling = walk(1, 1000, drift=-0.0005, step=0.003)
+    better = falling * np.cumprod(1 + np.random.default_rng(2).normal(2e-4, 5e-4, (1000, 1)), axis=0)
+    config = stocks({"A": better, "B": falling}, fxsim.BuyHold(weights), costs=[], cash_rate=0)
+    found = fxsim.validate(config, drawdown_limit=1, placebos=39, **QUICK)
+    assert found.baseline_sharpe < -1 and found.alpha_p_value < 0.01 and found.verdict == "PASS"

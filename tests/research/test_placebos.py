@@ -64,6 +64,34 @@ def test_cross_rates_hold():
     assert not np.allclose(closes, real)
 
 
+def test_holding_a_coin_earns_nothing_though_the_data_has_its_cross():
+    days = pd.date_range("2024-01-08", periods=2, name="date")
+    prices = pd.DataFrame({"BTCUSD": [100.0, 300.0], "ETHBTC": [0.1, 0.1], "ETHUSD": [10.0, 30.0]}, days)
+    config = fxsim.configure([prices], Hold(), market="crypto")
+    assert {round(wide(placebo(config, number)[0]).iloc[1, 0], 9) for number in range(20)} == {20.0, 180.0}
+
+
+def test_markets_that_close_at_different_times_stay_correlated_and_tell_nothing_of_later_moves():
+    prices = trending(1, 1000)[["close"]]
+    data = [
+        {"path": prices.drop(prices.index[5]), "symbol": "A", "market": "XLON"},
+        {"path": prices, "symbol": "B", "market": "XNYS"},
+    ]
+    closes = placebo(fxsim.configure(data, Hold()))[0]
+    moves = wide(closes.assign(time=pd.to_datetime(closes["time"]).dt.date)).dropna().pct_change()
+    assert moves[0].corr(moves[1]) > 0.95
+    assert abs(moves[0].corr(moves[1].shift())) < 0.08 and abs(moves[1].corr(moves[0].shift())) < 0.08
+
+
+def test_a_market_that_opens_after_another_has_closed_has_its_own_toss():
+    prices = candles(1, 1000)[["open", "close"]]
+    data = [{"path": prices, "symbol": name, "market": each} for name, each in (("A", "XTKS"), ("B", "XNYS"))]
+    bars = placebo(fxsim.configure(data, Hold()))[0]
+    days = pd.to_datetime(bars["time"]).dt.date
+    moves = wide(bars.assign(time=days, close=bars["close"] / bars["open"]))
+    assert abs(moves[0].corr(moves[1])) < 0.15
+
+
 def test_bars_and_quotes_stay_in_order_and_a_gap_tells_nothing_of_its_bar():
     mid = candles(1)
     mid["close"] = mid["open"] ** 2 / mid["close"].shift().bfill()  # each bar repeats its gap
@@ -102,7 +130,7 @@ def test_a_placebo_is_the_real_market_until_the_start_and_does_not_depend_on_the
     assert (whole[0]["close"][103:] != real["close"][103:]).all()
 
 
-def test_a_split_stays_and_a_dividend_and_its_drop_go():
+def test_a_split_and_a_dividend_go_with_the_drops_that_they_cause():
     days = pd.bdate_range("2024-01-08", periods=4, name="date")
     prices = pd.DataFrame({"close": [100.0, 50.0, 48.0, 48.0]}, days)
     series = {
@@ -113,8 +141,11 @@ def test_a_split_stays_and_a_dividend_and_its_drop_go():
         prices, Hold(), series=series, instruments={"A": {"splits": "splits", "dividends": "paid"}}
     )
     closes, _, events = placebo(config)
-    assert closes["close"].tolist() == [100, 50, 50, 50]
-    assert codes.SPLIT in events["kind"].tolist() and codes.DIVIDEND not in events["kind"].tolist()
+    assert closes["close"].tolist() == [100, 100, 100, 100]
+    assert {codes.SPLIT, codes.DIVIDEND}.isdisjoint(events["kind"])
+    closes, _, events = placebo(config, start=closes["time"][2])
+    assert closes["close"].tolist() == [100, 50, 48, 48]
+    assert {codes.SPLIT, codes.DIVIDEND} <= set(events["kind"])
 
 
 def test_prices_that_cross_zero_are_mirrored_by_differences():

@@ -42,7 +42,7 @@ def test_an_arm_that_passes_alone_can_fail_among_several():
     weak = {"name": "weak", "set": {"sleeves": {"sma_cross": {"slow": 55}}}}
     found = study(weak, COSTLY, max_p_value=1.5 * study(weak).arms["p_value"][0])
     assert found.validations["weak"].verdict == "PASS"
-    assert found.summary["arms"][0]["failed"] == ["holm_p_value"]
+    assert found.summary["arms"][0]["failed"] == ["holm_p_value", "holm_alpha_p_value"]
 
 
 @pytest.mark.parametrize(

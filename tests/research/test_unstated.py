@@ -24,6 +24,16 @@ def test_costs_must_be_stated_or_quoted():
     assert verdict(stocks(quotes, sleeve)) == ("PASS", [])
 
 
+def test_costs_for_other_symbols_are_not_enough():
+    def book(*costs):
+        data = {"A": trending(3, 1200), "B": walk(1, 1200)}
+        return stocks(data, fxsim.SmaCross(2, 8, symbols=["A"]), costs=list(costs))
+
+    other = fxsim.Fee(bps=5, symbols=["B"])
+    assert verdict(book(other)) == ("UNTESTED", ["costs"])
+    assert verdict(book(other, fxsim.Spread(bps=0, symbols=["A"]))) == ("PASS", [])
+
+
 def test_a_rejection_needs_nothing_stated():
     assert verdict(stocks(walk(1), fxsim.SmaCross(2, 8))) == ("REJECT", [])
 
@@ -91,6 +101,38 @@ def test_a_series_that_is_labelled_by_the_start_of_its_periods_does_not_pass(sta
     weekly = prices["close"].pct_change().resample("W-WED", label="left", closed="left").sum()
     series = {"signal": {"path": weekly, "stamp": stamp}}
     assert verdict(stocks(prices, Follow(), series=series, **STATED)) == expected
+
+
+def test_a_series_with_a_row_for_each_bar_needs_its_stamp_if_its_edge_is_in_one_row():
+    prices = walk(1)
+    series = {"signal": prices["close"].diff().shift(-1).fillna(0)}
+    assert verdict(stocks(prices, Follow(), series=series, **STATED)) == ("UNTESTED", ["stamp"])
+
+
+def test_a_series_by_symbol_is_put_one_of_each_symbols_rows_later():
+    data = {f"S{k}": walk(k) for k in range(5)}
+    ahead = {name: data[name]["close"][k::5].pct_change().shift(-1) for k, name in enumerate(data)}
+    rows = pd.concat(ahead, names=["symbol"]).rename("value").dropna().reset_index()
+    sleeve = fxsim.Weights(lambda closes, x: np.sign(x).fillna(0) / 5, x=fxsim.series("x"))
+    assert verdict(stocks(data, sleeve, series={"x": rows}, **STATED)) == ("UNTESTED", ["stamp"])
+
+
+class Replay(fxsim.Sleeve):
+    weights: object = None
+    row: int = 0
+
+    def on_bar(self, bar):
+        bar.target[0] = self.weights[self.row % len(self.weights)]
+        self.row += 1
+
+
+def test_a_table_that_a_plugin_holds_itself_does_not_pass():
+    closes = walk(1)["close"]
+    is_low = closes < closes.rolling(11, center=True).mean()
+    found = fxsim.validate(stocks(walk(1), Replay(is_low.to_numpy(float)), **STATED), **QUICK)
+    assert found.verdict == "UNTESTED" and "`self.weights`" in found.unstated["series"]
+    seasons = Replay(np.repeat([1.0, 0.0], 25))  # too short to be a table of the bars
+    assert verdict(stocks(trending(3, 1200), seasons, **STATED)) == ("PASS", [])
 
 
 def test_a_study_does_not_pass_or_reject_an_arm_with_something_unstated():
