@@ -88,6 +88,7 @@ from .research.validation import Validation as Validation, validate as validate
 from .results.comparing import compare as compare
 from .results.result import Result as Result
 from .results.version import __version__ as __version__
+from .screening.screener import Screen as Screen, screen as screen
 from .strategies.allocation import EqualWeight as EqualWeight, TargetVol as TargetVol
 from .strategies.earnings import Pead as Pead
 from .strategies.funding_carry import FundingCarry as FundingCarry

@@ -11,6 +11,7 @@ from fxsim.engine.loop import codes
 from fxsim.engine.loop.prices import has_price, is_dead
 from fxsim.engine.setup.assembly import Assembly
 
+NO_TRADES = "Nothing was traded."
 NO_COSTS = "No costs were charged."
 
 
@@ -60,7 +61,7 @@ def _endings(assembly: Assembly) -> Iterator[str]:
 def _financing(assembly: Assembly) -> Iterator[str]:
     state, blueprint = assembly.state, assembly.blueprint
     if not any(cost.paid for cost in state.costs):
-        yield NO_COSTS if state.fills else "Nothing was traded."
+        yield NO_COSTS if state.fills else NO_TRADES
     if blueprint.same_close:
         yield "Orders fill at the close that they were decided on (same_close), which live trading cannot do."
     has_rates = blueprint.cash_rate or blueprint.cash_slot >= 0 or blueprint.debit_spread

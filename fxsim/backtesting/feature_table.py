@@ -1,6 +1,6 @@
 """Features' values at every bar, as a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from fxsim.config.config import Config
 from fxsim.engine.base.arrays import U32
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.base.forks import refuse_forked_polars
-from fxsim.engine.io.batch import arrow_array
+from fxsim.engine.io.batch import Batch, arrow_array
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.plugins.feature import Feature, by_name, made_by
 from fxsim.engine.running.recording import Recorder, Watcher
@@ -43,8 +43,12 @@ def features(data: Any, named: Mapping[str, Any], **settings: Any) -> pl.DataFra
     return feature_table(Plan(watching(data, named, settings)))
 
 
-def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any]) -> Config:
-    """A config whose one sleeve asks for these features."""
+def is_config(data: Any) -> bool:
+    return isinstance(data, Config) or (isinstance(data, str | Path) and str(data).endswith(".toml"))
+
+
+def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any], symbols: Any = None) -> Config:
+    """A config whose one sleeve asks for these features, of `symbols` or else of all that is tradable."""
     if not isinstance(named, Mapping) or not all(isinstance(name, str) for name in named):
         raise ConfigError('Give a dict of names and features, as in {"mean": fxsim.sma(20)}.')
     for name in set(KEYS) & named.keys():
@@ -52,8 +56,8 @@ def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any]) -
     asked = {name: made_by(each, {}) if callable(each) else each for name, each in by_name(named).items()}
     for name in (name for name, each in asked.items() if not isinstance(each, Feature)):
         raise ConfigError(f"'{name}' must be a feature, such as fxsim.sma(20) or fxsim.latest(of='volume').")
-    sleeve = {"use": Watcher({}), "asked": asked}
-    if not (isinstance(data, Config) or (isinstance(data, str | Path) and str(data).endswith(".toml"))):
+    sleeve = {"use": Watcher({}), "asked": asked} | ({"symbols": symbols} if symbols else {})
+    if not is_config(data):
         return configure(data, sleeve, **settings)
     for key in settings:
         raise ConfigError(f"A config has its own settings, so '{key}' cannot be given with it.")
@@ -62,12 +66,18 @@ def watching(data: Any, named: Mapping[str, Any], settings: Mapping[str, Any]) -
     return Config.from_tables(tables, config.folder)
 
 
-def feature_table(plan: Plan) -> pl.DataFrame:
-    """`plan` is of a config from `watching`."""
+def record(
+    plan: Plan, watch: Callable[[Iterable[Batch]], Iterable[Batch]] = iter
+) -> tuple[Recorder, dict[str, Any]]:
+    """Run the plan of a config from `watching`. Returns its features' values and its summary."""
     simulation = plan.simulation()
     expected = min(sum(source.rows or BATCH_ROWS for source in plan.inputs.sources), PART_ROWS)
-    recorder, parts = Recorder(simulation, expected), []
-    drive(plan, simulation, before=recorder.make_room)
+    recorder = Recorder(simulation, expected)
+    return recorder, drive(plan, simulation, watch=watch, before=recorder.make_room)
+
+
+def feature_table(plan: Plan) -> pl.DataFrame:
+    recorder, parts = record(plan)[0], []
     for time, place, columns in recorder.parts():
         keys = {
             "time": arrow_array(time, pa.timestamp("ns", "UTC")),

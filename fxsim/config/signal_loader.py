@@ -38,6 +38,10 @@ class SignalLoader:
             for name, value in values.items()
         }
 
+    def signal(self, value: Any) -> Any:
+        """The feature that a name, a table or a function stands for."""
+        return self._made({"use": value} if isinstance(value, str) else value, None, True)
+
     def _made(self, value: Any, present: Any, calls: bool = False) -> Any:
         """A table without `use` changes the `present` feature. With `calls`, a bare function makes a feature."""
         if names_a_signal(value) and (calls or isinstance(value, str)):

@@ -124,7 +124,8 @@ def _status(folder: Path) -> Row | None:
 
 
 def _research(source: Any, file: str = "") -> Page:
-    """The page of a sweep, validation, study or model. A backtest's report is spared these imports."""
+    """The page of a screen, sweep, validation, study or model. A backtest's report is spared these imports."""
+    from fxsim.reporting.screen import screen_page
     from fxsim.reporting.study import study_page
     from fxsim.reporting.sweep import sweep_page
     from fxsim.reporting.training import training_page
@@ -132,8 +133,11 @@ def _research(source: Any, file: str = "") -> Page:
     from fxsim.research.study import Study
     from fxsim.research.sweep import Sweep
     from fxsim.research.validation import Validation
+    from fxsim.screening.screener import Screen
     from fxsim.strategies.learning.models.model import Model
 
+    if isinstance(source, Screen):
+        return screen_page(source)
     if isinstance(source, Model):
         return training_page(source, Provenance(file))
     if not isinstance(source, Sweep | Validation | Study):
