@@ -68,7 +68,7 @@ def screen_page(found: Screen) -> Page:
         "first price that could be traded. Luck takes t past ±1.96 one time in twenty. The adjusted p allows for "
         "every row of this table."
     )
-    correlation = [
+    correlation: list[Chart | PageTable] = [
         PageTable("ic", "By horizon", IC_COLUMNS, found.ic.to_dicts(), meaning),
         chart(
             "running_ic",
@@ -78,7 +78,7 @@ def screen_page(found: Screen) -> Page:
             "A steady signal makes a straight line.",
         ),
     ]
-    quantiles = [
+    quantiles: list[Chart | PageTable] = [
         chart(
             "quantiles",
             "Return over the average",
@@ -101,7 +101,7 @@ def screen_page(found: Screen) -> Page:
             "The share of a quantile that was not in it one horizon before.",
         ),
     ]
-    years = [
+    years: list[Chart | PageTable] = [
         chart("years", "Mean IC by year", found.years, _by_year, ""),
         PageTable("year_table", "Each year", YEAR_COLUMNS, found.years.to_dicts(), shown=12),
     ]
