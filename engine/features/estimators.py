@@ -20,7 +20,8 @@ def checked_estimator(model: Any) -> Any:
 
 def described(model: Any) -> str:
     """Its repr, without the address that Python's default has, since other processes compare it."""
-    return f"{type(model).__name__}()" if type(model).__repr__ is object.__repr__ else repr(model)
+    text = repr(model)
+    return f"{type(model).__name__}()" if text == object.__repr__(model) else text
 
 
 def fitted_copy(model: Any, x: F64, y: F64) -> Any:
