@@ -12,18 +12,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
-from sklearn.neural_network import MLPRegressor
 from timing import duration, print_table
 
 import fxsim
 
 DAYS = 2_500
 FEATURES = [fxsim.returns(5), fxsim.returns(21), fxsim.returns(126), fxsim.volatility(20), fxsim.zscore(50)]
-ESTIMATORS = {
-    "ridge": Ridge(),
-    "boosting": HistGradientBoostingRegressor(),
-    "network": MLPRegressor(hidden_layer_sizes=32, batch_size=1000, max_iter=20, n_iter_no_change=2),
-}
+ESTIMATORS = {"ridge": Ridge(), "boosting": HistGradientBoostingRegressor()}
 
 
 class Timed(BaseEstimator):
