@@ -1,6 +1,7 @@
 """`forecast` against a walk-forward fit written in pandas, and in each way that a book is run."""
 
 import io
+import os
 
 import numpy as np
 import pandas as pd
@@ -152,6 +153,19 @@ def test_a_model_that_memorises_finds_nothing_in_noise_and_finds_a_planted_edge(
     assert fxsim.run(book(memoriser(), walks(0, follow=0.6))).summary["sharpe"] > 4
 
 
+def test_a_bounce_that_cannot_be_traded_is_not_learnt():
+    """Closes at the bid or the ask revert by a third. Labels that began at those closes would have that slope."""
+    prices = walks(2) * (1 + 0.01 * np.random.default_rng(0).choice([-1, 1], (700, 6)))
+    named = {"x": forecast(Linear(), returns(), horizon=1, train="1y"), "last": returns()}
+    found = table(prices, named, market="fx").drop_nans()
+    assert abs((found["x"] / found["last"]).mean()) < 0.1
+
+
+def test_a_screen_finds_the_planted_edge():
+    found = fxsim.screen(walks(0, follow=0.3), signal(horizon=1), horizons=1, quantiles=2, market="fx")
+    assert found.ic["t"].item() > 5
+
+
 def test_a_verdict_refits_on_placebo_markets():
     def verdict(follow):
         planted = book(signal(horizon=1, refit="3mo"), walks(1, follow, 400))
@@ -203,6 +217,17 @@ def test_a_live_session_resumes(tmp_path):
 def test_a_session_refuses_an_estimator_that_it_could_not_fit_again(tmp_path):
     with pytest.raises(fxsim.ConfigError, match=r"Unseeded gives other predictions.*Give it a seed"):
         stop_after(book(signal(Unseeded())), tmp_path, 90)
+
+
+def test_a_session_is_not_resumed_if_fitting_again_gives_another_model(tmp_path, monkeypatch):
+    class Swayed(Linear):
+        def fit(self, x, y):
+            super().fit(x, y + float(os.environ.get("SWAY", 0)))
+
+    stop_after(book(signal(Swayed())), tmp_path, 90)
+    monkeypatch.setenv("SWAY", "0.01")
+    with pytest.raises(fxsim.ConfigError, match="Swayed gives other predictions"):
+        fxsim.paper(book(signal(Swayed())), out=tmp_path)
 
 
 def test_a_session_is_not_resumed_with_another_estimator(tmp_path):
