@@ -71,7 +71,7 @@ def outcome(config, **settings):
         if "A verdict needs" not in str(error):
             raise
         return False, False
-    return found.placebo_p_value is not None, found.verdict != "REJECT"
+    return {"uplift", "p_value", "max_drawdown"}.isdisjoint(found.failed), found.verdict != "REJECT"
 
 
 def judge_market(styles, task):
@@ -100,7 +100,9 @@ def false_passes(pool, styles, markets):
         shares += [passed[is_small == 1].mean(), passed[is_small == 0].mean(), passed.mean(), met.mean()]
         rows.append((name, len(own), *(f"{share:.1%}" for share in shares)))
     headings = [kind.capitalize() for kind in KINDS]
-    print_table(("Style", "Markets", *headings, "Small account", "Large", "All", "Without placebos"), rows)
+    print_table(
+        ("Style", "Markets", *headings, "Small account", "Large", "All", "Three conditions alone"), rows
+    )
 
 
 @fxsim.compiled
@@ -141,7 +143,7 @@ def power(pool, markets):
     for edge in ("Trend", "Carry", "Series"):
         met, passed = np.sum(list(pool.map(partial(judge_planted, edge), range(markets))), axis=0)
         rows.append((edge, markets, met, passed, f"{passed / met:.0%}"))
-    print_table(("Planted edge", "Markets", "PASS without placebos", "With", "Kept"), rows)
+    print_table(("Planted edge", "Markets", "Meet the three conditions", "PASS", "Kept"), rows)
 
 
 def main():
