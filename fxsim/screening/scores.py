@@ -17,6 +17,7 @@ class Scores(NamedTuple):
     ic: F64  # its mean is the rank correlation
     spread: F64  # its mean is 0 if the top quantile earns what the bottom one does
     returns: F64  # a column for each quantile
+    shares: F64  # how much each of those counts in its quantile's mean
     market: F64  # the return that a quantile's is compared with
     turnover: tuple[float, float]  # of the bottom and the top quantile
 
@@ -35,7 +36,9 @@ def across_instruments(signal: F64, returns: Mapping[int, F64], quantiles: int) 
         ic, means, market = (np.full(shape, np.nan) for shape in (periods, (periods, quantiles), periods))
         _score_rows(order, ordered, sizes, later, ic, means, market)
         turnover = _turnover(ends[0], horizon), _turnover(ends[1], horizon)
-        yield Scores(horizon, ic, means[:, -1] - means[:, 0], means, market, turnover)
+        yield Scores(
+            horizon, ic, means[:, -1] - means[:, 0], means, np.isfinite(means) * 1.0, market, turnover
+        )
 
 
 def through_time(signal: F64, returns: Mapping[int, F64], quantiles: int) -> Iterator[Scores]:
@@ -46,8 +49,12 @@ def through_time(signal: F64, returns: Mapping[int, F64], quantiles: int) -> Ite
     import pandas as pd
 
     past = pd.Series(signal[:, 0]).expanding()
-    share = ((past.rank() - 0.5) / past.count()).to_numpy()
-    member = np.floor(share * quantiles)[:, None] == np.arange(quantiles)
+    # A value and those that tie with it span these shares of the values so far.
+    low, high = (
+        ((past.rank(end) - less) / past.count()).to_numpy() for end, less in (("min", 1), ("max", 0))
+    )
+    share, edges = (low + high) / 2, np.linspace(0, 1, quantiles + 1)
+    member = np.diff(np.clip(edges, low[:, None], high[:, None])) / (high - low)[:, None]
     for horizon, grid in returns.items():
         later = grid[:, 0]
         used = np.isfinite(share + later)
@@ -56,12 +63,12 @@ def through_time(signal: F64, returns: Mapping[int, F64], quantiles: int) -> Ite
             weights = _summing_to_zero(share[used] - 0.5)
             ranks = pd.Series(later[used]).rank().to_numpy() - (used.sum() + 1) / 2
             ic[used] = weights * ranks / (weights.std() * ranks.std())
-            sides = member[used, -1] * 1.0 - member[used, 0]
+            sides = member[used, -1] - member[used, 0]
             spread[used] = _summing_to_zero(sides) * (later[used] - later[used].mean())
-        means = np.where(member & used[:, None], later[:, None], np.nan)
+        means, shares = np.broadcast_to(grid, member.shape), np.where(used[:, None], member, 0.0)
         market = np.full(len(later), later[used].mean() if used.any() else np.nan)
-        bottom, top = (_share_new(member[:, end], np.isfinite(share), horizon) for end in (0, -1))
-        yield Scores(horizon, ic, spread, means, market, (bottom, top))
+        bottom, top = (_share_new(member[:, end], horizon) for end in (0, -1))
+        yield Scores(horizon, ic, spread, means, shares, market, (bottom, top))
 
 
 def _summing_to_zero(weights: F64) -> F64:
@@ -70,9 +77,11 @@ def _summing_to_zero(weights: F64) -> F64:
     return weights - np.cumsum(weights / np.arange(len(weights), 0, -1))
 
 
-def _share_new(member: np.ndarray, known: np.ndarray, horizon: int) -> float:
-    now = member[horizon:] & known[:-horizon]
-    return float((~member[:-horizon])[now].mean()) if now.any() else np.nan
+def _share_new(member: F64, horizon: int) -> float:
+    """Of one instrument's time in a quantile, the share when it was not there `horizon` periods before."""
+    gained = np.maximum(member[horizon:] - member[:-horizon], 0.0)
+    held = member[horizon:][np.isfinite(gained)].sum()
+    return float(np.nansum(gained) / held) if held else np.nan
 
 
 def _turnover(held: np.ndarray, horizon: int) -> float:

@@ -190,22 +190,24 @@ def _judged(panel: Panel, quantiles: int) -> Screen:
 
 
 def _figures(scores: Scores, used: np.ndarray, overlap: float) -> dict[str, Any]:
+    bottom, top = (_mean(scores.returns[used, end], scores.shares[used, end]) for end in (0, -1))
     return {
-        "mean": _mean(scores.ic[used]),
+        "mean": float(scores.ic[used].mean()),
         "t": t_statistic(scores.ic[used], overlap),
         "periods": int(used.sum()),
-        "spread": _mean(scores.returns[used, -1]) - _mean(scores.returns[used, 0]),
+        "spread": top - bottom,
     }
 
 
 def _quantile_rows(scores: Scores) -> Iterator[dict[str, Any]]:
-    for number, returns in enumerate(scores.returns.T, 1):
-        yield {"quantile": number, "mean": _mean(returns), "excess": _mean(returns - scores.market)}
+    for number, (returns, shares) in enumerate(zip(scores.returns.T, scores.shares.T, strict=True), 1):
+        excess = _mean(returns - scores.market, shares)
+        yield {"quantile": number, "mean": _mean(returns, shares), "excess": excess}
 
 
-def _mean(values: F64) -> float:
-    known = values[np.isfinite(values)]
-    return float(known.mean()) if len(known) else math.nan
+def _mean(values: F64, shares: F64) -> float:
+    counts = shares > 0
+    return float(np.average(values[counts], weights=shares[counts])) if counts.any() else math.nan
 
 
 def _with_p_values(ic: pl.DataFrame) -> pl.DataFrame:

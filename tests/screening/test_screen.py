@@ -116,6 +116,14 @@ def test_ties_share_their_places():
     assert found.ic["t"].item() is None
 
 
+def test_a_signal_of_yes_or_no_fills_one_instruments_outer_quantiles():
+    """Yes is followed by 1% and no by -1%. Only the first value, which has no others to rank among, is in both."""
+    yes = np.arange(402) % 2
+    close = 100 * np.cumprod(np.append([1, 1], np.where(yes[:-2], 1.01, 0.99)))
+    means, _ = by_hand({"A": close}, 1.0 + yes[:, None], quantiles=5)
+    assert (means[0], means[-1]) == pytest.approx((-0.01, 0.01), abs=1e-4)
+
+
 def test_only_the_universe_is_ranked():
     members = pd.concat([action(1, "A", 1), action(1, "B", 1), action(1, "C", 0)]).assign(date="2019-12-01")
     closes = {"A": [100, 100, 101], "B": [100, 100, 102], "C": [100, 100, 106]}
