@@ -296,12 +296,14 @@ class RowReader:
         if self._wanted is not None:
             wanted = np.array([name in self._wanted or not name for name in names])[codes]
             keep = wanted if keep is None else keep & wanted
-        used = np.bincount(codes if keep is None else codes[keep], minlength=len(names)) > 0
+        used = np.zeros(len(names), bool)
+        used[codes if keep is None else codes[keep]] = True  # `bincount` would copy the codes to widen them
         symbols = sorted({name for name, present in zip(names, used, strict=True) if present})
         refuse_instruments(self.table.label, len(symbols))
         refuse_garbled(self.table.label, *symbols)
         index = {symbol: code for code, symbol in enumerate(symbols)}
-        codes = np.array([index.get(name, 0) for name in names], np.uint32)[codes]
+        if symbols != names:
+            codes = np.array([index.get(name, 0) for name in names], np.uint32)[codes]
         if "" in index:
             row = int(((codes == 0) if keep is None else (codes == 0) & keep).argmax())
             raise DataError(

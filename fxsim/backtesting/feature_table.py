@@ -90,5 +90,10 @@ def feature_table(plan: Plan) -> pl.DataFrame:
 def _texts(names: Sequence[str], places: U32) -> pa.Array:
     """Each place's name, as polars holds text. NumPy gets fresh memory several times quicker than its `gather`."""
     _, views, *letters = pa.array(names, pa.string_view()).buffers()
-    taken = np.frombuffer(views, "V16", len(names)).take(places)
+    known, taken = np.frombuffer(views, "V16", len(names)), np.empty(len(places), "V16")
+    for first in range(
+        0, len(places), BATCH_ROWS
+    ):  # `take` copies the places that it is given, to widen them
+        rows = slice(first, first + BATCH_ROWS)
+        known.take(places[rows], out=taken[rows], mode="clip")
     return pa.Array.from_buffers(pa.string_view(), len(places), [None, pa.py_buffer(taken), *letters])
