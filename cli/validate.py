@@ -24,7 +24,7 @@ def command(grid: tuple[str, ...], as_json: bool, **options: Any) -> None:
     axes = parse_grid(grid)
     config = consume(load_config, options)
     from fxsim.research.grid import dotted
-    from fxsim.research.validation import validate
+    from fxsim.research.walk_forward import validate
 
     options = {key: value for key, value in options.items() if value is not None}
     if axes:

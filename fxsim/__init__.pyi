@@ -84,7 +84,8 @@ from .papertrade.status import status as status
 from .reporting.writing import report as report
 from .research.study import Study as Study, study as study
 from .research.sweep import Sweep as Sweep, sweep as sweep
-from .research.validation import Validation as Validation, validate as validate
+from .research.validation import Validation as Validation
+from .research.walk_forward import validate as validate
 from .results.comparing import compare as compare
 from .results.result import Result as Result
 from .results.version import __version__ as __version__

@@ -23,7 +23,8 @@ from fxsim.parallel.run_cache import DataCache, parameters_among
 from fxsim.research.checks import UNTESTED
 from fxsim.research.grid import dotted
 from fxsim.research.resumable import Findings, resumable
-from fxsim.research.validation import Validation, WalkForward, prefixed_errors
+from fxsim.research.validation import Validation
+from fxsim.research.walk_forward import WalkForward, prefixed_errors
 from fxsim.results.folder import finite
 from fxsim.verdict.selection import holm
 
