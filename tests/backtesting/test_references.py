@@ -4,7 +4,9 @@ Each comparison runs on the project's own data, and again on real data and the p
 """
 
 import importlib
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,9 @@ def peers(shared, monkeypatch):
     """Run as plain Python, because their folder is read-only and numba could not cache there."""
     monkeypatch.syspath_prepend(shared / "peers")
     monkeypatch.setattr("numba.njit", lambda **_: lambda function: function)
-    found = importlib.import_module("reference"), importlib.import_module("workloads")
+    # By path, because the tests have a package of their own named `reference`.
+    reference = SimpleNamespace(**runpy.run_path(shared / "peers" / "reference.py"))
+    found = reference, importlib.import_module("workloads")
     monkeypatch.undo()
     return found
 

@@ -117,7 +117,6 @@ class Crosses(fxsim.Sleeve):
 
 
 def test_trades_equal_those_of_backtesting_py():
-    """It is in benchmarks/requirements.txt."""
     peer = pytest.importorskip("backtesting.backtesting")
     prices = random_bars(7, 1500, freq="D")
 

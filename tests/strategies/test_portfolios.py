@@ -154,7 +154,7 @@ def test_prices_that_were_filled_forward_do_not_pass_for_low_risk():
 
 def test_markets_with_other_calendars_are_lined_up_by_the_books_day():
     closes = CLOSES[["A", "B"]][:"2020-05-02"]
-    weekdays = closes.index.dayofweek < 5
+    weekdays = closes.index.day_of_week < 5
     london = {"zone": "Europe/London", "open": "08:00", "close": "16:30"}
     data = [{"path": closes[["A"]], "market": "crypto"}, {"path": closes[["B"]][weekdays], "market": london}]
     sleeve = {"use": "min_variance", "window": 60, "shrinkage": 0, "rebalance": "bar"}
