@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from fxsim.engine.api import Bar, ConfigError, Feature, Input, Sleeve, Table, compiled, format_instant
 from fxsim.engine.base.arrays import F64, I64, read_only
+from fxsim.engine.base.durations import LONGEST_HOLE
 from fxsim.engine.features.computed import Lookup, TakesFunction
 from fxsim.engine.plugins.kinds import Rebalance
-from fxsim.strategies.liveness import LONGEST_HOLE, live_until
+from fxsim.strategies.liveness import live_until
 
 Blank = Literal["zero", "hold"] | None
 

@@ -10,8 +10,6 @@ from fxsim.engine.api import DAY, Feature, Input, compiled
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import parse_duration
 
-LONGEST_HOLE = "30d"  # after it a symbol's history starts again, as when a ticker is reused
-
 
 def _duration(text: str) -> str:
     if not parse_duration(text):

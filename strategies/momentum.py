@@ -9,9 +9,9 @@ from pydantic import Field
 
 from fxsim.engine.api import DAY, Bar, ConfigError, Feature, Sleeve, compiled, lagged, latest, rank, returns
 from fxsim.engine.base.arrays import F64
-from fxsim.engine.base.durations import parse_duration
+from fxsim.engine.base.durations import LONGEST_HOLE, parse_duration
 from fxsim.engine.plugins.kinds import Rebalance
-from fxsim.strategies.liveness import LONGEST_HOLE, Duration, live_until, unbroken_days
+from fxsim.strategies.liveness import Duration, live_until, unbroken_days
 
 
 @compiled

@@ -17,6 +17,7 @@ MONTH = YEAR // 12
 
 NEVER = 2**63 - 1
 LONG_AGO = -NEVER
+LONGEST_HOLE = "30d"  # after it a symbol's history starts again, as when a ticker is reused
 
 _UNITS = {"ms": 10**6, "s": SECOND, "min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "mo": MONTH, "y": YEAR}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -59,3 +60,8 @@ def format_instant(instant: int) -> str:
     '1970-01-02 02:00:00 UTC'
     """
     return to_datetime(instant).isoformat(sep=" ").replace("+00:00", " UTC")
+
+
+def longest_gap(bar: int) -> int:
+    """The most time between two closes of one history, for bars of that length."""
+    return parse_duration(LONGEST_HOLE) + 2 * bar

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from fxsim.engine.base.arrays import F64, I64, Flags
-from fxsim.engine.base.durations import NEVER, parse_duration
+from fxsim.engine.base.durations import LONG_AGO, NEVER, longest_gap, parse_duration
 from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.features.across import in_universe
 from fxsim.engine.features.estimators import checked_estimator, described, fitted_copy, predictions
@@ -67,6 +67,7 @@ class forecast(Feature):
     _waiting: F64  # each instrument's last `horizon + 1` rows, which have no labels yet
     _is_usable: Flags  # of those rows
     _bars_seen: I64
+    _closed_at: I64
     _x: F64  # labelled rows, oldest first, with room for more
     _y: F64
     _known_at: I64
@@ -94,12 +95,14 @@ class forecast(Feature):
         )
         if parse_duration(self.train) < self.scope.bar:
             raise ConfigError(f"train = '{self.train}' is shorter than one bar.")
+        self._longest_gap = longest_gap(max(self.scope.bar, *(each.bar for each in self.scope.instruments)))
         self._fitted: Any = None
         self._is_known_to_repeat = False
         return {
             "_waiting": np.zeros((slots, n, width)),
             "_is_usable": np.zeros((slots, n), np.bool_),
             "_bars_seen": np.zeros(n, np.int64),
+            "_closed_at": np.full(n, LONG_AGO),
             "_x": np.zeros((0, width)),
             "_y": np.zeros(0),
             "_known_at": np.zeros(0, np.int64),
@@ -111,6 +114,7 @@ class forecast(Feature):
             room = 2 * (first + bar.n)
             self._x, self._y, self._known_at = (_grown(each, first, room) for each in self._labelled())
         columns = np.array([getattr(bar, name) for name in self._columns])
+        _drop_across_holes(bar.fresh, bar.time, self._longest_gap, self._closed_at, self._is_usable)
         waiting = self._waiting, self._is_usable, self._bars_seen
         self._count, rows, owners = _take_bars(
             bar.fresh, bar.counts, columns, bar.label, *waiting, self._x, self._y, first, bar.out
@@ -191,6 +195,17 @@ class forecast(Feature):
         features = ", ".join(map(label, self.features.values()))
         settings = f"horizon={self.horizon}, train={self.train!r}, refit={self.refit!r}"
         return f"forecast({described(self.model)}, [{features}], {settings})"
+
+
+@jit
+def _drop_across_holes(fresh: Flags, now: int, longest: int, closed_at: I64, is_usable: Flags) -> None:
+    """Rows that wait from before a long gap get no label, since the ticker may now be another company's."""
+    for i in range(len(fresh)):
+        if fresh[i]:
+            if closed_at[i] < now - longest:
+                for slot in range(len(is_usable)):
+                    is_usable[slot, i] = False
+            closed_at[i] = now
 
 
 @jit

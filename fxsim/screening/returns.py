@@ -4,13 +4,13 @@ Within an instant the loop takes closes, then corporate actions and decisions, t
 nanosecond early here, and a price follows an action or a decision if its time is not before theirs.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import parse_duration
+from fxsim.engine.base.durations import NEVER, longest_gap, parse_duration
 from fxsim.engine.base.words import listed
 from fxsim.engine.features.across import in_universe
 from fxsim.engine.io.batch import Batch, Columns
@@ -36,6 +36,7 @@ class _ByInstrument:
 class _History(NamedTuple):
     """An instrument's tradable prices. One that has ended has a further row, for what its holders were left with."""
 
+    since: int  # its first close
     time: I64
     worth: F64  # of what was one share at first
     paid: F64  # to that share's holder so far
@@ -54,61 +55,77 @@ class Prices:
         self._closes = _ByInstrument(
             [each.closes for each in batches], "instrument", ("time", "close"), count
         )
-        self._vanished: list[str] = []
+        self._vanished: dict[str, None] = {}
 
     def forward_returns(self, symbols: Sequence[str], time: I64, horizons: Sequence[int]) -> dict[int, F64]:
         """For each horizon, a row for each decision's time and a column for each symbol. NaN where it is unknown."""
         returns = {horizon: np.full((len(symbols), len(time)), np.nan) for horizon in horizons}
         index = {symbol: i for i, symbol in enumerate(self._blueprint.symbols)}
         for j, symbol in enumerate(symbols):
-            if not (history := self._history(index[symbol], int(time[-1]))):
-                continue
-            last = len(history.time) - 1
-            entry = history.time.searchsorted(time - self._blueprint.same_close) + self._blueprint.delay
-            entry = entry[: entry.searchsorted(last)]
-            cost, paid = history.worth[entry], history.paid[entry]
-            cost[cost <= 0.0] = np.nan
-            for horizon, grid in returns.items():
-                # Near the data's end only instruments that have ended would have a return, so none is given one.
-                known = len(time) - horizon - self._blueprint.delay - (not self._blueprint.same_close)
-                known = (
-                    max(known, 0) if history.has_ended else int(entry.searchsorted(last - horizon, "right"))
-                )
-                leave = np.minimum(entry[:known] + horizon, last)
-                gain = history.worth[leave] + (history.paid[leave] - paid[:known])
-                grid[j, : len(leave)] = gain / cost[:known] - 1.0
+            for history in self._histories(index[symbol], int(time[-1])):
+                first = int(time.searchsorted(history.since))
+                self._fill(history, time[first:], {each: grid[j, first:] for each, grid in returns.items()})
         return {horizon: np.ascontiguousarray(returns.pop(horizon).T) for horizon in horizons}
 
-    def _history(self, i: int, end: int) -> _History | None:
-        instrument, (closed, close), (when, kind, value) = (
-            self._blueprint.instruments[i],
-            self._closes[i],
-            self._actions[i],
-        )
-        if not len(closed):
-            return None
+    def _fill(self, history: _History, time: I64, returns: Mapping[int, F64]) -> None:
+        same_close, delay, last = self._blueprint.same_close, self._blueprint.delay, len(history.time) - 1
+        entry = history.time.searchsorted(time - same_close) + delay
+        entry = entry[: entry.searchsorted(last)]
+        cost, paid = history.worth[entry], history.paid[entry]
+        cost[cost <= 0.0] = np.nan
+        for horizon, row in returns.items():
+            if history.has_ended:
+                # Near the data's end only instruments that have ended would have a return, so none is given one.
+                known = max(len(time) - horizon - delay - (not same_close), 0)
+            else:
+                known = int(entry.searchsorted(last - horizon, "right"))
+            leave = np.minimum(entry[:known] + horizon, last)
+            gain = history.worth[leave] + (history.paid[leave] - paid[:known])
+            row[: len(leave)] = gain / cost[:known] - 1.0
+
+    def _histories(self, i: int, end: int) -> Iterator[_History]:
+        """One for each stretch of prices. After a long gap, the ticker may be another company's."""
+        instrument = self._blueprint.instruments[i]
+        closed, close = self._closes[i]
+        when, kind, value = self._actions[i]
         at_opens = instrument.has_opens and not self._blueprint.same_close
         time, price = self._opens[i] if at_opens else (closed - 1, close)
-        final = None
-        if len(delistings := np.flatnonzero(kind == codes.DELISTING)):
-            final = when[delistings[0]], value[delistings[0]]
-            time, price = time[time < final[0]], price[time < final[0]]
+        delistings = np.flatnonzero(kind == codes.DELISTING)
+        delisted_at = when[delistings[0]] if len(delistings) else NEVER
+        closed = closed[closed <= delisted_at]
+        if not len(closed):
+            return
+        first = since = 0
+        for last in np.flatnonzero(np.diff(closed) > longest_gap(instrument.bar)).tolist():
+            rows = slice(first, int(time.searchsorted(closed[last])))
+            self._vanished[instrument.symbol] = None
+            yield self._history(i, closed[since], time[rows], price[rows], (closed[last] - 1, close[last]))
+            first, since = rows.stop, last + 1
+        rows, final = slice(first, time.searchsorted(delisted_at)), None
+        if len(delistings):
+            final = delisted_at, value[delistings[0]]
         elif closed[-1] + instrument.bar + STALE < end:
             final = max([closed[-1] - 1, *time[-1:]]), close[-1]
-            self._vanished.append(instrument.symbol)
+            self._vanished[instrument.symbol] = None
+        yield self._history(i, closed[since], time[rows], price[rows], final)
+
+    def _history(
+        self, i: int, since: int, time: I64, price: F64, final: tuple[int, float] | None
+    ) -> _History:
+        when, kind, value = self._actions[i]
         if final:
             time, price = np.append(time, final[0]), np.append(price, final[1])
         if not len(when):
-            return _History(time, price, np.zeros(len(time)), bool(final))
+            return _History(since, time, price, np.zeros(len(time)), bool(final))
         shares = np.cumprod(np.append(1.0, np.where(kind == codes.SPLIT, value, 1.0)))
         paid = np.cumsum(shares * np.append(0.0, np.where(kind == codes.DIVIDEND, value, 0.0)))
         done = when.searchsorted(time, "right")
-        return _History(time, price * shares[done], paid[done], bool(final))
+        return _History(since, time, price * shares[done], paid[done], bool(final))
 
     def notes(self) -> Iterator[str]:
         yield "Returns are in each instrument's own currency, and before costs, swap, funding and borrowing fees."
         if self._vanished:
             yield (
-                f"{listed(self._vanished)}: the prices end early, and returns end at the last close. Give a "
-                "`delisting` series for what holders were really paid."
+                f"{listed(list(self._vanished))}: the prices end early or stop for over 30 days, and returns end at "
+                "the last close. Give a `delisting` series for what holders were really paid."
             )

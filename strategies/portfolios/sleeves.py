@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from fxsim.engine.api import DAY, Bar, Feature, Sleeve, compiled, in_universe, lagged
 from fxsim.engine.base.arrays import F64, I64, Flags
-from fxsim.engine.base.durations import LONG_AGO, WEEK, parse_duration
+from fxsim.engine.base.durations import LONG_AGO, WEEK, longest_gap
 from fxsim.engine.loop.calendar import week_of
 from fxsim.engine.plugins.kinds import Rebalance
-from fxsim.strategies.liveness import LONGEST_HOLE, Duration
+from fxsim.strategies.liveness import Duration
 from fxsim.strategies.portfolios.covariance import deviation
 from fxsim.strategies.portfolios.rules import ByHierarchy, ByMinVariance, ByRiskParity, RiskBased
 
@@ -40,7 +40,7 @@ class OverInstruments(RiskBased, Sleeve):
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         self.length = self.scope.bar
-        self.patience = parse_duration(LONGEST_HOLE) + 2 * max(each.bar for each in self.scope.instruments)
+        self.patience = longest_gap(max(each.bar for each in self.scope.instruments))
         is_foreign = [
             each.currency != self.scope.currency and not each.hedged for each in self.scope.instruments
         ]

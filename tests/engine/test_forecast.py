@@ -274,3 +274,16 @@ def test_bad_settings_are_refused(changes, message):
 def test_the_summary_says_if_it_was_never_fitted():
     assumptions = fxsim.run(book(signal(train="3y"))).summary["assumptions"]
     assert any("has not yet given it 3y of labelled rows" in each for each in assumptions)
+
+
+def test_no_label_spans_a_gap_after_which_the_ticker_may_be_anothers():
+    class Largest(Linear):
+        def fit(self, x, y):
+            self.largest = np.abs(y).max()
+
+        def predict(self, x):
+            return np.full(len(x), self.largest)
+
+    reused = pd.concat([DATA["A"][:80], 23 * DATA["A"][120:]])
+    found = table({"A": reused, "B": DATA["B"]}, {"x": signal(Largest())}, adjusted=True)
+    assert 0 < found["x"].fill_nan(None).max() < 0.5

@@ -108,6 +108,14 @@ def test_an_instrument_that_vanishes_keeps_its_loss():
     assert any(note.startswith("A: the prices end early") for note in found.assumptions)
 
 
+@pytest.mark.parametrize(("gap", "first_returns"), [(40, [-0.2]), (20, [900 / 100 - 1, 990 / 80 - 1, 0.21])])
+def test_returns_do_not_span_a_gap_after_which_the_ticker_may_be_anothers(gap, first_returns):
+    closes = {"A": [100, 100, 80, *[np.nan] * gap, 900, 990, 1089, 1089], "B": [10] * (gap + 7)}
+    means, found = by_hand(closes, [2, 1], horizons=2, adjusted=True)
+    assert means == pytest.approx([0, np.mean([*first_returns, 0.1])])
+    assert any("over 30 days" in note for note in found.assumptions) == (gap > 30)
+
+
 def test_ties_share_their_places():
     closes = {"A": [100, 100, 101], "B": [100, 100, 102], "C": [100, 100, 106]}
     means, found = by_hand(closes, [1, 2, 2])
