@@ -48,7 +48,8 @@ class in_universe(Stateless):
         if max(slots) < 0:
             keys = scope.series[UNIVERSE].keys
             raise ConfigError(
-                f"the series '{UNIVERSE}' has no rows for '{scope.names[0]}'. {suggestion(scope.names[0], keys)}"
+                f"the series '{UNIVERSE}' has no rows for '{scope.names[0]}', and it applies to every sleeve. Give "
+                f"a 1 to each symbol that counts. {suggestion(scope.names[0], keys)}"
             )
         place = {symbol: i for i, symbol in enumerate(scope.symbols)}
         places = [place.get(name, 0) for name in scope.names]
@@ -165,7 +166,7 @@ class demeaned(_Across):
     """
 
     def _power(self, powers: Mapping[str, float]) -> float:
-        return 0.0 if powers["value"] == 0.0 else MIXED
+        return powers["value"] if powers["value"] == 0.0 else MIXED
 
     def _compare(self, bar: Input, count: int) -> None:
         self._centre(count)

@@ -1,5 +1,6 @@
 """Reading a further column of the prices."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
-from fxsim.engine.plugins.kinds import Feature
+from fxsim.engine.plugins.feature import AS_GIVEN, Feature
 from fxsim.engine.plugins.scope import COLUMN
 
 
@@ -40,6 +41,9 @@ class column(Feature):
 
     def update(self, bar: Input, i: int) -> float:
         return float(bar._series[self.slots[i]]) if self.slots[i] >= 0 else np.nan
+
+    def _power(self, powers: Mapping[str, float]) -> float:
+        return AS_GIVEN
 
     def rescale(self, i: int, factor: float) -> None:
         """A column is left as it was given."""

@@ -1,6 +1,7 @@
 """Reading a `[[series]]` as it is known at each bar."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fxsim.engine.base.durations import DAY
 from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.plugins.base import compiled
 from fxsim.engine.plugins.contexts import Input
-from fxsim.engine.plugins.kinds import Feature
+from fxsim.engine.plugins.feature import AS_GIVEN, Feature
 
 
 @compiled
@@ -43,6 +44,9 @@ class series(Feature):
 
     def update(self, bar: Input, i: int) -> float:
         return float(bar._series[self.slots[i]]) if self.slots[i] >= 0 else math.nan
+
+    def _power(self, powers: Mapping[str, float]) -> float:
+        return AS_GIVEN
 
     def rescale(self, i: int, factor: float) -> None:
         """A series is left as it was given."""

@@ -21,6 +21,13 @@ from fxsim.engine.plugins.operators import Operators
 # How values scale with prices in a split is a power: 1 for a price, -1 for volume and 0 for a ratio.
 MIXED = math.nan  # no power does, as for a price plus 5
 
+
+class AsGiven(float):
+    """The power of the user's own values. They are left alone, but may be for each share, as earnings are."""
+
+
+AS_GIVEN = AsGiven(0.0)
+
 _SIGNS = {
     "add": "+",
     "subtract": "-",
@@ -119,8 +126,9 @@ class Feature(Plugin, Operators["Feature"]):
             self.rescale(i, changed[0] if changed else 1.0)
         elif self._remembers():
             raise ConfigError(
-                "it remembers values that a split changes by no fixed factor, such as a price plus a number or its "
-                "logarithm. Use ratios of prices, or adjusted prices."
+                "it remembers values that a split changes by no fixed factor, such as a price plus a number, its "
+                "logarithm, or a column or series over a price. Use ratios of prices, a column that holds the "
+                "ratio, or adjusted prices."
             )
 
     def _shared_with_runs(self) -> dict[int, Any]:
@@ -214,6 +222,13 @@ class Operation(Stateless):
         return elementwise.LESS <= elementwise.OPERATIONS.index(self.name) <= elementwise.NOT
 
     def _power(self, powers: Mapping[str, float]) -> float:
+        power = self._power_of_result(powers)
+        operands = list(powers.values())[self.name == "where" : len(self._operands())]
+        if self._is_condition() or self.name == "sign" or AsGiven not in map(type, operands):
+            return power
+        return MIXED if power else AS_GIVEN
+
+    def _power_of_result(self, powers: Mapping[str, float]) -> float:
         first, second, _ = powers.values()
         match self.name:
             case "multiply":

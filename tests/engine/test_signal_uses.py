@@ -101,6 +101,12 @@ def test_a_split_leaves_no_trace():
     for mixture in (latest() - 5, np.log(latest()), fxsim.demeaned("close"), latest() + fxsim.returns()):
         with pytest.raises(fxsim.ConfigError, match="changes by no fixed factor"):
             table(raw, {"x": sma(3, of=mixture)}, **splits)
+    given = fxsim.series("splits")  # as with earnings, nothing says whether it is for each share
+    for ratio in (given / latest(), "volume" * sma(2, of=2 * given), fxsim.demeaned(given) / "close"):
+        with pytest.raises(fxsim.ConfigError, match="series over a price"):
+            table(raw, {"x": sma(3, of=ratio)}, **splits)
+    for known in (given * fxsim.returns(), (given > 0) * latest(), fxsim.where(given, "close", 0)):
+        assert table(raw, {"x": sma(3, of=known)}, **splits)["x"].is_finite().any()
 
 
 def test_a_sleeve_on_longer_bars_has_its_signal_on_them():
