@@ -83,7 +83,7 @@ def _mark_day(state: State, clock: ClockState) -> None:
         revalue_group(book, state.market)
     cash_return = cash_index / book.stats.marked_cash - 1.0
     excess = excess_return(book.stats, book.equity, cash_index)
-    benchmark_return = mark_benchmark(state.benchmark, state.market, excess, cash_return)
+    benchmark_return = mark_benchmark(state.benchmark, state.market, clock.now, excess, cash_return)
     log = state.logs.day
     if log.on:
         row = claim(state, log, 1)

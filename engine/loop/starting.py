@@ -34,6 +34,7 @@ def start_trading(state: State, clock: ClockState) -> None:
     _clear(book)
     restart(book.stats, book.equity, cash_index)
     state.benchmark.marked = benchmark_value(state.benchmark, state.market)
+    state.benchmark.marked_at = state.clock.now
     for sleeve in state.sleeves:
         account = sleeve.book_account
         transfer(book, account, state.allocator.allocation[account.sleeve] * book.equity)

@@ -295,7 +295,9 @@ class Benchmark(Struct):
     instrument: int  # or -1
     units: float = 1.0  # which splits and dividends multiply
     marked: float = 0.0
+    marked_at: int = 0
     count: int = 0
+    late: int = 0  # of those returns, the ones whose last price came in the first half of the book's day
     mean: float = 0.0
     book_mean: float = 0.0
     squares: float = 0.0

@@ -8,6 +8,7 @@ from fxsim.engine.base.arrays import Flags
 from fxsim.engine.base.durations import DAY, HOUR, LONG_AGO, format_instant
 from fxsim.engine.base.words import count_of, listed
 from fxsim.engine.loop import codes
+from fxsim.engine.loop.benchmark import is_out_of_step
 from fxsim.engine.loop.prices import has_price, is_dead
 from fxsim.engine.setup.assembly import Assembly
 
@@ -36,7 +37,13 @@ def assumptions(assembly: Assembly, stale: dict[str, int], periods_per_year: flo
     own = (note for binding in assembly.wiring.bindings for note in binding.notes())
     notes = [*_endings(assembly), *_financing(assembly), *_prices(assembly, stale), *_sleeves(assembly), *own]
     benchmark, days = assembly.state.benchmark, assembly.state.book.stats.count
-    if benchmark.instrument >= 0 and benchmark.count < days:
+    if is_out_of_step(benchmark):
+        notes.append(
+            f"There is no alpha or beta: on {benchmark.late:,} of {days:,} days, the benchmark had no price in the "
+            f"second half of the book's day. Give {assembly.blueprint.symbols[benchmark.instrument]} shorter bars, "
+            "or take a benchmark that closes with the book."
+        )
+    elif benchmark.instrument >= 0 and benchmark.count < days:
         notes.append(
             f"The benchmark, {assembly.blueprint.symbols[benchmark.instrument]}, had no return on "
             f"{days - benchmark.count:,} of {days:,} days, which alpha and beta leave out."

@@ -9,7 +9,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.durations import DAY, YEAR, to_datetime
 from fxsim.engine.kernels.formulas import FLAT_DEVIATION
 from fxsim.engine.loop import codes
-from fxsim.engine.loop.benchmark import mark_benchmark
+from fxsim.engine.loop.benchmark import is_out_of_step, mark_benchmark
 from fxsim.engine.loop.days import day_has_return, gross_pnl
 from fxsim.engine.loop.quantities import RESIDUE
 from fxsim.engine.loop.running_stats import excess_return, mark_day
@@ -142,8 +142,9 @@ def _regression(state: State, periods: float) -> dict[str, float | None]:
     benchmark, stats, cash_index = state.benchmark._twin(), state.book.stats, state.carry.cash_index
     if day_has_return(state.clock):  # the day that is still open
         excess = excess_return(stats, state.step_equity, cash_index)
-        mark_benchmark(benchmark, state.market, excess, cash_index / stats.marked_cash - 1.0)
-    if benchmark.count < 2 or benchmark.squares < FLAT_DEVIATION**2 * benchmark.count:
+        mark_benchmark(benchmark, state.market, state.clock.now, excess, cash_index / stats.marked_cash - 1.0)
+    is_flat = benchmark.squares < FLAT_DEVIATION**2 * benchmark.count
+    if benchmark.count < 2 or is_flat or is_out_of_step(benchmark):
         return {"alpha": None, "beta": None}
     beta = benchmark.products / benchmark.squares
     return {"alpha": (benchmark.book_mean - beta * benchmark.mean) * periods, "beta": beta}

@@ -80,6 +80,17 @@ def test_alpha_and_beta_are_a_regressions_on_the_benchmarks_total_return():
         stocks(stock, fxsim.BuyHold(), benchmark="SPY")
 
 
+@pytest.mark.parametrize(("market", "every", "beta"), [("XLON", 1, 1), ("fx", 1, None), ("XNYS", 5, None)])
+def test_a_benchmark_whose_prices_are_old_at_the_books_marks_gives_no_beta(market, every, beta):
+    """The benchmark is the book's own stock. A regression would give about 0 at 17:00, and 0.2 on weekly bars."""
+    prices = random_bars(1, 100, start="2021-01-04")[["close"]]
+    index = {"path": prices[every - 1 :: every], "symbol": "B", "market": market, "tradable": False}
+    data = [{"path": prices, "symbol": "A", "market": "XNYS"}, index]
+    summary = fxsim.backtest(data, fxsim.BuyHold(), benchmark="B").summary
+    assert summary["beta"] == pytest.approx(beta, abs=0.05)
+    assert any("no alpha or beta" in note for note in summary["assumptions"]) == (beta is None)
+
+
 def test_a_folder_and_a_pickle_explain_themselves_with_the_data_gone(tmp_path):
     (tmp_path / "data").mkdir()
     random_bars(3, 90).to_csv(path := tmp_path / "data" / "A.csv")
