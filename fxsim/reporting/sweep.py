@@ -25,7 +25,7 @@ from fxsim.reporting.text import (
     whole,
 )
 from fxsim.reporting.verdicts import in_sample, sweep_assumptions
-from fxsim.research.search import LOWER_IS_BETTER
+from fxsim.research.search import is_lower_better
 from fxsim.research.sweep import Sweep
 
 MOST_MAPS, MOST_PLACES = 6, 60  # places along a map's side; further values share them
@@ -67,7 +67,7 @@ def sweep_page(sweep: Sweep, origin: Provenance) -> Page:
     chosen = ", ".join(f"{key} = {setting(value)}" for key, value in summary["best"].items())
     is_overfitted = (summary["overfitting_probability"] or 0) > 0.5
     remarks = [
-        f"Best by {summary['rank_by']}: {chosen}.",
+        f"{_criterion(summary)}: {chosen}.",
         *([OVERFITTED] if is_overfitted else []),
         *(f"Trial {each['trial']} failed: {each['error']}" for each in summary["errors"][:1]),
         in_sample(summary),
@@ -75,6 +75,19 @@ def sweep_page(sweep: Sweep, origin: Provenance) -> Page:
     facts = [("Best trial's Sharpe", number(best["sharpe"])), *search_facts(summary)]
     head = "Sweep", span_of(best), "IN SAMPLE", _headline(summary), remarks
     return Page(*head, facts, sections, sweep_assumptions(summary), origin)
+
+
+def _is_lowest_first(search: Row, rank_by: str) -> bool:
+    """A validation's search does not say, and nor does a sweep of fxsim 0.1.0."""
+    return bool(search.get("lowest_first", is_lower_better(rank_by)))
+
+
+def _criterion(summary: Row) -> str:
+    figure = summary["rank_by"]
+    text = f"Best by {'lowest ' if _is_lowest_first(summary, figure) else ''}{figure}"
+    if where := summary.get("where"):
+        text += f", among the {count_of(summary['eligible'], 'trial')} with {' and '.join(where)}"
+    return text
 
 
 def _headline(summary: Row) -> str:
@@ -101,7 +114,7 @@ def search_section(title: str, search: Row, trials: pl.DataFrame, rank_by: str) 
     keys = list(search["best"])
     trials = trials.with_columns(_hidden(trials[key]) for key in keys if is_secret(key))
     ranking = FIGURES.get(rank_by) or Column(rank_by, rank_by.replace("_", " ").capitalize(), number)
-    maps = list(_maps(trials, keys, ranking))
+    maps = list(_maps(trials, keys, ranking, _is_lowest_first(search, rank_by)))
     spread = _spread(trials, search, wide=len(maps) % 2 == 0)
     return section(title, [*maps, spread, _trial_table(trials, keys, ranking)])
 
@@ -115,13 +128,13 @@ def _hidden(values: pl.Series) -> pl.Series:
     )
 
 
-def _maps(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> Iterator[Chart]:
+def _maps(trials: pl.DataFrame, keys: Sequence[str], ranking: Column, lowest_first: bool) -> Iterator[Chart]:
     varied = [key for key in keys if trials[key].n_unique() > 1] or keys[:1]
     pairs: list[Sequence[str]] = list(islice(combinations(varied, 2), MOST_MAPS)) or [varied]
     headings = short_keys(keys)
     for k, pair in enumerate(pairs):
         name = f"heat_map_{k + 1}" if k else "heat_map"
-        yield _heat_map(name, trials, {key: headings[key] for key in pair}, ranking)
+        yield _heat_map(name, trials, {key: headings[key] for key in pair}, ranking, lowest_first)
 
 
 def _places(values: pl.Series) -> tuple[I64, list[str]]:
@@ -133,13 +146,16 @@ def _places(values: pl.Series) -> tuple[I64, list[str]]:
     return (values.rank("dense").to_numpy().astype(np.int64) - 1) // size, list(map(label, labels))
 
 
-def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], ranking: Column) -> Chart:
+def _heat_map(
+    name: str, trials: pl.DataFrame, headings: Mapping[str, str], ranking: Column, lowest_first: bool
+) -> Chart:
     keys = list(headings)
     across, columns = _places(trials[keys[0]])
     up, rows = _places(trials[keys[1]]) if len(keys) > 1 else (np.zeros_like(across), [" "])
     filled, best = np.unique(up * len(columns) + across, return_index=True)
     values = np.full((len(rows), len(columns)), np.nan)
-    values.flat[filled] = trials[ranking.key].cast(pl.Float64).to_numpy()[best]
+    is_eligible = trials["eligible"].to_numpy()[best] if "eligible" in trials.columns else np.True_
+    values.flat[filled] = np.where(is_eligible, trials[ranking.key].cast(pl.Float64).to_numpy()[best], np.nan)
     shown = draw.PERCENT if ranking.show is percent else ",.2f"
     both_signs = (values < 0).any() and (values > 0).any()
     shades = _LOSSES if (values < 0).any() else _GAINS
@@ -151,7 +167,7 @@ def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], rank
         "hovertemplate": f"%{{x}}, %{{y}}: %{{z:{shown}}}<extra></extra>",
         "hoverongaps": False,
         "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": shown},
-        "reversescale": ranking.key in LOWER_IS_BETTER,
+        "reversescale": lowest_first,
         **({"colorscale": draw.LOSS_TO_GAIN, "zmid": 0} if both_signs else {"colorscale": shades}),
     }
     narrow_cells = cells
@@ -165,6 +181,7 @@ def _heat_map(name: str, trials: pl.DataFrame, headings: Mapping[str, str], rank
     box |= {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
     note = "The best trial is boxed. A broad plateau is more believable than a lone peak."
     note += " Each cell shows the best of its trials." if len(filled) < len(trials) else ""
+    note += "" if is_eligible.all() else " A cell is blank where no trial meets the conditions."
     title = f"{ranking.heading} by {' and '.join(headings.values())}"
     figure, narrow = (draw.figure([each], *axes, 360, shapes=[box]) for each in (cells, narrow_cells))
     return Chart(name, title, figure, note, wide=False, narrow=narrow)
@@ -185,6 +202,8 @@ def _spread(trials: pl.DataFrame, search: Row, wide: bool) -> Chart | None:
 def _trial_table(trials: pl.DataFrame, keys: Sequence[str], ranking: Column) -> PageTable:
     figures = dict.fromkeys([ranking, *islice(FIGURES.values(), 5)])
     columns = [Column("rank", "Rank", whole), *(Column(key, key, setting) for key in keys), *figures]
+    if "eligible" in trials.columns:
+        columns.append(Column("eligible", "Meets the conditions", lambda meets: "yes" if meets else "no"))
     note = ""
     if len(trials) > MOST_ROWS:
         note = f"These are the best of {len(trials):,} trials; trials.parquet has them all."

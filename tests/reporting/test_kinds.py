@@ -95,6 +95,15 @@ def test_a_sweep_warns_where_its_choice_is_overfitted(book):
         assert ("Do not trust" in Page(fxsim.report(found, overwrite=True)).text) == warns
 
 
+def test_a_sweeps_page_follows_its_ranking_and_its_conditions(book):
+    fills = fxsim.sweep(book, {FAST: [2, 5]}, workers=1).trials["fills"]
+    found = fxsim.sweep(book, {FAST: [2, 5]}, rank="-sharpe", where=f"fills < {fills.max()}", workers=1)
+    cells, page = found.plot("heat_map").data[0], Page(fxsim.report(found))
+    assert cells.reversescale and list(cells.z[0]).count(None) == 1
+    assert "Best by lowest sharpe, among the 1 trial with fills" in page.text
+    assert [row["eligible"].lower() for row in page.exports["trials.csv"]] == ["true", "false"]
+
+
 def test_a_study_shows_its_arms_own_dates_and_each_arms_page_speaks_of_the_study(book):
     found = fxsim.study({"config": book, "arms": [{"name": "a"}, {"name": "b"}]}, out="study", workers=1)
     page, folds = Page(fxsim.report(found)), found.validations["a"].folds
