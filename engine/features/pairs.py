@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.words import listed
 from fxsim.engine.features.history import returns
 from fxsim.engine.features.lookups import close_of
 from fxsim.engine.features.rolling import Rolling
@@ -27,10 +29,17 @@ class _Paired(Rolling):
 
     front: NDArray[np.void]  # a ring beside `values`
     back: NDArray[np.void]  # its `other` is the second input's shift
+    late: I64  # each instrument's bars on which the latest close of `to` was over half a bar old
 
     def arrays(self, n: int) -> dict[str, NDArray[Any]]:
         arrays = super().arrays(n)
-        return arrays | {"front": np.zeros(arrays["values"].shape, _SUMS), "back": np.zeros(n, _SUMS)}
+        self.half_bar = self.scope.bar // 2
+        self.place = self.scope.symbols.index(self.to) if isinstance(self.to, str) and self.half_bar else -1
+        return arrays | {
+            "front": np.zeros(arrays["values"].shape, _SUMS),
+            "back": np.zeros(n, _SUMS),
+            "late": np.zeros(n, np.int64),
+        }
 
     def inputs(self) -> dict[str, Any]:
         if not isinstance(self.to, str):
@@ -48,6 +57,16 @@ class _Paired(Rolling):
         for i in range(bar.n):
             if bar.fresh[i] and not (math.isnan(bar.value[i]) or math.isnan(bar.other[i])):
                 bar.out[i] = self.update(bar, i)
+                if self.place >= 0:
+                    self.late[i] += bar._closed_at[self.place] < bar.time - self.half_bar
+
+    def notes(self) -> list[str]:
+        late = [self.scope.names[i] for i in np.flatnonzero(2 * self.late > self.states["tail"])]
+        note = (
+            f"{listed(late)}: the {type(self).__name__} against {self.to} is too near 0, because that symbol's "
+            "latest close is mostly over half a bar old. Use longer bars, as with .on('1w')."
+        )
+        return [note] if late else []
 
     def _spreads(self, bar: Input, i: int) -> tuple[float, float, float]:
         """The two variances and the covariance, each times a common factor. NaN until warm."""

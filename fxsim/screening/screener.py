@@ -19,7 +19,7 @@ from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.engine.features.across import in_universe
 from fxsim.engine.kernels.checks import whole_number
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
-from fxsim.engine.plugins.feature import Feature
+from fxsim.engine.plugins.feature import Feature, Outputs, period_of
 from fxsim.engine.setup.assembly import sleeve_names
 from fxsim.planning.plan import Plan
 from fxsim.screening.panel import COUNTS, Panel, read_panel
@@ -112,14 +112,17 @@ def screen(
             f"{len(plan.traded)} instruments are too few for {quantiles} quantiles. Lower `quantiles`, or screen "
             "each instrument alone."
         )
-    return _judged(read_panel(plan, lengths), quantiles)
+    panel = read_panel(plan, lengths)
+    if any(map(period_of, named.values())):
+        panel.notes.insert(0, "A horizon counts the data's own bars, and not those that a signal runs on.")
+    return _judged(panel, quantiles)
 
 
 def _named(signal: Any) -> dict[str, Any]:
     if isinstance(signal, Mapping) and "use" not in signal:
         named = dict(signal)
-    elif hasattr(signal, "_asdict"):  # an indicator with several outputs
-        named = signal._asdict()
+    elif isinstance(signal, Outputs):
+        named = dict(vars(signal))
     elif isinstance(signal, list | tuple):
         named = {}
         for number, each in enumerate(signal, 1):

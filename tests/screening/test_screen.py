@@ -238,3 +238,16 @@ def test_the_command_screens_a_file_or_a_configs_sleeves(tmp_path, monkeypatch):
     page = (tmp_path / "report.html").read_text()
     assert "Mean IC by year" in page and "<b>x" not in page
     assert CliRunner().invoke(main, ["screen", "book.toml", "--report"]).exit_code == 2
+
+
+def test_a_screen_says_where_a_signals_bars_or_closes_are_not_its_own():
+    close = walks(60, 3, dates=pd.bdate_range("2021-01-04", periods=60))
+    index = {"path": close[["S0"]], "symbol": "S0", "market": "fx", "tradable": False}
+    data = [{"path": close[["S1", "S2"]], "market": "XNYS"}, index]
+
+    def notes(signal):
+        return " ".join(fxsim.screen(data, signal, horizons=1, quantiles=2).assumptions)
+
+    assert "S1, S2: the beta against S0 is too near 0" in notes(fxsim.beta(10, "S0"))
+    assert "too near 0" not in notes(fxsim.beta(10, "S1"))
+    assert "counts the data's own bars" in notes(fxsim.returns().on("1w"))
