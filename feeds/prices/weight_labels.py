@@ -119,10 +119,25 @@ def _is_in_doubt(rows: Stamps, source: PriceSource) -> bool:
         return _dates_in_doubt(rows.stamps // DAY, source)
     if source.timing.dated:
         return False
-    bar = source.clock.bar
-    return are_even_times(rows.stamps, bar) or bool(
-        bar and not source.has_stamps_like(source.instants(rows)).all()
-    )
+    bar, instants = source.clock.bar, source.instants(rows)
+    if are_even_times(rows.stamps, bar) or _could_begin_days(instants, source):
+        return True
+    return bool(bar and not source.has_stamps_like(instants).all())
+
+
+def _could_begin_days(instants: I64, source: PriceSource) -> bool:
+    """Whether they are whole days apart, at a time where resample("24h", offset=…) would put a day's start.
+
+    That is any time in a market that never closes, unless the bar with that stamp is a session's last.
+    """
+    market, bar = source.market, source.clock.bar
+    if commonest(np.diff(instants)) % DAY:
+        return False
+    opens = instants - bar * (source.clock.stamp == "close")
+    days = market.sessions_after(opens)
+    if market.round_the_clock:
+        return bool((opens + bar < market.closes(days)).mean() >= _EVEN)
+    return bool((opens <= market.opens(days)).mean() >= _EVEN)
 
 
 def known_so_far(rows: Stamps, source: PriceSource) -> Stamps:

@@ -328,6 +328,20 @@ class Plan:
             and traded[0].bar
         ):
             yield "The data has no opens, so orders fill at the next close."
+        if symbols := self._ordered_without_ranges(simulation):
+            yield (
+                f"{listed(symbols)}: there are no highs and lows, so orders miss every level that a bar came back "
+                "from. That flatters stops and wrongs limits."
+            )
+
+    def _ordered_without_ranges(self, simulation: Simulation) -> list[str]:
+        inputs, ordered = self.inputs, set[int]()
+        for sleeve in simulation.assembly.state.sleeves:
+            ordered.update(sleeve.record_account.instrument[sleeve.orders.placed > 0].tolist())
+        fields = {
+            inputs.symbols[i]: inputs.sources[inputs.source_of[inputs.symbols[i]]].fields for i in ordered
+        }
+        return sorted(symbol for symbol, each in fields.items() if "open" in each and "high" not in each)
 
     def _late_weights(self, simulation: Simulation) -> Iterator[str]:
         """Idle days lower the Sharpe ratio by the root of their share."""

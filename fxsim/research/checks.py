@@ -86,16 +86,22 @@ class Checks:
                 "failed": ["placebo_p_value"],
                 "inconclusive": left > spec.min_uplift,
             }
-        elif keys := unstated(self.plan, runs, partial(self._meets_conditions, workers.run_cache)):
+        elif keys := unstated(self.plan, runs, partial(self._survives, workers.run_cache, summary["uplift"])):
             found |= {"verdict": UNTESTED, "unstated": keys}
         return found, tables
 
-    def _meets_conditions(self, run_cache: RunCache, vary: Variation) -> bool:
+    def _survives(
+        self, run_cache: RunCache, uplift: float, vary: Variation, enough: float | None = None
+    ) -> bool:
+        """What is left may meet the conditions by luck, and the uplift would still be mostly a mistake's."""
         planned = self.contest.runs(run_cache)
         *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
         calendar = judging.Calendar.of(runs)
         judged = judging.JudgedBook(books, calendar), judging.JudgedBook([baseline], calendar)
-        if judging.judge(*judged, self.spec).failed:
+        left = calendar.uplift(*(each.returns for each in judged))
+        if enough and left >= enough * uplift:
+            return True
+        if left < uplift / 2 or judging.judge(*judged, self.spec).failed:
             return False
         alpha = self._alpha(calendar, *(each.returns for each in judged))
         return not alpha or "p_value" not in alpha.failed

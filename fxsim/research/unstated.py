@@ -1,11 +1,11 @@
 """What a PASS would rest on though the config never said it."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,19 +26,30 @@ from fxsim.feeds.calendar.markets import MARKETS
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.columns import features_of
 from fxsim.planning.plan import Plan
+from fxsim.research import untradable
 from fxsim.research.contest import Variation
 from fxsim.research.stitching import Stretch, fills_of
 
 LIKELY_CASH_RATE = 0.05
+NEARLY_ALL = 0.8  # of the uplift. Other fills change it a little by chance, which must not sink a narrow PASS
 
-Survives = Callable[[Variation], bool]  # whether the three conditions hold with both books run so
 Found = Iterator[tuple[str, str]]
+
+
+class Survives(Protocol):
+    def __call__(self, vary: Variation, enough: float | None = None) -> bool:
+        """Whether, with both books run so, the three conditions hold and half of the uplift is left.
+
+        The conditions are not asked for if the share `enough` is left.
+        """
 
 
 def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -> dict[str, str]:
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
     found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
-    return dict(chain(*found, _own_tables(runs[0][0].setup)))
+    setup = runs[0][0].setup
+    prices = (check(plan, setup, survives) for check in (_repeated_bars, _repaired_bars, _stale_rates))
+    return dict(chain(*found, _own_tables(setup), *prices))
 
 
 def _costs(plan: Plan) -> Found:
@@ -106,6 +117,59 @@ def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -
             "uses prices from the period that begins at its stamp, or 'close' if it uses none after its stamp. "
             "A function in place of a table is checked for look-ahead instead.",
         )
+
+
+def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    blueprint = setup.blueprint
+    repeats = untradable.find_repeats(setup.history, blueprint.instruments, plan.traded, blueprint.start)
+    if repeats.instruments and not survives(partial(untradable.without_repeats, repeats), NEARLY_ALL):
+        yield (
+            "volume",
+            f"Without the bars of {listed([blueprint.symbols[i] for i in repeats.instruments])} that only repeat "
+            "the one before, the book would not pass. If they were filled forward, nobody could trade at them: "
+            "leave them blank. If they are real, give the data their `volume`, or bids and asks.",
+        )
+
+
+def _repaired_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A close that stands in for an open, or is adjusted when its open is not, makes the bar's path a sure thing."""
+    blueprint, inputs = setup.blueprint, plan.inputs
+    places = {i: inputs.source_of[blueprint.symbols[i]] for i in plan.traded}
+    span = blueprint.start, plan.end()[0]
+    doubted = [
+        k for k in sorted(set(places.values())) if untradable.has_many_repairs(inputs.sources[k], *span)
+    ]
+    chosen = {i for i, k in places.items() if k in doubted}
+    if chosen and not survives(partial(untradable.at_closes, chosen), NEARLY_ALL):
+        yield (
+            "columns",
+            f"Many bars of {listed([inputs.sources[k].label for k in doubted])} lack an open, high or low, or have "
+            "some that the close does not fit, and trading only at closes the book would not pass. Correct them, "
+            'start later, or leave out the opens with `columns = {open = ""}`.',
+        )
+
+
+def _stale_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A foreign purchase is converted at the latest rate, which other prices may since have left behind."""
+    blueprint = setup.blueprint
+    traded = [blueprint.instruments[i] for i in plan.traded]
+    foreign = [each for each in traded if each.currency != blueprint.currency and not each.hedged]
+    if not foreign or survives(_hedged, NEARLY_ALL):
+        return
+    rate_bar = max(each.bar for each in blueprint.instruments if each.base)
+    bar = min(each.bar for each in foreign)
+    delay = blueprint.delay + (max(1, -(-rate_bar // bar)) if bar else 1)
+    if not survives(lambda setup: setup.but(delay=delay), NEARLY_ALL):
+        yield (
+            "hedged",
+            f"The edge is in the currency of {listed([each.symbol for each in foreign])}, and is gone by the next "
+            "exchange rate. Trades are converted at the latest rate, which nobody could still get. Give finer "
+            "rates, trade the pair itself, or set `hedged = true`.",
+        )
+
+
+def _hedged(setup: Setup) -> Setup:
+    return setup.but(instruments=[each._replace(hedged=True) for each in setup.blueprint.instruments])
 
 
 def _own_tables(setup: Setup) -> Found:

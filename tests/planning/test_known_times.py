@@ -267,6 +267,7 @@ def test_the_summary_says_that_a_series_was_taken_to_be_on_the_bars():
         (DAILY[4:-1], "7D", {}),
         (HOURLY, "7h", {}),
         (HOURLY, "4h", {"offset": "1h"}),
+        (HOURLY, "24h", {"offset": "17h"}),
     ],
 )
 def test_any_even_periods_of_weights_need_their_stamp(prices, rule, keys):
@@ -275,4 +276,14 @@ def test_any_even_periods_of_weights_need_their_stamp(prices, rule, keys):
         targets(prices, table, market)
     weights, closes = targets(prices, table, market, stamp="open")
     assert len(weights) >= len(table) - 1
+    assert weights == pytest.approx(closes)
+
+
+def test_a_row_for_each_session_needs_its_stamp_only_if_that_is_the_first_bars():
+    index = stamps_of("us_equity", "1h", SPANS[1]).tz_convert("America/New_York")[-70:]
+    prices = pd.DataFrame({"close": 10 + np.arange(70) / 10}, index)
+    with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
+        targets(prices, prices.resample("24h", offset="9h30min").last().dropna())
+    weights, closes = targets(prices, prices.at_time("14:30"))
+    assert len(weights) >= 5
     assert weights == pytest.approx(closes)

@@ -6,6 +6,9 @@ import pytest
 from rigs.research import Hold, stocks, trending, walk
 
 import fxsim
+from fxsim.engine.io.batch import Batch
+from fxsim.engine.plugins.scope import Instrument
+from fxsim.research import untradable
 
 QUICK = {"resamples": 500, "placebos": 20, "workers": 1}
 STATED = {"costs": [], "cash_rate": 0}
@@ -142,3 +145,93 @@ def test_a_study_does_not_pass_or_reject_an_arm_with_something_unstated():
     assert found.verdicts == {"free": "UNTESTED", "stated": "PASS", "held": "REJECT"}
     assert found.conclusions == [] and "costs" in found.arms["reason"][0]
     assert found.arms["holm_placebo_p_value"].to_list() == [3 / 200, 3 / 200, None]
+
+
+def test_a_table_that_peeks_needs_its_stamp_though_it_would_also_pass_a_row_later():
+    prices = trending(3, 1200)
+    slow = np.sign(prices["close"].diff(4)).fillna(0)
+    peek = np.sign(prices["open"].shift(-2) - prices["open"].shift(-1)).fillna(0)
+    table = (0.25 * slow + 0.75 * peek).to_frame("A")
+    config = stocks(prices, fxsim.Weights(table.shift().fillna(0), stamp="close"), **STATED)
+    assert verdict(config, baseline="cash", drawdown_limit=0.9) == ("PASS", [])
+    config = stocks(prices, fxsim.Weights(table), **STATED)
+    assert verdict(config, baseline="cash", drawdown_limit=0.9) == ("UNTESTED", ["stamp"])
+
+
+class FollowTheDay(fxsim.Sleeve):
+    def on_bar(self, bar):
+        bar.target[0] = np.sign(bar.close[0] - bar.open[0])
+
+
+def test_bars_that_were_filled_forward_are_no_edge():
+    """The copy of a bar offers its open again, after its close is known."""
+    prices = walk(1)
+    filled = prices.mask(pd.Series(np.arange(600) % 3 == 1, prices.index), axis=0).ffill()
+    assert verdict(stocks(filled, FollowTheDay(), **STATED), baseline="cash") == ("UNTESTED", ["volume"])
+    traded = filled.assign(volume=1000.0 + np.arange(600))
+    assert verdict(stocks(traded, FollowTheDay(), **STATED), baseline="cash") == ("PASS", [])
+
+
+def test_a_bar_loses_its_open_too_when_that_is_in_an_earlier_batch():
+    def rows(name, times, instruments, prices):
+        return {"time": np.array(times), "instrument": np.uint32(instruments), name: np.array(prices, float)}
+
+    batches = [
+        Batch(rows("close", [2, 4], [0, 1], [5, 9]), rows("price", [1, 3, 3], [0, 0, 1], [5, 5, 9])),
+        Batch(rows("close", [6, 8], [0, 0], [5, 6]), rows("price", [7], [0], [6])),
+    ]
+    instruments = [Instrument("A", "USD"), Instrument("B", "USD")]
+    repeats = untradable.find_repeats(lambda: batches, instruments, [0, 1], start=0)
+    left = list(untradable._without_bars(lambda: batches, repeats.bars, 2))
+    assert repeats.instruments == [0]
+    assert [each.closes["time"].tolist() for each in left] == [[2, 4], [8]]
+    assert [each.opens["price"].tolist() for each in left] == [[5, 9], [6]]
+
+
+class ShortEachDay(fxsim.Sleeve):
+    def on_bar(self, bar):
+        bar.order(0, -1000)
+        bar.order(0, 1000, at="close", reduce_only=True)
+
+
+def with_ranges(prices):
+    return prices.assign(high=1.002 * prices.max(axis=1), low=prices.min(axis=1) / 1.002)
+
+
+def test_an_adjusted_close_beside_raw_opens_is_no_edge():
+    prices = with_ranges(walk(1))
+    prices["close"] *= np.linspace(0.99, 1, 600)
+    assert verdict(stocks(prices, ShortEachDay(), **STATED), baseline="cash") == ("UNTESTED", ["columns"])
+
+
+def test_a_backtest_of_orders_says_that_the_bars_have_no_ranges():
+    for prices, is_said in ((walk(1, 9), True), (with_ranges(walk(1, 9)), False)):
+        notes = fxsim.run(stocks(prices, ShortEachDay())).summary["assumptions"]
+        assert any("flatters stops" in note for note in notes) == is_said
+
+
+def test_a_real_edge_passes_on_bars_with_repeats_and_missing_opens():
+    prices, day = with_ranges(trending(3, 1200)), np.arange(1200)
+    prices.loc[day % 20 == 5, "open"] = np.nan
+    prices.iloc[10::20] = prices.iloc[9::20].to_numpy()
+    assert verdict(stocks(prices, fxsim.SmaCross(2, 8), **STATED)) == ("PASS", [])
+
+
+@pytest.mark.parametrize(
+    ("rate", "window", "days", "expected"),
+    [
+        (walk(1, 1200), 1, slice(4, None, 5), ("UNTESTED", ["hedged"])),
+        (trending(3, 1200), 5, slice(None), ("PASS", [])),
+    ],
+    ids=["weekly rates", "a real trend"],
+)
+def test_buying_abroad_at_a_stale_exchange_rate_is_no_edge(rate, window, days, expected):
+    """B moves with the euro, and A is a quiet fund in euros."""
+    data = [
+        {"path": walk(2, 1200, step=0.001), "symbol": "A", "currency": "EUR"},
+        {"path": rate, "symbol": "B"},
+        {"path": rate[["close"]][days] / 100, "symbol": "EURUSD", "tradable": False},
+    ]
+    sleeve = fxsim.Weights(lambda closes: np.sign(closes.B.diff(window)).to_frame("A") / 4, blank="zero")
+    config = stocks(data, sleeve, start="2015-02-02", **STATED)
+    assert verdict(config, baseline="cash") == expected
