@@ -12,13 +12,12 @@ from fxsim.engine.base.errors import LookAhead, PluginError
 from fxsim.engine.functions.call import Call
 from fxsim.engine.functions.cuts import Cut, choose_cuts
 from fxsim.engine.functions.frames import Frame
-from fxsim.engine.functions.outside import table_in
+from fxsim.engine.functions.outside import TELLING_ROWS, table_in
 from fxsim.engine.functions.results import Result
 
 RELATIVE = 1e-6  # what rounding may change of a value, even in single precision
 OF_USUAL_SIZE = 1e-9  # and of the usual size of the function's values, for those that are near zero
 MOVED_ROWS = 250  # of another future
-TELLING_ROWS = 100  # a shorter array may be as long as the history by chance
 
 _CAUSES = (
     "A row may use only itself and earlier rows. Look for a negative shift, a centred window, a backward fill, a "

@@ -1,9 +1,12 @@
 """Finding the tables that a function holds apart from its argument. No cut reaches those."""
 
+import datetime
 import dis
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
+from numbers import Real
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,6 +15,10 @@ import pandas as pd
 
 from fxsim.engine.base.ownership import is_users
 from fxsim.engine.native.code_graph import nested_code
+
+TELLING_ROWS = 100  # a shorter array may be as long as the history by chance
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
@@ -26,6 +33,8 @@ def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
         is_table = isinstance(value, np.ndarray) or hasattr(type(value), "to_numpy")
         if is_table and not isinstance(value, pd.Index) and np.shape(value)[:1] in shapes:
             return name
+        if _is_plain_table(value, lengths):
+            return name
         if isinstance(value, pd.Series | pd.DataFrame):
             levels = getattr(value.index, "levels", [value.index])
             if any(each.inferred_type in ("datetime64", "datetime", "date", "period") for each in levels):
@@ -34,6 +43,17 @@ def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
             seen[id(value), attributes] = value  # kept alive, so that no id is used again
             waiting += _parts(name, value, attributes)
     return None
+
+
+def _is_plain_table(value: Any, lengths: Collection[int]) -> bool:
+    """What pandas' `tolist` and `to_dict` make of one. Dates alone may be a calendar of events."""
+    if isinstance(value, list | tuple):
+        return len(value) in lengths and isinstance(value[-1], Real | list | dict)
+    if not isinstance(value, dict) or len(value) < TELLING_ROWS:
+        return False
+    key, row = next(reversed(value.items()))
+    is_time = _DATE.match(key) if isinstance(key, str) else isinstance(key, datetime.date | np.datetime64)
+    return bool(is_time or len(value) in lengths) and isinstance(row, Real | dict)
 
 
 def _parts(name: str, value: Any, attributes: frozenset[str]) -> Iterator[tuple[str, Any, frozenset[str]]]:

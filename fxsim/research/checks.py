@@ -98,7 +98,7 @@ class Checks:
         *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
         calendar = judging.Calendar.of(runs)
         judged = judging.JudgedBook(books, calendar), judging.JudgedBook([baseline], calendar)
-        left = calendar.uplift(*(each.returns for each in judged))
+        left = calendar.uplift(judged[0].returns, judged[1].returns)
         if enough and left >= enough * uplift:
             return True
         if left < uplift / 2 or judging.judge(*judged, self.spec).failed:

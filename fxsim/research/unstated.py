@@ -25,6 +25,7 @@ from fxsim.feeds.base.symbols import is_fx
 from fxsim.feeds.calendar.markets import MARKETS
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.columns import features_of
+from fxsim.planning.instruments import settings_by_symbol
 from fxsim.planning.plan import Plan
 from fxsim.research import untradable
 from fxsim.research.contest import Variation
@@ -46,10 +47,10 @@ class Survives(Protocol):
 
 def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -> dict[str, str]:
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
-    found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
     setup = runs[0][0].setup
-    prices = (check(plan, setup, survives) for check in (_repeated_bars, _repaired_bars, _stale_rates))
-    return dict(chain(*found, _own_tables(setup), *prices))
+    found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
+    checks = _funded, _dividends, _repeated_bars, _doubtful_opens, _stale_rates
+    return dict(chain(*found, _own_tables(setup), *(check(plan, setup, survives) for check in checks)))
 
 
 def _costs(plan: Plan) -> Found:
@@ -67,12 +68,19 @@ def _costs(plan: Plan) -> Found:
 
 
 def _swap(plan: Plan, runs: Sequence[Sequence[Stretch]]) -> Found:
-    pairs = {each.symbol for each in plan.blueprint.instruments if each.swap is None and is_fx(each.symbol)}
+    """A hedge of a currency pays the gap between two interest rates, as a pair does."""
+    blueprint = plan.blueprint
+    free = [each for each in blueprint.instruments if each.swap is None]
+    hedged = {
+        each.symbol for each in free if each.funded and each.hedged and each.currency != blueprint.currency
+    }
+    pairs = hedged | {each.symbol for each in free if is_fx(each.symbol)}
     if pairs and (held := sorted(pairs & {symbol for run in runs for symbol in _held_overnight(run)})):
+        how = " The cost of a hedge is its `swap_long` and `swap_short`, with `funded = true`."
         yield (
             "swap",
             f"The book or its baseline holds {listed(held)} overnight with no swap. Give `swap_rates`, or "
-            "`swap_long` and `swap_short`, under [instruments]. They may be 0.",
+            f"`swap_long` and `swap_short`, under [instruments]. They may be 0.{how if hedged & {*held} else ''}",
         )
 
 
@@ -119,6 +127,52 @@ def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -
         )
 
 
+def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A swap of 0 that was meant for the pairs also lets a fund be held with cash that goes on earning."""
+    blueprint = setup.blueprint
+    specs = settings_by_symbol(plan.config, blueprint.symbols)
+    free = [
+        each.symbol
+        for each in (blueprint.instruments[i] for i in plan.traded)
+        if each.swap and each.swap.long >= 0.0 and not is_fx(each.symbol)
+        if (spec := specs[each.symbol]).funded is None and spec.funding is None and spec.multiplier == 1
+    ]
+
+    def paid_for(setup: Setup) -> Setup:
+        instruments = setup.blueprint.instruments
+        return setup.but(
+            instruments=[each._replace(funded=True) if each.symbol in free else each for each in instruments]
+        )
+
+    if free and (blueprint.cash_rate or blueprint.cash_slot >= 0) and not survives(paid_for, NEARLY_ALL):
+        yield (
+            "funded",
+            f"With a swap, buying {listed(free)} takes no cash, and here the swap charges nothing for that. Paying "
+            "in cash, the book would not pass. Give `funded` under [instruments], or keep the swap to the pairs.",
+        )
+
+
+def _dividends(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Prices that already include their dividends cannot be told from raw ones."""
+    blueprint = setup.blueprint
+    specs = settings_by_symbol(plan.config, blueprint.symbols)
+    raw = [i for i in plan.traded if specs[blueprint.symbols[i]].dividends]
+    raw = [i for i in raw if plan.inputs.specs[plan.inputs.source_of[blueprint.symbols[i]]].adjusted is None]
+    if raw and not survives(lambda setup: setup.on(partial(_no_dividends, setup.history, raw)), NEARLY_ALL):
+        yield (
+            "adjusted",
+            f"Without the dividends of {listed([blueprint.symbols[i] for i in raw])}, the book would not pass. If "
+            "the prices include them, they are counted twice. Give the data `adjusted = true` or `false`.",
+        )
+
+
+def _no_dividends(history: History, chosen: list[int]) -> Iterator[Batch]:
+    for batch in history():
+        events = batch.market_events
+        paid = (events["kind"] == codes.DIVIDEND) & np.isin(events["slot"], chosen)
+        yield replace(batch, market_events=take(events, ~paid))
+
+
 def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
     blueprint = setup.blueprint
     repeats = untradable.find_repeats(setup.history, blueprint.instruments, plan.traded, blueprint.start)
@@ -131,21 +185,22 @@ def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
-def _repaired_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """A close that stands in for an open, or is adjusted when its open is not, makes the bar's path a sure thing."""
+def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """An open that was made up, or that is raw when its close is adjusted, makes a part of the bar a sure thing."""
     blueprint, inputs = setup.blueprint, plan.inputs
-    places = {i: inputs.source_of[blueprint.symbols[i]] for i in plan.traded}
-    span = blueprint.start, plan.end()[0]
-    doubted = [
-        k for k in sorted(set(places.values())) if untradable.has_many_repairs(inputs.sources[k], *span)
-    ]
-    chosen = {i for i, k in places.items() if k in doubted}
+    sources = {i: inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded}
+    start, end = blueprint.start, plan.end()[0]
+    repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
+    chosen = {i for i, source in sources.items() if source in repaired}
+    if plan.series_for_plugins or len({each.market for each in inputs.sources}) > 1:  # news comes overnight
+        shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
+        chosen.update(untradable.with_copied_opens(setup.history, blueprint.instruments, shut, start))
     if chosen and not survives(partial(untradable.at_closes, chosen), NEARLY_ALL):
         yield (
             "columns",
-            f"Many bars of {listed([inputs.sources[k].label for k in doubted])} lack an open, high or low, or have "
-            "some that the close does not fit, and trading only at closes the book would not pass. Correct them, "
-            'start later, or leave out the opens with `columns = {open = ""}`.',
+            f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
+            "have some that the close does not fit, or open at a copy of the last close. Trading only at closes, "
+            'the book would not pass. Correct them, start later, or leave out the opens with `columns = {open = ""}`.',
         )
 
 
@@ -178,17 +233,19 @@ def _own_tables(setup: Setup) -> Found:
     plugins = [*blueprint.sleeves, *blueprint.policies, *blueprint.costs, *(features_of(blueprint) or ())]
     if not (plugins := [each for each in plugins if is_users(type(each).__module__)]):
         return
-    from fxsim.engine.functions.checks import TELLING_ROWS  # these import pandas
-    from fxsim.engine.functions.outside import table_in
+    from fxsim.engine.functions.outside import TELLING_ROWS, table_in  # which imports pandas
 
     counts = np.zeros(len(blueprint.instruments), np.int64)
     for batch in setup.history():
         counts += np.bincount(batch.closes["instrument"], minlength=len(counts))
+    longest = int(counts.max())  # a table may have lost the rows of its warm-up
+    nearly = set(range(max(longest * 4 // 5, 4 * TELLING_ROWS), longest)) - {len(counts)}
+    lengths = nearly.union(counts[counts >= TELLING_ROWS].tolist())
     for plugin in plugins:
         methods = {
             name: getattr(plugin, name) for name, _ in inspect.getmembers(type(plugin), inspect.isfunction)
         }
-        if name := table_in(methods, set(counts[counts >= TELLING_ROWS].tolist())):
+        if name := table_in(methods, lengths):
             yield (
                 "series",
                 f"{type(plugin).__name__} reads `{name}`, a table of its own in which it can see the future. Work it "

@@ -20,6 +20,7 @@ from fxsim.feeds.prices.source import PriceSource
 from fxsim.parallel.run_cache import Setup
 
 FEW = 0.01  # of an instrument's or a source's bars: so few cannot carry a verdict
+MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
 
 _REPAIRS = ("missing_part", "outside", "wild_open")
 
@@ -91,6 +92,19 @@ def has_many_repairs(source: PriceSource, start: int, end: int) -> bool:
     counts = Counter[str]()
     rows = sum(map(size, source.bars(counts, start=start, end=end, as_written=True)))
     return sum(counts[name] for name in _REPAIRS) > FEW * rows
+
+
+def with_copied_opens(
+    history: History, instruments: Sequence[Instrument], among: list[int], start: int
+) -> list[int]:
+    """Those that too often open exactly at their last close, as some vendors' indices do."""
+    among, count = [i for i in among if instruments[i].has_opens], len(instruments)
+    last, excess = np.full(count, np.nan), np.zeros(count)
+    for batch in history() if among else ():
+        closes, tested = batch.closes, batch.closes["time"] > start
+        copied = closes["open"] == previous_values(closes["instrument"], closes["close"], last)
+        excess += np.bincount(closes["instrument"][tested], copied[tested] - MOST_WITHOUT_GAPS, count)
+    return [i for i in among if excess[i] > 0.0]
 
 
 def at_closes(chosen: Collection[int], setup: Setup) -> Setup:

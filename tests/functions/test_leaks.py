@@ -165,6 +165,9 @@ def test_a_table_from_outside_the_function_is_refused(tmp_path):
     array = weights.to_numpy()
     with pytest.raises(fxsim.PluginError, match="uses `array`, a finished table"):
         stocks(CLOSES, fxsim.Weights(lambda closes: array[: len(closes)]))
+    by_date = weights.to_dict("index")
+    with pytest.raises(fxsim.PluginError, match="uses `by_date`, a finished table"):
+        stocks(CLOSES, fxsim.Weights(lambda closes: pd.DataFrame([by_date[day] for day in closes.index])))
     with pytest.raises(fxsim.PluginError, match="runs only on the whole history"):
         stocks(CLOSES, fxsim.Weights(lambda closes: np.ones((900, 3))))
     with pytest.raises(fxsim.PluginError, match="returns 900 rows even when it is given only"):

@@ -138,6 +138,26 @@ def test_a_table_that_a_plugin_holds_itself_does_not_pass():
     assert verdict(stocks(trending(3, 1200), seasons, **STATED)) == ("PASS", [])
 
 
+def test_a_table_that_has_lost_its_first_rows_is_still_found():
+    closes = walk(1)["close"]
+    is_low = (closes < closes.rolling(11, center=True).mean()).tolist()
+    assert verdict(stocks(walk(1), Replay(is_low[:-20]), **STATED)) == ("UNTESTED", ["series"])
+
+
+class Remembers(fxsim.Sleeve):
+    def __init__(self):
+        super().__init__()
+        self.closes = []
+
+    def on_bar(self, bar):
+        self.closes.append(bar.close[0])
+        bar.target[0] = bar.close[0] > np.mean(self.closes[-5:])
+
+
+def test_the_history_that_a_plugin_keeps_as_it_goes_is_no_table():
+    assert verdict(stocks(trending(3, 1200), Remembers(), **STATED)) == ("PASS", [])
+
+
 def test_a_study_does_not_pass_or_reject_an_arm_with_something_unstated():
     arms = [{"name": "free"}, {"name": "stated", "costs": []}, {"name": "held", "sleeves": [{"use": Hold()}]}]
     tables = {"arms": arms, "stop": {"arms": ["free", "held"], "conclusion": "Stop."}}
@@ -235,3 +255,44 @@ def test_buying_abroad_at_a_stale_exchange_rate_is_no_edge(rate, window, days, e
     sleeve = fxsim.Weights(lambda closes: np.sign(closes.B.diff(window)).to_frame("A") / 4, blank="zero")
     config = stocks(data, sleeve, start="2015-02-02", **STATED)
     assert verdict(config, baseline="cash") == expected
+
+
+def test_an_open_that_copies_the_last_close_is_no_edge():
+    """New York's afternoon reaches London's next close, and this open is from before it."""
+    news, days = np.random.default_rng(0).normal(0, 0.01, 601), walk(1).index
+    london = pd.DataFrame({"close": 100 * np.cumprod(1 + news[:-1] / 4 + news[1:] / 100)}, days)
+    data = [
+        {"path": london.assign(open=london["close"].shift().bfill()), "symbol": "A", "market": "XLON"},
+        {"path": pd.DataFrame({"close": 100 * np.cumprod(1 + news[1:])}, days), "symbol": "B"},
+    ]
+    sleeve = fxsim.Weights(lambda closes: np.sign(closes.B.diff()).to_frame("A"), blank="zero")
+    assert verdict(stocks(data, sleeve, **STATED), baseline="cash") == ("UNTESTED", ["columns"])
+
+
+def test_dividends_that_may_be_counted_twice_need_adjusted():
+    prices = walk(1, step=0.002)
+    paid = {
+        "series": {"d": pd.Series(0.8, prices.index[10::21], name="dividend")},
+        "instruments": {"A": {"dividends": "d"}},
+    }
+    found = [
+        verdict(stocks(prices, Hold(), **STATED, **paid, **keys), baseline="cash")
+        for keys in ({}, {"adjusted": True}, {"adjusted": False})
+    ]
+    assert found == [("UNTESTED", ["adjusted"]), ("REJECT", []), ("PASS", [])]
+
+
+def test_a_fund_that_earns_only_interest_does_not_pass_by_a_free_swap_or_hedge():
+    fund, free = walk(1, drift=0.05 / 252, step=0.0005), {"swap_long": 0, "swap_short": 0}
+
+    def at_home(**keys):
+        return stocks(fund, Hold(), costs=[], cash_rate=0.05, instruments={"*": free | keys})
+
+    assert verdict(at_home(), baseline="cash") == ("UNTESTED", ["funded"])
+    assert verdict(at_home(funded=True), baseline="cash") == ("REJECT", [])
+    data = [
+        {"path": fund, "symbol": "A", "currency": "EUR"},
+        {"path": walk(2) / 100, "symbol": "EURUSD", "tradable": False},
+    ]
+    abroad = stocks(data, Hold(), instruments={"A": {"hedged": True}}, **STATED)
+    assert verdict(abroad, baseline="cash") == ("UNTESTED", ["swap"])
