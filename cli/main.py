@@ -13,6 +13,7 @@ from fxsim.engine.base.errors import FxsimError, suggestion
 # Command name to its module, which defines `command` and imports heavy libraries inside it.
 COMMANDS: dict[str, str] = {
     "backtest": "backtest",
+    "fetch": "fetch",
     "screen": "screen",
     "sweep": "sweep",
     "validate": "validate",

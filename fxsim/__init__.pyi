@@ -68,6 +68,11 @@ from .engine.api import (
     where as where,
     zscore as zscore,
 )
+from .engine.base.errors import (
+    FeedError as FeedError,
+    Unavailable as Unavailable,
+    UnknownSymbol as UnknownSymbol,
+)
 from .engine.kernels.rolling import (
     drawdown as drawdown,
     rolling_max_drawdown as rolling_max_drawdown,
@@ -75,6 +80,8 @@ from .engine.kernels.rolling import (
     rolling_volatility as rolling_volatility,
 )
 from .feeds.calendar.features import clock as clock, minutes_to_close as minutes_to_close, weekday as weekday
+from .feeds.services.service import Service as Service
+from .fetching import fetch as fetch
 from .loading import load as load
 from .lookahead.auditor import audit as audit
 from .lookahead.findings import Audit as Audit

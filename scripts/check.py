@@ -63,7 +63,7 @@ def everything(words):
     run("lint-imports")
     try_the_wheel()
     # Without one of these, its tests would skip.
-    run("python", "-c", "import distributed, gymnasium, playwright, stable_baselines3, torch")
+    run("python", "-c", "import ccxt, distributed, gymnasium, playwright, stable_baselines3, torch, yfinance")
     run("pytest", "-q", *IN_PARALLEL, *words)
 
 
@@ -92,11 +92,11 @@ def check_versions(name, python, resolution, words):
     environment = MAIN / name
     run("uv", "venv", "--quiet", "--clear", "--python", python, environment)
     install = ["pip", "install", "--quiet", "--python", environment, "--editable"]
-    run("uv", *install, ".[cluster]", "--resolution", resolution)
+    run("uv", *install, ".[cluster,feeds]", "--resolution", resolution)
     pins = environment / "pins.txt"  # so that the test tools cannot upgrade anything
     with pins.open("w") as file:
         run("uv", "pip", "freeze", "--exclude-editable", "--python", environment, stdout=file)
-    run("uv", *install, ".[cluster,test]", "--constraint", pins)
+    run("uv", *install, ".[cluster,feeds,test]", "--constraint", pins)
     run("pytest", "-q", *IN_PARALLEL, *words, environment=environment)
 
 

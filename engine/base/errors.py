@@ -41,6 +41,34 @@ class TooLittleData(DataError):
     """A study reports such an arm as untested, and goes on."""
 
 
+class FeedError(FxsimError):
+    """A data service refused a request, or could not be reached. What had been fetched is stored.
+
+    >>> issubclass(fxsim.FeedError, fxsim.FxsimError)
+    True
+    """
+
+
+class Unavailable(FeedError):
+    """A data service may answer later. `wait` is the seconds that it asked for. A `Service` raises this to be retried.
+
+    >>> fxsim.Unavailable("HTTP 429", wait=2).wait
+    2
+    """
+
+    def __init__(self, message: str, wait: float = 0.0) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class UnknownSymbol(FeedError):
+    """A data service has no such symbol. One that is already stored is then taken to have been delisted.
+
+    >>> issubclass(fxsim.UnknownSymbol, fxsim.FeedError)
+    True
+    """
+
+
 class PluginError(FxsimError):
     """A sleeve, policy, cost or feature raised, gave an impossible value or did not compile.
 

@@ -3,9 +3,12 @@
 import codecs
 import datetime
 import re
-from typing import Annotated, Any, Literal
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fxsim.engine.base.durations import DAY, HOUR, MINUTE, MONTH, parse_duration
 from fxsim.engine.base.errors import ConfigError
@@ -109,10 +112,30 @@ def _market(value: Any) -> Any:
     return value
 
 
-class FileSpec(Settings):
-    """How to read a file or table."""
+def _since(value: Any) -> Any:
+    """A date, a time in UTC, or a length of time."""
+    if isinstance(value, str) and re.fullmatch(r"\d+ ?[a-z]+", value):
+        return _length(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = datetime.datetime.fromisoformat(value)
+    if not isinstance(value, datetime.date) or not 1900 <= value.year < 2250:
+        raise ConfigError("give a date such as 2022-01-01, a time, or a length of time such as '30d'.")
+    if isinstance(value, datetime.datetime):
+        value = value.astimezone(datetime.UTC) if value.tzinfo else value.replace(tzinfo=datetime.UTC)
+        return value.date() if value.time() == datetime.time() else value
+    return value
 
-    path: Any
+
+class FileSpec(Settings):
+    """How to read a file, a table, or the store of a feed."""
+
+    path: Any = None
+    feed: Annotated[str, Field(min_length=1)] | None = None
+    symbols: Annotated[list[str], Field(min_length=1)] | None = None
+    since: Annotated[Any, BeforeValidator(_since)] = None
+    store: str | Path = "data"
+    url: str | None = None
     format: Annotated[str, AfterValidator(_format)] | None = None
     columns: list[str] | dict[str, str | int] | None = None
     time_format: str | None = None
@@ -123,10 +146,31 @@ class FileSpec(Settings):
     sheet: str | None = None
     where: dict[str, str | int | float | bool] = Field(default_factory=dict)
 
+    @model_validator(mode="after")
+    def _is_file_or_feed(self) -> Self:
+        if ("path" in self.model_fields_set and self.path is not None) == bool(self.feed):
+            raise ConfigError(
+                "give either a `path` or a `feed`." if self.feed else "`path` or `feed` is missing."
+            )
+        if not self.feed:
+            for key in (key for key in ("since", "url") if getattr(self, key) is not None):
+                raise ConfigError(f"`{key}` is for a `feed`, not a `path`.")
+            return self
+        for key in (key for key in ("symbols", "since") if getattr(self, key) is None):
+            raise ConfigError(f"a `feed` needs `{key}`.")
+        if len(set(self.symbols or ())) < len(self.symbols or ()):
+            raise ConfigError("`symbols` has one of them twice.")
+        parts = urlsplit(self.url or "http://host")
+        if parts.scheme not in ("http", "https") or not parts.hostname or re.search("[@?#]", self.url or ""):
+            raise ConfigError(
+                "`url` is an address such as https://host:8443, with no user, password or query. Credentials come "
+                "from the environment."
+            )
+        return self
+
 
 class DataSpec(FileSpec):
     symbol: Annotated[str, Field(min_length=1)] | None = None
-    symbols: Annotated[list[str], Field(min_length=1)] | None = None
     market: Annotated[str | MarketSpec | None, BeforeValidator(_market)] = None
     stamp: Literal["open", "close"] | None = None
     hours: Literal["regular", "extended"] | None = None
@@ -140,6 +184,21 @@ class DataSpec(FileSpec):
         str, ...
     ] = ()  # patterns of the symbols with a multiplier, whose prices may be negative
 
+    @model_validator(mode="after")
+    def _suits_its_feed(self) -> Self:
+        if not self.feed:
+            return self
+        if self.bar in (None, "tick") or DAY % parse_duration(self.bar or ""):
+            raise ConfigError(
+                "a `feed` needs a `bar` that divides a day, such as '1h'. `resample` builds longer ones."
+            )
+        if self.symbol or self.adjusted or self.stamp == "close":
+            raise ConfigError(
+                "a `feed` gives bars as they were traded, under their own names and stamped at their open. "
+                "Leave out `symbol`, `adjusted` and `stamp`."
+            )
+        return self
+
 
 class SeriesSpec(FileSpec):
     name: str
@@ -151,3 +210,9 @@ class SeriesSpec(FileSpec):
     unit: Literal["percent", "fraction"] | None = None
     release: str | None = None
     repeats: Literal["error", "last", "sum"] | None = None
+
+    @model_validator(mode="after")
+    def _chooses_only_from_a_feed(self) -> Self:
+        if self.symbols and not self.feed:
+            raise ConfigError("`symbols` is for a `feed`. A file's rows are chosen with `where`.")
+        return self

@@ -95,7 +95,7 @@ class ParquetTable(ColumnarTable):
     def __init__(self, file: File) -> None:
         import pyarrow.parquet as pq
 
-        with reading(file.label), pq.ParquetFile(file.path) as parquet:
+        with reading(file.label), pq.ParquetFile(file.source) as parquet:
             self._metadata, schema = parquet.metadata, parquet.schema_arrow
         if len(set(schema.names)) < len(schema.names):
             raise DataError(f"{file.label} has two columns of the same name.")
@@ -108,7 +108,7 @@ class ParquetTable(ColumnarTable):
         names = [self.names[at] for at in wanted]
         # A buffer keeps pages streaming; without one each column of the row group is read whole.
         with pq.ParquetFile(
-            self._source.path,
+            self._source.source,
             metadata=self._metadata,
             buffer_size=1 << 18,
             pre_buffer=False,

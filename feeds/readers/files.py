@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -39,6 +39,7 @@ class File:
     label: str
     partitions: tuple[tuple[str, str], ...] = ()  # from folders named key=value
     member: str | None = None  # in a zip archive
+    content: bytes | None = field(default=None, repr=False)  # of a Parquet file that is only in memory
 
     @property
     def name(self) -> str:
@@ -48,7 +49,13 @@ class File:
     def stem(self) -> str:
         return bare_name(self.name)
 
+    @property
+    def source(self) -> Path | pa.BufferReader:
+        return self.path if self.content is None else pa.BufferReader(self.content)
+
     def magic(self) -> bytes:
+        if self.content is not None:
+            return self.content[:8]
         with reading(self.label), self.path.open("rb") as file:
             return file.read(8)
 

@@ -1,16 +1,19 @@
 """Opens whatever a config's `path` names as tables."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.forks import refuse_forked_polars
-from fxsim.feeds.config.specs import FileSpec
-from fxsim.feeds.readers.columnar import IpcStream, IpcTable, ParquetTable
+from fxsim.feeds.config.specs import DataSpec, FileSpec
+from fxsim.feeds.readers.columnar import SETTINGS_KEY, SETTINGS_VERSION, IpcStream, IpcTable, ParquetTable
 from fxsim.feeds.readers.files import JSON_NAME, ZIP, File, file_hash, find_files
 from fxsim.feeds.readers.frames import open_frame
 from fxsim.feeds.readers.json_document import JsonDocument
@@ -54,10 +57,10 @@ class Origin:
         refuse_forked_polars()
         self._spec = spec
         on_disk = isinstance(spec.path, str | os.PathLike)
-        self.members = find_files(spec.path) if on_disk else []
+        self.members = _stored_files(spec) if spec.feed else find_files(spec.path) if on_disk else []
         self._frame = None if on_disk else open_frame(spec.path)
-        self.label = Path(spec.path).name if on_disk else "table"
-        self.files = list(dict.fromkeys(member.path for member in self.members))
+        self.label = spec.feed or (Path(spec.path).name if on_disk else "table")
+        self.files = list(dict.fromkeys(member.path for member in self.members if member.content is None))
 
     def tables(self, members: Sequence[File] | None = None) -> Iterator[RawTable]:
         if self._frame:
@@ -79,8 +82,34 @@ class Origin:
     def fingerprint(self) -> dict[str, str]:
         if self._frame:
             return {self.label: self._frame.fingerprint()}
+        if self._spec.feed:
+            return {
+                file.label: file_hash(file.path) if file.content is None else sha256(file.content).hexdigest()
+                for file in self.members
+            }
         root = Path(os.path.commonpath([file.parent for file in self.files]))
         return {file.relative_to(root).as_posix(): file_hash(file) for file in self.files}
+
+
+def _stored_files(spec: FileSpec) -> list[File]:
+    """A feed's store as it stands now. The rows of files that a fetch may yet merge are held in memory."""
+    import pyarrow.parquet as pq
+
+    from fxsim.feeds.store.store import Store
+
+    folder = Path(spec.path)
+    name = f"{folder.parent.name}/{folder.name}"
+    parts, rows = Store(folder).snapshot(spec.symbols or (), whole=not isinstance(spec, DataSpec))
+    files = [File(part.path, f"{name}/{part.path.name}") for part in parts]
+    if rows is not None:
+        if "funding" in rows.column_names:  # its stamps are instants, even if all are midnights
+            facts = {"version": SETTINGS_VERSION, "settings": {}, "facts": {"column": "funding"}}
+            rows = rows.replace_schema_metadata({SETTINGS_KEY: json.dumps(facts)})
+        pq.write_table(rows, sink := pa.BufferOutputStream(), compression="none")
+        files.append(File(folder, name, content=sink.getvalue().to_pybytes()))
+    if not files:
+        raise DataError(f"{folder} has nothing from {spec.feed}. Run `fxsim fetch` with this config.")
+    return files
 
 
 def open_file(file: File, spec: FileSpec) -> RawTable:

@@ -96,7 +96,7 @@ def configure(
                 f"'{key}' is not a setting. {_COST_EXAMPLE if is_cost else suggestion(key, known)}"
             )
         tables[_TABLE_OF_KEY[key]][key] = value
-    if isinstance(data, Mapping) and "path" not in data:
+    if isinstance(data, Mapping) and data.keys().isdisjoint(("path", "feed")):
         data = [{"symbol": _symbol(key), **_source(each)} for key, each in data.items()]
     tables["data"] = [tables["data"] | _source(each) for each in _as_list(data)]
     if series is not None and not isinstance(series, Mapping):
@@ -232,7 +232,10 @@ def resolved_config(plan: Plan) -> dict[str, Any]:
             inferred.pop("column", None)
         entry |= inferred
     for entry in (*tables["data"], *tables.get("series", ())):
-        entry["path"] = config.locate(entry["path"])
+        if entry.get("feed"):
+            entry["store"] = config.locate(entry.get("store", DataSpec.model_fields["store"].default))
+        else:
+            entry["path"] = config.locate(entry["path"])
     tables["account"] = config.account.model_dump(exclude_none=True) | {"currency": plan.blueprint.currency}
     tables["run"] = config.run.model_dump(exclude_none=True)
     for kind in BASES:

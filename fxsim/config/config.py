@@ -17,6 +17,7 @@ from fxsim.engine.base.settings import Settings
 from fxsim.engine.plugins.base import Plugin
 from fxsim.feeds.base.currency_units import currency_code
 from fxsim.feeds.config.specs import DataSpec, SeriesSpec
+from fxsim.feeds.store.layout import action_series, as_stored
 
 # The table's name is also that of a method which pydantic has deprecated.
 warnings.filterwarnings("ignore", 'Field name "validate" in "Config"')
@@ -193,10 +194,26 @@ class Config(Settings):
         path = self.data[k].path
         is_stdin = isinstance(path, str) and path == "-"
         spec = self.data[k].model_copy(update={"path": path if is_stdin else self.locate(path)})
+        if spec.feed:
+            spec = as_stored(spec, self.locate(spec.store))
         spec._contracts = tuple(
             key for key, each in self.instruments.items() if "multiplier" in each.model_fields_set
         )
         return spec
+
+    def series_sources(self) -> list[SeriesSpec]:
+        """The entries of `[[series]]` as their reader needs them, and the splits and dividends that feeds gave."""
+        specs = [
+            as_stored(spec, self.locate(spec.store))
+            if spec.feed
+            else spec.model_copy(update={"path": self.locate(spec.path)})
+            for spec in self.series
+        ]
+        return specs + self.action_series()
+
+    def action_series(self) -> list[SeriesSpec]:
+        feeds = ((k, spec) for k, spec in enumerate(self.data) if spec.feed)
+        return [each for k, spec in feeds for each in action_series(spec, self.locate(spec.store), k)]
 
     def locate(self, path: Any) -> Any:
         """A path or glob made absolute. A table in memory is passed through."""

@@ -160,6 +160,11 @@ def _pack(run_cache: RunCache, changes: Any) -> _Parcel:
             paths.update(found)
             if Path(value).expanduser().is_absolute():
                 absolute[str(value)] = Path(value).expanduser()
+    for spec in (*map(config.source, range(len(config.data))), *config.series_sources()):
+        if spec.feed:
+            paths.update(spec.path.glob("*.parquet"))
+            if Path(spec.store).expanduser().is_absolute():
+                absolute[str(spec.store)] = Path(spec.store).expanduser()
     if (size := sum(path.stat().st_size for path in paths)) > MOST_BYTES:
         raise ConfigError(
             f"The config's files come to {size / 2**30:.1f} GiB, and at most {MOST_BYTES >> 30} GiB is sent to a "

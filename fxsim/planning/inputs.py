@@ -63,9 +63,7 @@ class Inputs:
         for name, count in Counter(spec.name for spec in config.series).items():
             if count > 1:
                 raise ConfigError(f"Two [[series]] are named '{name}'.")
-        self.series_specs = {
-            spec.name: spec.model_copy(update={"path": config.locate(spec.path)}) for spec in config.series
-        }
+        self.series_specs = {spec.name: spec for spec in config.series_sources()}
         self.series = {name: read_series(spec) for name, spec in self.series_specs.items()}
         self._other_columns: dict[tuple[str, str], Series] = {}
         self._on_bars: dict[str, tuple[Series, Series]] = {}

@@ -26,6 +26,9 @@ _DEFAULTS = InstrumentSpec()
 def settings_by_symbol(config: Config, symbols: list[str]) -> dict[str, InstrumentSpec]:
     """Patterns apply in order, and a symbol's own table last. Symbols that match the same tables share a spec."""
     found = dict.fromkeys(symbols, _DEFAULTS)
+    for series in config.action_series():
+        owners = series.symbols or []
+        found |= dict.fromkeys(owners, found[owners[0]].model_copy(update={str(series.column): series.name}))
     for key in sorted(config.instruments, key=lambda key: key in found):
         matched = [key] if key in found else [symbol for symbol in symbols if fnmatchcase(symbol, key)]
         if not matched:

@@ -1,0 +1,143 @@
+"""Yahoo Finance, through yfinance: daily bars as they were traded, with their splits and dividends."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from fxsim.engine.base.durations import DAY, MINUTE, SECOND, WEEK, to_datetime
+from fxsim.engine.base.errors import ConfigError, Unavailable, UnknownSymbol
+from fxsim.feeds.base.rows import Rows
+from fxsim.feeds.services.service import TIMEOUT, Service, feeds_extra, http_error
+
+with feeds_extra():
+    import yfinance
+    from curl_cffi import CurlOpt, requests
+    from yfinance.data import YfData
+    from yfinance.exceptions import YFPricesMissingError
+
+# Yahoo's codes for exchanges, by the market whose calendar they keep.
+_EXCHANGES = {
+    "us_equity": "NYQ NMS NGM NCM NAS PCX ASE BTS PNK OQB OQX SNP DJI NIM",
+    "crypto": "CCC",
+    "XAMS": "AMS",
+    "XASX": "ASX",
+    "XETR": "GER",
+    "XHKG": "HKG",
+    "XLON": "LSE",
+    "XMAD": "MCE",
+    "XMIL": "MIL",
+    "XPAR": "PAR",
+    "XSTO": "STO",
+    "XSWX": "EBS",
+    "XTKS": "JPX",
+    "XTSE": "TOR",
+}
+_MARKETS = {code: market for market, codes in _EXCHANGES.items() for code in codes.split()}
+
+
+class _Session(requests.Session):  # type: ignore[type-arg]
+    """Sends every request to `url`, if there is one, and keeps the answer, of which yfinance's errors say little."""
+
+    url: str | None = None
+    chart: Any = None
+
+    def request(self, method: Any, url: str, *arguments: Any, **options: Any) -> Any:
+        url = re.sub(r"^\w+://[^/]*", lambda found: self.url or found[0], url)
+        response = super().request(method, url, *arguments, **options)
+        if "/finance/chart/" in url:
+            self.chart = response
+        return response
+
+
+_ONE_AT_A_TIME = Lock()  # yfinance has one session and one set of options for the whole process
+
+
+class Yahoo(Service):
+    lag = 30 * MINUTE  # its prices are delayed, and closing auctions end after the close
+    overlap = 30 * DAY
+    pause = 0.25
+
+    def __init__(self, venue: str, url: str | None) -> None:
+        super().__init__(venue, url)
+        if venue:
+            raise ConfigError("The feed is 'yahoo' alone. A symbol names its exchange, as in 'VOD.L'.")
+        self._session = _Session(
+            impersonate="chrome", curl_options={CurlOpt.NOPROXY: "*"} if self.is_local else {}
+        )
+        self._session.url = self.url
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        """Left alone, yfinance gives an empty table for any failure, and keeps even failed answers in its cache."""
+        YfData(session=self._session).cache_get.cache_clear()
+        hides, self._session.chart = yfinance.config.debug.hide_exceptions, None
+        yfinance.config.debug.hide_exceptions = False
+        try:
+            yield
+        except Exception as error:
+            response = self._session.chart
+            status = 0 if response is None else response.status_code
+            if status == 404:
+                raise UnknownSymbol("Yahoo has no such symbol, or it has been delisted.") from None
+            if status >= 400 and not (status == 400 and isinstance(error, YFPricesMissingError)):
+                raise http_error(status, response.headers, response.reason) from None
+            if not isinstance(error, YFPricesMissingError):  # which is how it says that a page is empty
+                raise Unavailable(f"{type(error).__name__}: {error}") from None
+        finally:
+            yfinance.config.debug.hide_exceptions = hides
+
+    def _history(self, symbol: str, **period: str) -> Any:
+        with _ONE_AT_A_TIME, self._translated():
+            ticker = yfinance.Ticker(symbol, session=self._session)
+            return ticker.history(interval="1d", auto_adjust=False, keepna=True, timeout=TIMEOUT, **period)
+        return None
+
+    def _meta(self) -> dict[str, Any]:
+        """Of the latest answer. yfinance's own accessor would make another request."""
+        results = self._session.chart.json()["chart"]["result"]
+        return dict(results[0]["meta"]) if results else {}
+
+    def describe(self, symbol: str, bar: int | None) -> dict[str, Any]:
+        if bar is None:
+            self.funding(symbol, 0)
+        if bar != DAY:
+            raise ConfigError(
+                'only daily bars are taken from Yahoo. Set bar = "1d", and any longer as `resample`.'
+            )
+        self._history(symbol, period="5d")
+        meta = self._meta()
+        facts = {
+            "market": _MARKETS.get(meta.get("exchangeName", "")),
+            "currency": meta.get("currency"),
+        }
+        return {key: value for key, value in facts.items() if value}
+
+    def bars(self, symbol: str, bar: int, since: int) -> Rows:
+        """Yahoo divides even "unadjusted" prices and dividends by all later splits. That is undone here.
+
+        So no row changes when another split or dividend comes. The page runs to today, and so has every split.
+        """
+        frame = self._history(symbol, start=to_datetime(since).date().isoformat())
+        if frame is None or frame.empty:
+            return {"time": np.empty(0, np.int64)}
+        frame = frame.sort_index()
+        if frame.index[-1].value + WEEK < (self._meta().get("regularMarketTime") or 0) * SECOND:
+            raise Unavailable("its history stops before its latest trade, and so may lack a split.")
+        splits = frame["Stock Splits"].fillna(0).to_numpy(float)
+        ratios = np.where(splits > 0, splits, 1.0)
+        later = np.append(np.cumprod(ratios[:0:-1])[::-1], 1.0)
+        names = ("Open", "High", "Low", "Close", "Dividends")
+        return {
+            "time": frame.index.tz_localize(None).to_numpy("datetime64[D]").astype(np.int64) * DAY,
+            **{name.lower(): frame[name].to_numpy(float) * later for name in names},
+            "volume": frame["Volume"].to_numpy(float) / later,
+            "splits": splits,
+        }
+
+    def close(self) -> None:
+        """yfinance has one session for the whole process, and goes on using this one."""
+        self._session.url = None

@@ -1,0 +1,1 @@
+"""What feeds have given, kept as Parquet."""
