@@ -21,6 +21,7 @@ SECONDS = click.FloatRange(min=0, min_open=True)
     "--out", metavar="DIR", type=click.Path(path_type=Path), required=True, help="The session's folder."
 )
 @click.option("--overwrite", is_flag=True, help="Discard what is in that folder and start again.")
+@click.option("--keep-book", is_flag=True, help="Go on from the stored book although its past has changed.")
 @click.option(
     "--speed", default="max", metavar="N|max", show_default=True, help="Seconds of market time a second."
 )

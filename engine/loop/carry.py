@@ -43,10 +43,10 @@ def _pay_group(state: State, group: AccountGroup, i: int, if_long: float, if_sho
             if group.is_live:
                 state.sleeves[account.sleeve].round_trips.carry[account.place[i]] += payment
     if group.is_live and net * amount != 0.0:
-        _report(state, i, flow, net * amount * market.worth[i])
+        report_flow(state, i, flow, net * amount * market.worth[i])
 
 
-def _report(state: State, i: int, flow: int, amount: float) -> None:
+def report_flow(state: State, i: int, flow: int, amount: float) -> None:
     state.carry.totals[flow] += amount
     log = state.logs.flow
     if log.on:
@@ -119,4 +119,4 @@ def _pay_interest(state: State, group: AccountGroup, years: float) -> None:
         if group.is_live:
             state.sleeves[account.sleeve].round_trips.interest += interest
     if group.is_live and balance * growth != 0.0:
-        _report(state, len(state.market.mark), INTEREST_FLOW, balance * growth)
+        report_flow(state, len(state.market.mark), INTEREST_FLOW, balance * growth)

@@ -65,6 +65,13 @@ def _is_held(state: State, i: int) -> bool:
 
 
 def _split(state: State, i: int, ratio: float) -> None:
+    split_holdings(state, i, ratio)
+    state.carry.split_instrument = i
+    state.carry.split_ratio = ratio
+    call(state.clock, state.carry.split_call)  # bars and features are restated in Python
+
+
+def split_holdings(state: State, i: int, ratio: float) -> None:
     market = state.market
     follow_extremes(state)
     set_mark(market, i, market.mark[i] / ratio)
@@ -84,9 +91,6 @@ def _split(state: State, i: int, ratio: float) -> None:
         log.symbol[row] = i
         log.ratio[row] = ratio
         log.in_lieu[row] = in_lieu
-    state.carry.split_instrument = i
-    state.carry.split_ratio = ratio
-    call(state.clock, state.carry.split_call)  # bars and features are restated in Python
 
 
 def _split_positions(state: State, group: AccountGroup, i: int, ratio: float) -> float:
@@ -125,6 +129,14 @@ def _split_orders(orders: Orders, j: int, ratio: float) -> None:
         order = orders.table[k]
         order["quantity"] *= ratio
         order["guarded"] *= ratio
+        k = order["next"]
+    divide_levels(orders, j, ratio)
+
+
+def divide_levels(orders: Orders, j: int, ratio: float) -> None:
+    k = orders.first[j]
+    while k != END:
+        order = orders.table[k]
         order["limit"] /= ratio
         order["stop"] /= ratio
         order["stop_loss"] /= ratio

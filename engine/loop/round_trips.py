@@ -177,6 +177,15 @@ def turn_round_trips(state: State, clock: ClockState) -> None:
                 _begin(state, sleeve, j, opening_cost)
 
 
+def begin_held(state: State, sleeve: SleeveState) -> None:
+    """Begin round trips at the marks, for positions that were opened before any were followed."""
+    for j in range(len(sleeve.target)):
+        if sleeve.book_account.position[j] != 0.0:
+            _follow_loan(state, sleeve, j)
+            _begin(state, sleeve, j, 0.0)
+    _forget_extremes(state.market)
+
+
 def _is_by_order(sleeve: SleeveState, j: int) -> bool:
     account = sleeve.book_account
     return bool(sleeve.filling[j] or (account.order_controlled[j] and not account.unallocated))

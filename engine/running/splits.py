@@ -24,6 +24,14 @@ class _Split(NamedTuple):
     before: float  # the last price
 
 
+def rescale_sleeves(assembly: Assembly, i: int, factor: float) -> None:
+    """Have each sleeve multiply the prices that it remembers of an instrument."""
+    for sleeve, binding in zip(assembly.state.sleeves, assembly.sleeves, strict=True):
+        if sleeve.record_account.place[i] >= 0:
+            with blamed(binding.who, "at a split"), binding.in_python() as plugin:
+                plugin.rescale(int(sleeve.record_account.place[i]), factor)
+
+
 class Splits:
     def __init__(self, assembly: Assembly, rows: Rows) -> None:
         self._assembly, self._rows = assembly, rows
@@ -37,10 +45,7 @@ class Splits:
             self._unchecked.append(_Split(state.clock.now, i, ratio, state.market.mark[i] * ratio))
             self.check(self._rows)
         assembly.wiring.restate([state.market.bars, *state.views], i, 1 / ratio)
-        for sleeve, binding in zip(state.sleeves, assembly.sleeves, strict=True):
-            if sleeve.record_account.place[i] >= 0:
-                with blamed(binding.who, "at a split"), binding.in_python() as plugin:
-                    plugin.rescale(int(sleeve.record_account.place[i]), 1 / ratio)
+        rescale_sleeves(assembly, i, 1 / ratio)
 
     def check(self, rows: Rows) -> None:
         """Refuse a split that the next price does not show, which would multiply the position's value."""

@@ -9,15 +9,20 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import LONG_AGO, NEVER
-from fxsim.feeds.base.rows import Rows, combine, concat, in_order, size, take
+from fxsim.feeds.base.rows import Rows, changes, combine, concat, in_order, size, take
 from fxsim.feeds.live.assumption_check import Review
 from fxsim.feeds.live.events import MalformedRow, RepeatedRow, Report
 from fxsim.feeds.live.late_rows import Archive, OldRows
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.live.schedule import Schedule
 from fxsim.feeds.live.source import LiveSource
+from fxsim.feeds.live.unfinished import Unfinished, written_at
 from fxsim.feeds.readers.json_rows import Complain
 from fxsim.feeds.readers.tables import Block
+
+
+def ignore(reason: str) -> None:
+    """Stands in for a complaint that is made at another time."""
 
 
 @dataclass
@@ -26,6 +31,7 @@ class Arrival:
     block: Block
     name: str = ""  # the symbol of rows that give none
     again: bool = False  # a file that was replaced, whose earlier rows are expected
+    written: int = NEVER  # when its file was; a bar that closes later is unfinished
 
 
 class Stream(Protocol):
@@ -58,6 +64,7 @@ class SourceBuffer:
         self._history: Iterator[Rows] | None = None
         self._group, self._history_ends = source.groups()
         self._is_one_stream = not self._group.any()
+        self.unfinished = Unfinished(source.clock.bar, self._group)
 
     def frontier(self) -> int:
         """The latest instant that can be stepped without hearing more from this source."""
@@ -71,6 +78,10 @@ class SourceBuffer:
         for arrival in self.stream.arrivals(self._complain):
             self.is_busy = True
             self._take(arrival, released)
+        if bars := self.unfinished.finished(self.stream.ended):
+            self.is_busy = True
+            self._accept(new := self._old.leave_out(bars, self, released, again=False))
+            self.source.filler.last_close[new["instrument"]] = new["close"]
         if self.stream.ended and not self.stream.is_essential:
             self.expect_no_more()
 
@@ -85,13 +96,16 @@ class SourceBuffer:
             self.review.stamps.append(parsed.rows["stamp"])
             if not (rows := source.timed(reader, parsed, arrival.name)):
                 continue
+            rows = self.unfinished.latest_versions(rows)
             for sound, bars in source.checked(rows, self.latest, self._complain):
                 if size(bars):
-                    self._accept(new := self._old.leave_out(bars, self, released, arrival.again))
+                    if size(new := self.unfinished.pass_on(bars, arrival.written, self.last)):
+                        self._accept(new := self._old.leave_out(new, self, released, arrival.again))
                     if new is not bars:
                         source.remember_only(new)
                 if size(bars) < size(sound):
-                    self._pass_over(sound, wide=bool(reader.layout.matrices))
+                    passed = self.unfinished.without_waiting(sound, arrival.written)
+                    self._pass_over(passed, wide=bool(reader.layout.matrices))
         if arrival.again:
             return
         if (blank := counts.get("missing_close", 0) - blank) and not reader.layout.matrices:
@@ -99,8 +113,46 @@ class SourceBuffer:
         if twice := counts.get("duplicate", 0) - twice:
             self._report(RepeatedRow, source.label, twice, "The same row came twice.")
 
+    def read_again(self, released: int) -> Rows:
+        """Start afresh on a stream that has been rewound. Returns its bars as they now are, those taken included."""
+        source, counted, parts = self.source, self.source.counts.copy(), []
+        source.filler.last_close[:] = np.nan
+        self.held, self.unfinished.rows, self._in_history = {}, {}, False
+        while arrivals := list(self._checked_arrivals()):
+            parts += arrivals
+        source.counts.subtract(source.counts - counted)
+        if not parts:
+            return {}
+        rows = in_order(concat(parts))
+        is_first = changes(rows["time"], rows["instrument"])
+        rows = take(rows, np.roll(is_first, -1) if self.unfinished.sends_updates else is_first)
+        written, resampler = rows.pop("written"), source.resampler
+        is_past = (resampler.spans(rows["time"])[1] if resampler else rows["time"]) <= released
+        past = take(rows, is_past)
+        self.last[:] = np.minimum(self.last, released)
+        self.after[:] = np.minimum(self.after, released)
+        self.latest = int(self.last.max())
+        source.filler.last_close[past["instrument"]] = past["close"]
+        if self.review.finders:
+            self.review.finders[0].go_on_from(self.last, source.filler.last_close)
+        if size(past):
+            self._old.note(past)
+        if not is_past.all():
+            self._accept(new := self.unfinished.pass_on(take(rows, ~is_past), written[~is_past], self.last))
+            source.filler.last_close[new["instrument"]] = new["close"]
+        return combine(in_order(resampler.placed(rows))) if resampler else rows
+
+    def _checked_arrivals(self) -> Iterator[Rows]:
+        """Bad rows are passed over, since they were reported when they first came."""
+        source = self.source
+        for arrival in self.stream.arrivals(ignore):
+            for parsed in arrival.reader.readable(arrival.block, ignore):
+                if rows := source.timed(arrival.reader, parsed, arrival.name):
+                    for _, bars in source.checked(self.unfinished.latest_versions(rows), self.latest, ignore):
+                        yield bars | {"written": np.full(size(bars), arrival.written)}
+
     def _read_history(self) -> None:
-        self._history = self._history or self.source.history()
+        self._history = self._history or self._closed_history()
         if (rows := next(self._history, None)) is None:
             self._in_history = False
         elif size(rows := take(rows, rows["time"] > self.latest)):
@@ -108,6 +160,11 @@ class SourceBuffer:
             self.source.filler.last_close[rows["instrument"]] = rows["close"]
             goes_on = self._history_ends >= self.latest
             self.after[goes_on] = np.maximum(self.after[goes_on], self._openings(rows)[-1])
+
+    def _closed_history(self) -> Iterator[Rows]:
+        written = written_at(self.source)
+        for rows in filter(size, self.source.history()):
+            yield self.unfinished.pass_on(rows, written[rows["instrument"]], self.last)
 
     def _pass_over(self, rows: Rows, wide: bool) -> None:
         """Filler, and a wide row's empty cell, say that a symbol has no bar then. Nothing need wait for one."""
@@ -165,12 +222,14 @@ class SourceBuffer:
             "counts": self.source.counts,
             "stream": self.stream.position(),
             "flat_untraded": self.source.flat_untraded,
+            "sends_updates": self.unfinished.sends_updates,
         }
         return facts, self._arrays()
 
-    def load(self, facts: dict[str, Any], arrays: Rows, held: Rows) -> None:
+    def load(self, facts: dict[str, Any], arrays: Rows, held: Rows, unfinished: Rows) -> None:
         self._in_history, self.schedule.keeps_hours = facts["in_history"], facts["keeps_hours"]
         self.held, self.source.flat_untraded = held, facts.get("flat_untraded", [])
+        self.unfinished.rows, self.unfinished.sends_updates = unfinished, facts.get("sends_updates", False)
         if not self._in_history:  # or else the history is counted again
             self.source.counts.update(facts["counts"])
         for name, array in self._arrays().items():

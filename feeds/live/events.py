@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fxsim.engine.base.errors import DataError
 from fxsim.engine.loop.events import Event
 
 
@@ -49,6 +50,17 @@ class SkippedFeed(FeedEvent):
     """Steps no longer wait for these symbols, until they give a bar again."""
 
     log = "skipped_feed"
+
+
+@dataclass(frozen=True, slots=True)
+class Restated(FeedEvent):
+    """The data's past has changed, and the session goes on from its book."""
+
+    log = "restated"
+
+
+class PastChangedError(DataError):
+    """A followed file no longer has what it gave. The session looks into how, and may go on."""
 
 
 Report = Callable[[type[FeedEvent], str, int, str], object]  # with a source, a count and a detail

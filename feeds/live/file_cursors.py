@@ -36,6 +36,9 @@ class Cursor:
     lines: int = 0
     modified: int = 0
 
+    def after(self, lines: bytes) -> "Cursor":
+        return Cursor(self.offset + len(lines), zlib.crc32(lines, self.crc), self.lines + lines.count(b"\n"))
+
 
 def once_unlocked(read: Callable[[], Found]) -> Found:
     """Call `read`, again and again for up to `SETTLE` seconds while a file's writer keeps it locked."""
@@ -78,6 +81,8 @@ def _freeze(spec: DataSpec, copy: Path, growing: bool) -> dict[str, tuple[int, .
                 shutil.copyfileobj(given, kept)
             kept.flush()
             os.fsync(kept.fileno())
+            written = os.fstat(given.fileno()).st_mtime_ns
+        os.utime(target, ns=(written, written))  # which shows whether its last bar had closed
         cursors[name.as_posix()] = astuple(cursor)
     members = find_files(frozen_path(path, copy)) if cursors else []
     return cursors if not growing or any(_has_rows(member, spec) for member in members) else None

@@ -6,9 +6,8 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64, Flags
 from fxsim.engine.base.durations import LONG_AGO, format_instant
-from fxsim.engine.base.errors import DataError
 from fxsim.feeds.base.rows import Rows, concat, size, take
-from fxsim.feeds.live.events import FeedEvent, LateRow, RepeatedRow, Report
+from fxsim.feeds.live.events import FeedEvent, LateRow, PastChangedError, RepeatedRow, Report
 from fxsim.feeds.live.source import LiveSource
 
 
@@ -92,7 +91,9 @@ class OldRows:
             changed = np.isin(_keys(rows), _keys(self._bars_beside(rows, buffer)))
             if changed.any():
                 bar = self._name(take(rows, changed))
-                raise DataError(f"Past data changed: {self._source.label} now has another close for {bar}.")
+                raise PastChangedError(
+                    f"Past data changed: {self._source.label} now has another close for {bar}."
+                )
         self._tell(LateRow, rows, "came after its step, or disagrees with an earlier row")
 
     def _tell(self, kind: type[FeedEvent], rows: Rows, what: str) -> None:

@@ -19,7 +19,7 @@ import pyarrow as pa
 from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.feeds.config.specs import DataSpec
-from fxsim.feeds.live.buffer import Arrival
+from fxsim.feeds.live.buffer import Arrival, ignore
 from fxsim.feeds.live.first_row import LABEL, labelled, one_row, with_later_keys
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.readers.json_rows import (
@@ -107,12 +107,12 @@ class Pipe:
             and self.wait(_PAUSE)
         ):
             pass
-        return with_later_keys(row, parse_records(_text_of(self._pending), LABEL, 1, _ignore), spec)
+        return with_later_keys(row, parse_records(_text_of(self._pending), LABEL, 1, ignore), spec)
 
     def first_stamps(self, reader: LiveReader) -> I64:
         """Those of the rows that have come. `reader` is not the one that will read them in earnest."""
-        block = self._block(self._pending, _ignore)
-        stamps = [parsed.rows["stamp"] for parsed in reader.readable(block, _ignore)] if block else []
+        block = self._block(self._pending, ignore)
+        stamps = [parsed.rows["stamp"] for parsed in reader.readable(block, ignore)] if block else []
         return np.unique(np.concatenate([np.empty(0, np.int64), *stamps]))
 
     def _first_bar(self, spec: DataSpec) -> pa.Table:
@@ -194,10 +194,6 @@ def _text_of(items: list[Item]) -> bytes:
 
 def _bytes_in(item: Any) -> int:
     return len(item) if isinstance(item, bytes) else item.nbytes
-
-
-def _ignore(reason: str) -> None:
-    """A bad row is reported when its turn comes."""
 
 
 def _items(read: Callable[[int], bytes]) -> Iterator[Item]:

@@ -1,17 +1,20 @@
 """Following a file, folder or glob: lines added to text files, and files that appear or are replaced."""
 
 import codecs
+import io
 import os
 import time as wall
 import zlib
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from fxsim.engine.base.errors import DataError
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.live.buffer import Arrival
+from fxsim.feeds.live.events import PastChangedError
 from fxsim.feeds.live.file_cursors import (
     CHUNK_BYTES,
     LOCKED,
@@ -20,7 +23,6 @@ from fxsim.feeds.live.file_cursors import (
     files_at,
     grows,
     next_lines,
-    once_unlocked,
     root_of,
     stamp_of,
 )
@@ -33,6 +35,9 @@ from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
 from fxsim.feeds.readers.open_table import open_file
 from fxsim.feeds.readers.tables import Block, NoRowsError, RawTable
 from fxsim.feeds.readers.text import TextTable, parse_lines
+
+RECENT_BYTES = 1 << 14  # at the end of a file, that may be rewritten without the rest being read again
+PAUSE = 0.25  # seconds without a write, after which files that were restated are taken to be whole
 
 
 class Tail:
@@ -49,6 +54,8 @@ class Tail:
         self._glanced: list[tuple[int, int] | None] = []
         self._verified: dict[str, tuple[int, bytes]] = {}  # each file's landmark when it was last read
         self._locked: dict[str, float | None] = {}  # since when; None once it has been reported
+        self._recent: dict[str, tuple[Cursor, bytes]] = {}
+        self.expects_updates = False  # its writer has given unfinished bars
         self._listing_due = 0.0
         self._follow = follow  # files that are not followed are read once a process
         self.ended = False
@@ -59,22 +66,56 @@ class Tail:
         before, self._glanced = self._glanced, list(map(stamp_of, paths))
         return before != self._glanced
 
-    def check_past(self) -> None:
-        for name, cursor in self._cursors.items():
-            if not cursor.modified and (self._root / name).is_file():
-                once_unlocked(partial(self._verify, name, cursor))
+    def rewind(self) -> None:
+        """Read all the files again from their beginnings, once their writer has paused."""
+        deadline = wall.monotonic() + SETTLE
+        self._listing_due = 0.0
+        self._current_files()
+        while self._is_being_written() and wall.monotonic() < deadline:
+            wall.sleep(PAUSE / 4)
+        for each in (self._cursors, self._readers, self._seen, self._verified, self._recent):
+            each.clear()
+        self.ended = False
 
-    def _verify(self, name: str, cursor: Cursor) -> None:
+    def _is_being_written(self) -> bool:
+        stamps = filter(None, (stamp_of(members[0].path) for members in self._files.values()))
+        return any(abs(wall.time() - modified / 1e9) < PAUSE for _, modified in stamps)
+
+    def _is_intact(self, name: str, cursor: Cursor) -> bool:
         crc, left = 0, cursor.offset
         with reading(name), (self._root / name).open("rb") as file:
             while left and (data := file.read(min(left, CHUNK_BYTES))):
                 crc, left = zlib.crc32(data, crc), left - len(data)
-        if left or crc != cursor.crc:
-            raise DataError(
-                f"Past data changed: the first {cursor.lines:,} lines of {name} are not those that this session "
-                "read. Put them back as they were, and only add lines at the end."
+        return not left and crc == cursor.crc
+
+    def _count_lines(self, name: str) -> int:
+        with reading(name), (self._root / name).open("rb") as file:
+            return sum(data.count(b"\n") for data in iter(partial(file.read, CHUNK_BYTES), b""))
+
+    def _step_back(self, name: str) -> Cursor:
+        """To the first of a file's last lines that has been rewritten, as those of unfinished bars are."""
+        start, lines = self._recent.pop(name, (None, b""))
+        if not (start and self.expects_updates and self._is_intact(name, start)):
+            raise PastChangedError(
+                f"Past data changed: {name} no longer has the lines that this session read."
             )
-        self._verified[name] = self._landmark(name, cursor)
+        with reading(name), (self._root / name).open("rb") as file:
+            file.seek(start.offset)
+            same = b"".join(takewhile(lambda line: line == file.read(len(line)), io.BytesIO(lines)))
+        self._recent[name] = start, same
+        self._cursors[name] = cursor = start.after(same)
+        return cursor
+
+    def _remember(self, name: str, cursor: Cursor, data: bytes) -> None:
+        """Keep the last lines that were read, with the cursor before them."""
+        start, lines = self._recent.get(name) or (replace(cursor), b"")
+        lines += data
+        cut = (
+            lines.rfind(b"\n", 0, max(len(lines) - RECENT_BYTES, 0)) + 1
+            if len(lines) > 2 * RECENT_BYTES
+            else 0
+        )
+        self._recent[name] = start.after(lines[:cut]) if cut else start, lines[cut:]
 
     def _landmark(self, name: str, cursor: Cursor) -> tuple[int, bytes]:
         """The inode and the last bytes read, which show at little cost that a file was only added to."""
@@ -122,13 +163,14 @@ class Tail:
             if (cursor.offset, cursor.modified) != seen[:2]:
                 yield from self._whole(name, members, seen[:2], complain)
             return False
-        if stat.st_size < cursor.offset and wall.time() - stat.st_mtime < SETTLE:
-            self._verified.pop(name, None)  # it may be being written out again, with more rows
-            return False
-        if stat.st_size <= cursor.offset or self._verified.get(name) != self._landmark(name, cursor):
-            self._verify(name, cursor)
+        has_grown = stat.st_size > cursor.offset and self._verified.get(name) == self._landmark(name, cursor)
+        if again := not (has_grown or self._is_intact(name, cursor)):
+            self._verified.pop(name, None)
+            if wall.time() - stat.st_mtime < SETTLE and self._count_lines(name) < cursor.lines:
+                return True  # it may be being written out again
+            cursor = self._step_back(name)
         start = cursor.offset
-        yield from self._added(name, members[0], cursor, complain)
+        yield from self._added(name, members[0], cursor, complain, again)
         self._verified[name] = self._landmark(name, cursor)
         has_more = stat.st_size - start > CHUNK_BYTES and cursor.offset > start
         if not has_more:
@@ -148,10 +190,13 @@ class Tail:
                 self._files.setdefault(member.path.relative_to(self._root).as_posix(), []).append(member)
         return self._files
 
-    def _added(self, name: str, file: File, cursor: Cursor, complain: Complain) -> Iterator[Arrival]:
-        moved = Cursor(*astuple(cursor))
+    def _added(
+        self, name: str, file: File, cursor: Cursor, complain: Complain, again: bool
+    ) -> Iterator[Arrival]:
+        moved = replace(cursor)
         with reading(name), file.path.open("rb") as stream:
             data = next_lines(stream, moved)
+            written = os.fstat(stream.fileno()).st_mtime_ns
         if not data:
             return
         try:
@@ -167,7 +212,8 @@ class Tail:
         else:
             reader, symbol = self._readers[name]
             for block in self._blocks(reader, data, cursor.lines, complain):
-                yield Arrival(reader, block, symbol)
+                yield Arrival(reader, block, symbol, again, written)
+        self._remember(name, cursor, data)
         cursor.offset, cursor.crc, cursor.lines = moved.offset, moved.crc, moved.lines
         self._cursors[name] = cursor
 
@@ -210,7 +256,7 @@ class Tail:
             for member in members:
                 reader, symbol = self._reader(open_file(member, self._source.spec))
                 for block in reader.table.blocks(reader.numeric, reader.keys):
-                    yield Arrival(reader, block, symbol, again)
+                    yield Arrival(reader, block, symbol, again, stamp[1])
         except NoRowsError:
             pass
         except LockedFileError:

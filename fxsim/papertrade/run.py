@@ -44,12 +44,14 @@ def paper(
     subscribe: Subscribers | None = None,
     controls: Controls | None = None,
     overwrite: bool = False,
+    keep_book: bool = False,
     watch: Callable[[], AbstractContextManager[object]] | None = None,
 ) -> Result:
     """Paper-trade a config in the folder `out`, or resume the session that is there, and return a `Result`.
 
     Args:
         config, changes: As for `run`. `overwrite` starts afresh instead of resuming.
+        keep_book: Go on from the stored book, although past data has changed or would now be traded otherwise.
         speed: Seconds of market time a second, or "max".
         follow: Keep reading the data's files as they grow. `stdin` stands in for standard input.
         stale_after, wait: Seconds for which a bar may be overdue before it is reported, and before it is skipped.
@@ -77,13 +79,13 @@ def paper(
             if plan
             else LiveFeed(config, journal, folder / HISTORY, follow, stdin, patience)
         )
-        session = Session(feed, journal, own, subscribe or {})
+        session = Session(feed, journal, own, subscribe or {}, keep_book)
         if began:
+            session.on_first_step = lambda: withdraw_results(folder)
             session.resume()
         else:
             session.begin({"follow": follow})
         discard_earlier(folder)
-        session.on_first_step = lambda: withdraw_results(folder)
         if not (folder / folders.SUMMARY).exists():
             describe(folder, feed)
         if events is not None:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -10,21 +10,30 @@ import numpy as np
 import orjson
 
 from fxsim.backtesting.backtest import Subscribers
-from fxsim.engine.base.durations import format_instant
-from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.durations import format_instant, to_datetime
+from fxsim.engine.base.errors import ConfigError, DataError
+from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Written
 from fxsim.engine.loop.events import LOOP_EVENTS, Order
+from fxsim.engine.plugins.base import table_parameters
+from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.book_view import BookView
+from fxsim.engine.running.first_release import is_of_first_release, take_book
+from fxsim.engine.running.handover import standing_by
+from fxsim.engine.running.restating import adjust, pay_late, with_market_of
 from fxsim.engine.running.simulation import Simulation
-from fxsim.feeds.live.events import as_record
+from fxsim.feeds.live.events import FeedEvent, Restated, as_record
+from fxsim.papertrade.feeds.ending import heads_of
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.pace import Controls, Pacer
-from fxsim.papertrade.resume.drift import first_other_fill, other_figure
+from fxsim.papertrade.resume.drift import BOOK, first_other_fill, other_figure
 from fxsim.papertrade.resume.guard import Guard
+from fxsim.papertrade.resume.holdings import held_at
 from fxsim.papertrade.resume.identity import identity, refuse_changes
+from fxsim.papertrade.resume.restatement import Restatement
 from fxsim.papertrade.status import iso_time
-from fxsim.papertrade.store.checkpoints import Checkpoints, Memory, origin
+from fxsim.papertrade.store.checkpoints import Checkpoints, Memory, origin, stored_snapshot
 from fxsim.papertrade.store.event_tables import EventLines, Fields, joined
 from fxsim.papertrade.store.journal import Commit, Journal
 from fxsim.papertrade.store.outcome import SessionOutcome
@@ -34,18 +43,28 @@ from fxsim.papertrade.store.randomness import load_generators, save_generators
 BEAT = 0.05  # seconds of work in one commit, when steps are not held back
 FIRST_STEPS, MOST_STEPS = 64, 1 << 17
 GUARD_SHARE = 0.02  # of the time, at most, goes on looking for unsaved attributes
+KEEP_BOOK = "--keep-book (keep_book=True) to go on from the stored book"
 
 log = logging.getLogger("fxsim")
 
 
 class Session:
-    def __init__(self, feed: Feed, journal: Journal, controls: Controls, subscribers: Subscribers) -> None:
+    def __init__(
+        self,
+        feed: Feed,
+        journal: Journal,
+        controls: Controls,
+        subscribers: Subscribers,
+        keep_book: bool = False,
+    ) -> None:
         self.feed, self._journal, self._controls, self._subscribers = feed, journal, controls, subscribers
         self._checkpoints, self._pacer = Checkpoints(journal), Pacer(feed.plan, controls)
         self._written: list[Written] = []
         self._described: dict[str, Fields] = {}
         self._repeated: set[str] = set()  # the types of event in the steps that were gone through again
-        self._gross_until: int | None = None  # the last instant whose stored records paid no costs
+        self._keep_book = keep_book
+        self._facts: dict[str, Any] = {}  # what the journal keeps of the session as a whole
+        self._news: list[FeedEvent] = []
         self._most_steps, self._guard_due = FIRST_STEPS, 0.0
         self._batches: Iterator[Batch | None] = iter(())
         self.lines: EventLines | None = None
@@ -63,7 +82,8 @@ class Session:
         self.simulation.bus.divert(self._written.append)
 
     def begin(self, facts: dict[str, Any]) -> None:
-        state = {"session": orjson.dumps({"identity": identity(self._plan, self.simulation), **facts})}
+        self._facts = {"identity": identity(self._plan, self.simulation), **facts}
+        state = {"session": orjson.dumps(self._facts)}
         closed = self.simulation.closed
         state |= self.feed.unsaved(None, closed).state
         state |= origin() | self._checkpoints.take(self._memory)
@@ -83,19 +103,123 @@ class Session:
                 f"This session has reached {format_instant(status['instant'])}, so it cannot end at {end}. "
                 "Give a later end, or none."
             )
-        self.feed.check_past(status["instant"])
-        if not self._checkpoints.restore(self._memory):
-            log.info("fxsim or a table has changed, so the session's bars are gone through again.")
-        self._guard = Guard(simulation)
-        self._batches = self.feed.batches(simulation)
-        self._batches = chain(self._repeat(self._batches, status["steps"]), self._batches)
-        self._refuse_drift(status)
+        self._facts = session | {"identity": now}
+        # A live feed's bars are all in the journal. A replay's may not be, and then its steps cannot be repeated.
+        restatement = self._restatement() if self.feed.has_changed and not self.feed.is_live else None
         if self._is_of_first_release() and status["trading"]:
-            session["gross_until"] = status["instant"]
-        self._gross_until = session.get("gross_until")
-        self._checkpoint(self._description() | {"session": orjson.dumps(session | {"identity": now})})
+            self._facts["gross_until"] = status["instant"]
+        self._recover(status)
+        if self.feed.has_changed:
+            self._take_restated(restatement or self._restatement())
+        self._save_all()
         if status["steps"]:
             log.info("Resuming after %s.", format_instant(status["instant"]))
+
+    def _recover(self, status: dict[str, Any]) -> None:
+        """Bring the simulation to the latest commit."""
+        if self._checkpoints.restore(self._memory):
+            self._catch_up(status["steps"])
+            self._refuse_drift(status)
+            return
+        log.info("fxsim or a table has changed, so the session's bars are gone through again.")
+        self._catch_up(status["steps"])
+        if not (self._keep_book and self._drift(status)):
+            self._refuse_drift(status, may_keep_book=True)
+            return
+        self._take_stored_book()
+        self._catch_up(status["steps"])
+        if difference := self._drift(status, BOOK):
+            raise ConfigError(
+                f"This session cannot go on from its book: its checkpoint leads to {difference}. If it was "
+                "killed, run and stop it once with the release and the data that it had, and then try again."
+            )
+        self._depart(
+            f"the session went on from its stored book at {format_instant(status['instant'])}, although its "
+            "bars would now be traded in another way."
+        )
+
+    def _catch_up(self, steps: int) -> None:
+        self._guard = Guard(self.simulation)
+        self._batches = self.feed.batches(self.simulation)
+        self._batches = chain(self._repeat(self._batches, steps), self._batches)
+
+    def _take_stored_book(self) -> None:
+        """From a checkpoint that does not fit, since another release took it or a plugin's table has grown."""
+        stored = stored_snapshot(self._journal)
+        warmed = self._warmed(int(stored["state.clock.closed"]))
+        if is_of_first_release(stored):
+            take_book(warmed, stored)
+            self._build_from(warmed.snapshot())
+        elif self._memory.fits_loop(stored):
+            self._build_from(with_market_of(warmed, stored, _with_tables(warmed)))
+        else:
+            raise ConfigError(
+                "This session cannot go on from its book: another release stored it in another form."
+            )
+        self._checkpoints.restore_generators()
+        if not self.feed.has_changed:
+            self.feed.take_restated()  # the same files may be read in another way now
+
+    def _warmed(self, until: int) -> Simulation:
+        """One that has gone through the history up to an instant, and has not traded."""
+        generators = save_generators()
+        self._checkpoints.rewind_generators()
+        simulation = standing_by(Simulation(self.feed.plan.blueprint, history=self.feed.history))
+        for batch in heads_of(self.feed.history(), until):
+            simulation.run(batch)
+        load_generators(generators)
+        return simulation
+
+    def _build_from(self, snapshot: Snapshot) -> None:
+        generators = save_generators()
+        self._build()
+        self.simulation.restore(snapshot)
+        load_generators(generators)
+
+    def _restatement(self) -> Restatement:
+        """How the data's past has changed. Unless the book is to be kept, only dividends and splits are allowed."""
+        found = self.feed.restatement()
+        if found.others and not self._keep_book:
+            actions = listed(list(found.actions(self._plan.inputs.symbols)), "; ")
+            raise DataError(
+                f"Past data changed: {found.in_words()}. Put it back as it was, or pass {KEEP_BOOK}"
+                f"{f', and take it that {actions}' if actions else ''}. --overwrite starts again."
+            )
+        return found
+
+    def _take_restated(self, found: Restatement) -> None:
+        """The past stands. Features are made anew from the data as it now is, and holders get what is due."""
+        self._guard.check()
+        book, closed, first_step = self._memory.take(), self.simulation.closed, self.simulation.first_step
+        self.feed.take_restated()
+        warmed = self._warmed(closed)
+        self._build_from(with_market_of(warmed, book, _with_tables(warmed) if found.others else ()))
+        simulation, symbols = self.simulation, self._plan.inputs.symbols
+        for i, after, amount in found.late:
+            times = (np.unique(batch.closes["time"]) for batch in heads_of(self.feed.history(), after))
+            steps = sum(int(np.count_nonzero(each >= first_step)) for each in times)
+            pay_late(simulation, i, amount, held_at(self._journal, symbols[i], steps))
+        for i, ratio, factor, _ in found.adjustments:
+            adjust(simulation, i, ratio, factor)
+        self._guard = Guard(simulation)
+        self._batches = self.feed.batches(simulation)
+        details = [*found.actions(symbols), *([found.in_words()] if found.others else [])]
+        when = to_datetime(closed if simulation.steps else time.time_ns())
+        self._news += (Restated(when, "data", 1, f"{each[0].upper()}{each[1:]}.") for each in details)
+        if found.adjustments or found.late:
+            self._depart("dividends and splits were booked as the data was restated for them.")
+        if found.others:
+            self._depart("past data was changed, and the session went on from its book.")
+
+    def _depart(self, words: str) -> None:
+        self._facts["departures"] = list(dict.fromkeys([*self._facts.get("departures", ()), words]))
+
+    def _save_all(self) -> None:
+        """A commit with a checkpoint, for a book that has changed other than by a step."""
+        self._guard.check()
+        state = self._description() | {"session": orjson.dumps(self._facts)}
+        self._commit(None, more=state | self._checkpoints.take(self._memory))
+        self._checkpoint()
 
     def _repeat(self, batches: Iterator[Batch | None], steps: int) -> list[Batch]:
         """In silence, up to that many steps. Returns any batch that is left part way."""
@@ -109,10 +233,14 @@ class Session:
                 return [batch]
         return []
 
-    def _refuse_drift(self, then: dict[str, Any]) -> None:
+    def _drift(self, then: dict[str, Any], keys: Iterable[str] = (*BOOK, "wanted")) -> str | None:
         now = orjson.loads(orjson.dumps(self._view.now()))
-        now["time"], then["time"] = iso_time(now["time"]), iso_time(then["time"])
-        if not (difference := other_figure(now, then)):
+        return other_figure(
+            now | {"time": iso_time(now["time"])}, then | {"time": iso_time(then["time"])}, keys
+        )
+
+    def _refuse_drift(self, then: dict[str, Any], may_keep_book: bool = False) -> None:
+        if not (difference := self._drift(then)):
             return
         self._checkpoints.rewind_generators()
         fresh = Simulation(self._plan.blueprint, history=self.feed.history)
@@ -120,9 +248,12 @@ class Session:
         cause = "Another release of fxsim traded differently, or a plugin reads the time or a file."
         if self._is_of_first_release():
             cause = "fxsim 0.1.0 had other rules for fills and money, which the changelog lists."
+        elif self._facts.get("departures"):
+            cause = "Its past has been restated since it was traded."
+        advice = f"Pass {KEEP_BOOK}" if may_keep_book else "Give another folder"
         raise ConfigError(
             f"This session cannot be resumed: going through its bars again gives {difference}. {cause} "
-            "Its journal and results are unchanged. Give another folder, or pass --overwrite to start again."
+            f"Its journal and results are unchanged. {advice}, or pass --overwrite to start again."
         )
 
     def _is_of_first_release(self) -> bool:
@@ -148,9 +279,12 @@ class Session:
             batch = next(self._batches, False)
             if self.feed.plan is not self._plan:
                 self._rebuild()
-            if batch is False:
+            if batch is False and self.feed.has_changed:
+                self._take_restated(self._restatement())
+                self._save_all()
+            elif batch is False:
                 break
-            if isinstance(batch, Batch):
+            elif isinstance(batch, Batch):
                 self._go_through(batch)
             else:
                 self._commit(None)
@@ -169,7 +303,7 @@ class Session:
         else:
             self._checkpoints.rewind_generators()
             self._repeat(self.feed.history(), steps)
-            self._refuse_drift(self._journal.get_json("status"))
+            self._refuse_drift(self._journal.get_json("status"), may_keep_book=True)
         load_generators(generators)
         self._guard = Guard(self.simulation)
         self._checkpoint()
@@ -199,19 +333,24 @@ class Session:
         if self._checkpoints.is_old():
             self._checkpoint()
 
-    def _commit(self, batch: Batch | None, began: float | None = None) -> None:
+    def _commit(
+        self, batch: Batch | None, began: float | None = None, more: dict[str, bytes] | None = None
+    ) -> None:
         """Without a batch no step was taken, but the feed may have news."""
         simulation, began = self.simulation, began or time.monotonic()
         closed, written = simulation.closed, self._written[:]
         self._written.clear()
         unsaved, stepped = self.feed.unsaved(batch, closed), batch is not None
+        unsaved.state |= more or {}
+        unsaved.events += self._news
+        self._news = []
         if not (stepped or unsaved.state):
             return
-        if stepped and self.on_first_step:
+        if (stepped or written) and self.on_first_step:
             self.on_first_step()
             self.on_first_step = None
         status, events, commit = self._status(closed), joined(written, self._described), None
-        if stepped or unsaved.events:
+        if stepped or events or unsaved.events:
             commit = Commit(
                 closed,
                 status["equity"] if status["trading"] else None,
@@ -221,7 +360,7 @@ class Session:
             )
         unsaved.state["status"] = orjson.dumps(status)
         worked = time.monotonic() - began  # a resumed session repeats the steps, and not the disk's sync
-        self._journal.write(unsaved.state, commit, unsaved.bars, unsaved.receipts)
+        self._journal.write(unsaved.state, commit, unsaved.bars, unsaved.receipts, unsaved.rewritten)
         for event in unsaved.events:
             simulation.bus.publish(event)
         for part in written:
@@ -244,12 +383,12 @@ class Session:
         status["behind"], status["sources"] = float(self._pacer.behind), self.feed.sources()
         return status
 
-    def _checkpoint(self, more: dict[str, bytes] | None = None) -> None:
+    def _checkpoint(self) -> None:
         self._guard.check()
         state = self._checkpoints.take(
             self._memory, lambda: self._outcome(False).packed() | self.feed.noted()
         )
-        self._journal.write(state | (more or {}) | (self.lines.place() if self.lines else {}))
+        self._journal.write(state | (self.lines.place() if self.lines else {}))
         self._journal.tidy()
 
     def final_outcome(self, ended: bool) -> SessionOutcome:
@@ -275,12 +414,12 @@ class Session:
             summary["assumptions"].append(
                 "No bar has closed since the run's start, so trading has not begun."
             )
-        if self._gross_until is not None:
+        if (gross_until := self._facts.get("gross_until")) is not None:
             summary["assumptions"].append(
-                f"Up to {format_instant(self._gross_until)} the records in the table `sleeves` are before costs, "
+                f"Up to {format_instant(gross_until)} the records in the table `sleeves` are before costs, "
                 "as fxsim 0.1.0 stored them."
             )
-        departures = self.feed.departures()
+        departures = [*self.feed.departures(), *self._facts.get("departures", ())]
         summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
         summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
         self.simulation.preview_finish()
@@ -289,3 +428,8 @@ class Session:
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
         commit, last_step = self._journal.last_id(), self.simulation.last_step
         return SessionOutcome(commit, last_step, summary, *market, events, self._view.next_orders())
+
+
+def _with_tables(simulation: Simulation) -> list[int]:
+    """The plugins whose state may count the rows of a table that has changed."""
+    return [k for k, binding in enumerate(simulation.plugins) if table_parameters(type(binding.plugin))]

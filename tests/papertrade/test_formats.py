@@ -85,3 +85,23 @@ def test_a_session_that_would_now_trade_otherwise_is_refused_with_the_first_such
     ):
         fxsim.paper(trailing, out=tmp_path)
     assert fxsim.status(tmp_path) == before
+    result = fxsim.paper(trailing, out=tmp_path, keep_book=True)
+    assert result.fills["price"][1] == pytest.approx(102.82)
+    assert result.equity["equity"][19] == before["equity"]
+    # Its open order buys at the next open, and the trail that waited for it sells at the one after.
+    assert result.fills.select("quantity", "price").rows()[38:40] == [(10, 120), (-10, 121)]
+    assert result.equity["equity"][20] == pytest.approx(before["equity"] + 10 - 1)
+    assert "went on from its stored book at 2024-01-21" in result.summary["paper"]["departures"][0]
+    assert len(fxsim.paper(trailing, out=tmp_path).equity) == 40
+
+
+def test_a_session_of_the_first_release_is_split_with_its_protection(dips, tmp_path):
+    unpack("order-session-1.sqlite.gz", tmp_path)
+    before, prices = fxsim.status(tmp_path), dips.data[0].path
+    halved = dips.with_values({"data.0.path": prices.with_columns(pl.exclude("date") / 2)})
+    with pytest.raises(fxsim.DataError, match="X split 2 for 1"):
+        fxsim.paper(halved, out=tmp_path)
+    fxsim.paper(halved, {"run.end": "2024-01-20"}, out=tmp_path, keep_book=True)
+    after = fxsim.status(tmp_path)
+    assert (after["equity"], after["positions"]["X"]["quantity"]) == (before["equity"], 20)
+    assert [(each["quantity"], each["take_profit"]) for each in after["orders"]] == [(-20, 62)]

@@ -313,7 +313,9 @@ def test_changed_past_data_is_refused_and_a_changed_future_is_not(tmp_path):
     prices.write_csv(path)
     stop_after(config(path), out, 50)
     write_with_change(30)
-    with pytest.raises(fxsim.DataError, match=r"Past data changed: prices\.csv"):
+    with pytest.raises(
+        fxsim.DataError, match=r"in prices\.csv the high of AAA .* was 94\.66 and is now 94\.67"
+    ):
         fxsim.paper(config(path), out=out)
     write_with_change(900)
     assert_same(fxsim.paper(config(path), out=out), fxsim.run(config(path)))

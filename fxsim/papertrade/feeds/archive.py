@@ -7,14 +7,19 @@ import numpy as np
 from fxsim.engine.base.arrays import I64, U32
 from fxsim.engine.io.batch import Batch, no_closes
 from fxsim.feeds.base.rows import Rows, between, concat, take
-from fxsim.papertrade.feeds.feed import batch_of
+from fxsim.papertrade.feeds.feed import batch_of, parts_of
 from fxsim.papertrade.store.journal import Journal, Receipt
-from fxsim.papertrade.store.packing import unpack
+from fxsim.papertrade.store.packing import pack, unpack
 
 
 def journalled(journal: Journal, after: int) -> Iterator[Batch]:
     """The batches that end later than `after`."""
     return (batch_of(unpack(packed)) for packed in journal.bars(after))
+
+
+def packed(batch: Batch) -> tuple[int, bytes]:
+    """As the journal takes it."""
+    return int(batch.closes["time"][-1]), pack(parts_of(batch))
 
 
 class SourceArchive:

@@ -1,7 +1,8 @@
-"""How far replayed files settle the steps, whatever rows are added to them."""
+"""Where replayed files end: how far they settle the steps, whatever rows are added, and which bars are overdue."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,38 +10,74 @@ from fxsim.engine.base.durations import DAY, LONG_AGO, NEVER
 from fxsim.engine.io.batch import Batch
 from fxsim.feeds.base.rows import between, size
 from fxsim.feeds.live.schedule import Schedule
+from fxsim.feeds.live.unfinished import seen_at, written_at
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.planning.plan import Plan
 
 _WEEKEND = 4 * DAY  # with a holiday
 
 
-def settled_until(plan: Plan) -> int:
-    """The latest instant that no symbol's next bar could alter. One whose bar is long past due has stopped."""
-    end, closes = plan.end()[0], {source: _last_close(source) for source in plan.inputs.sources}
-    last = min(end, max(closes.values()))
-    ending = (source for source, close in closes.items() if close <= end + 2 * max(source.bar, DAY))
-    bars = (bar for source in ending for bar in _next_bars(source))
-    return min((frontier for frontier, due in bars if due >= last), default=NEVER)
+class NextBar(NamedTuple):
+    """What a symbol's file has yet to give."""
+
+    symbol: str
+    frontier: int  # the latest instant that can be stepped without it
+    due: int
+    is_begun: bool  # the file has a row for it, which was written before its close
+
+
+class Ending:
+    """One symbol whose bar is long past due has stopped, and holds nothing back."""
+
+    def __init__(self, plan: Plan, now: int) -> None:
+        end, closes = plan.end()[0], {source: _last_close(source) for source in plan.inputs.sources}
+        last = min(end, max(closes.values()))
+        ending = (source for source, close in closes.items() if close <= end + 2 * max(source.bar, DAY))
+        bars = [bar for source in ending for bar in next_bars(source, now)]
+        begun = [bar for bar in bars if bar.is_begun and bar.due >= last - _WEEKEND]
+        # Steps up to the first of these are whole. Those up to the second have no row that is known to change.
+        self.settled_until = min(
+            (bar.frontier for bar in bars if bar.due >= last or bar in begun), default=NEVER
+        )
+        self.finished_until = min((bar.due - 1 for bar in begun), default=NEVER)
+        self.unfinished = [bar.symbol for bar in begun if bar.due - 1 == self.finished_until]
 
 
 def _last_close(source: PriceSource) -> int:
     return int(source.clock.closes(np.array([source.last_stamp]))[0])
 
 
-def _next_bars(source: PriceSource) -> Iterator[tuple[int, int]]:
-    """After the last row of each symbol that has a recent one."""
-    schedule, last = Schedule(source, source.new_resampler(Counter())), np.full(len(source.symbols), LONG_AGO)
-    start = _last_close(source) - 2 * source.clock.bar - (_WEEKEND if source.clock.dating else 0)
+def next_bars(source: PriceSource, now: int) -> Iterator[NextBar]:
+    """After the last finished row of each symbol that has a recent one."""
+    schedule, bar = Schedule(source, source.new_resampler(Counter())), source.clock.bar
+    last, opened = np.full((2, len(source.symbols)), LONG_AGO)
+    start = _last_close(source) - 2 * bar - (_WEEKEND if source.clock.dating else 0)
     for rows in source.bars(Counter(), start=start, as_written=True):
         schedule.observe(rows)
         last[rows["instrument"]] = rows["time"]
-    return map(schedule.next_bar, np.unique(last[last > LONG_AGO]).tolist())
+        opened[rows["instrument"]] = rows.get("open_time", rows["time"] - 1)
+    recent = np.flatnonzero(last > LONG_AGO)
+    seen = seen_at(last[recent], bar, written_at(source)[recent], now)
+    are_begun = (seen >= last[recent] - bar) & (seen < last[recent])
+    resampler = source.new_resampler(Counter())
+    after = {close: schedule.next_bar(close) for close in set(last[recent].tolist())}
+    for i, is_begun in zip(recent.tolist(), are_begun.tolist(), strict=True):
+        if not is_begun:
+            yield NextBar(source.symbols[i], *after[last[i]], False)
+        else:
+            opens, closes = resampler.spans(last[[i]]) if resampler else (opened[[i]], last[[i]])
+            yield NextBar(source.symbols[i], int(opens[0]), int(closes[0]), True)
 
 
-def head_of(batch: Batch, until: int) -> Batch | None:
-    """Its steps up to an instant."""
-    if not size(closes := between(batch.closes, None, until)):
-        return None
-    last = int(closes["time"][-1])
-    return Batch(closes, between(batch.opens, None, last - 1), between(batch.market_events, None, last))
+def heads_of(batches: Iterable[Batch], until: int) -> Iterator[Batch]:
+    """Their steps up to an instant."""
+    for batch in batches:
+        if batch.closes["time"][-1] <= until:
+            yield batch
+            continue
+        if size(closes := between(batch.closes, None, until)):
+            last = int(closes["time"][-1])
+            yield Batch(
+                closes, between(batch.opens, None, last - 1), between(batch.market_events, None, last)
+            )
+        return

@@ -9,6 +9,7 @@ from fxsim.backtesting.backtest import provenance
 from fxsim.engine.io.batch import Batch, Columns
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.live.events import FeedEvent
+from fxsim.papertrade.resume.restatement import Restatement
 from fxsim.papertrade.store.journal import Receipt
 from fxsim.planning.plan import Plan
 
@@ -30,16 +31,23 @@ class Unsaved:
 
     state: dict[str, bytes] = field(default_factory=dict)
     bars: tuple[int, bytes] | None = None
+    rewritten: Iterable[tuple[int, bytes]] | None = None  # all the earlier bars, as they have been restated
     receipts: list[Receipt] = field(default_factory=list)
     events: list[FeedEvent] = field(default_factory=list)
 
 
 class Feed(ABC):
     plan: Plan  # a live feed replaces it when a plugin's table grows
+    is_live = False
+    has_changed = False  # the data is not what the session went through, so the batches go no further
 
     @abstractmethod
-    def check_past(self, until: int) -> None:
-        """Refuse data that is not what the session went through."""
+    def restatement(self) -> Restatement:
+        """How it has changed."""
+
+    @abstractmethod
+    def take_restated(self) -> None:
+        """Make the data as it now is the session's history, from the next commit on."""
 
     @abstractmethod
     def batches(self, simulation: Simulation) -> Iterator[Batch | None]:

@@ -4,6 +4,7 @@ import copy
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import orjson
 
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import F64, I64, Flags
+from fxsim.engine.base.durations import format_instant
 from fxsim.engine.plugins.scope import Table
 from fxsim.papertrade.store.packing import Arrays, pack, unpack
 from fxsim.planning.plan import Plan, plugin_tables
@@ -81,6 +83,18 @@ def _joined(old: Table, stay: int, new: Table, first: int, earliest: int) -> Tab
     return Table(times, symbols, values)
 
 
+def _cells(table: Table, times: I64, symbols: list[str]) -> F64:
+    """Its values on a wider grid. Those before a column has begun are 0, and a row that it lacks is NaN."""
+    cells = np.full((len(times), len(symbols)), np.nan)
+    rows = np.flatnonzero(np.isin(table.times, times))
+    values = np.zeros((len(rows), len(symbols)))
+    values[:, np.searchsorted(symbols, table.symbols)] = np.where(_begun(table.values), table.values, 0.0)[
+        rows
+    ]
+    cells[times.searchsorted(table.times[rows])] = values
+    return cells
+
+
 class LiveTables:
     """A row whose time has passed never changes, so steps can be repeated and a plugin may count rows.
 
@@ -112,6 +126,29 @@ class LiveTables:
             not np.array_equal(row_hashes(table), self._kept[name].hashes)
             for name, table in plugin_tables(plan.blueprint).items()
         )
+
+    def changes(self, plan: Plan, until: int) -> tuple[int, list[str]]:
+        """How many cells up to an instant `plan` has otherwise, and the first of each table in words."""
+        count, words = 0, []
+        for (name, new), source in zip(
+            plugin_tables(plan.blueprint).items(), plan.table_sources, strict=True
+        ):
+            old = self._kept[name].table
+            times, symbols = np.union1d(old.times, new.times), sorted({*old.symbols, *new.symbols})
+            times = times[times <= until]
+            then, now = _cells(old, times, symbols), _cells(new, times, symbols)
+            differing = np.argwhere(~np.isclose(then, now, rtol=1e-12, atol=0, equal_nan=True))
+            count += len(differing)
+            for row, column in differing[:1]:
+                was, is_now = (
+                    "absent" if np.isnan(value) else f"{value:.10g}"
+                    for value in (then[row, column], now[row, column])
+                )
+                words.append(
+                    f"in {source.name if isinstance(source, Path) else 'a table'} the value of {symbols[column]} at "
+                    f"{format_instant(times[row])} was {was} and is now {is_now}"
+                )
+        return count, words
 
     def updated(self, plan: Plan, released: int) -> tuple[Self, int]:
         """Also gives the number of late rows."""

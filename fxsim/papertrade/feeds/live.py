@@ -11,24 +11,25 @@ import orjson
 
 from fxsim.config.config import Config
 from fxsim.engine.base.durations import LONG_AGO, NEVER, SECOND, format_instant, to_datetime
-from fxsim.engine.base.errors import ConfigError, DataError, FxsimError
+from fxsim.engine.base.errors import ConfigError, FxsimError
 from fxsim.engine.base.words import count_of
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.batches.merge import Merger
 from fxsim.feeds.live.buffer import SourceBuffer
-from fxsim.feeds.live.events import FeedEvent, LateRow, MalformedRow, SkippedFeed
+from fxsim.feeds.live.events import FeedEvent, LateRow, MalformedRow, PastChangedError, SkippedFeed
 from fxsim.feeds.live.pipe import Pipe
 from fxsim.feeds.live.step_gate import Gate, Patience
 from fxsim.feeds.live.tail import Tail
-from fxsim.papertrade.feeds.archive import SourceArchive, journalled
+from fxsim.papertrade.feeds.archive import SourceArchive, journalled, packed
 from fxsim.papertrade.feeds.batch_buffer import BatchBuffer
 from fxsim.papertrade.feeds.feed import NAP, Feed, Unsaved, batch_of
 from fxsim.papertrade.feeds.growing_series import LiveMarketEvents, SideFiles
 from fxsim.papertrade.feeds.growing_weights import LiveTables
+from fxsim.papertrade.feeds.patching import in_batches, patched
 from fxsim.papertrade.feeds.series_slots import Slots, try_out
 from fxsim.papertrade.feeds.streams import is_piped, open_files, open_pipe
-from fxsim.papertrade.resume.identity import START_AFRESH
+from fxsim.papertrade.resume.restatement import Comparison, Restatement, joined
 from fxsim.papertrade.store.journal import Journal
 from fxsim.papertrade.store.packing import pack, unpack
 from fxsim.planning.inputs import Inputs
@@ -51,6 +52,8 @@ class OpenPlan(Plan):
 
 
 class LiveFeed(Feed):
+    is_live = True
+
     def __init__(
         self,
         config: Config,
@@ -75,7 +78,9 @@ class LiveFeed(Feed):
         self._gate.released = saved.get("released", LONG_AGO)
         arrays = unpack(journal.get("lanes") or b"{}\n")
         for k, facts in enumerate(saved.get("lanes", ())):
-            buffers[k].load(facts, arrays[f"lane {k}"], arrays[f"held {k}"])
+            buffers[k].load(
+                facts, arrays[f"lane {k}"], arrays[f"held {k}"], arrays.get(f"unfinished {k}", {})
+            )
         for buffer, noted in zip(buffers, journal.get_json("reviews") or (), strict=False):
             buffer.review.load(noted)
         self._open_plan(OpenPlan(config, Inputs(config, [buffer.source for buffer in buffers])))
@@ -85,19 +90,20 @@ class LiveFeed(Feed):
         if self._pipe and self.plan.columns:
             self._pipe.read_further_columns()
         self._market_events, self._side_files = LiveMarketEvents(saved.get("notices")), SideFiles(self.plan)
-        self._late_events, self._series_changed = self._market_events.read(
-            self.plan.market_events, self._gate.released
-        )
+        late, self._series_changed = self._market_events.read(self.plan.market_events, self._gate.released)
+        self._report_late_events("[[series]]", late)
+        self.has_changed, self._files_changed = self._series_changed, False
+        self._restated: Batch | None = None  # all the bars so far, until the journal has them
         self._end, self._is_new, self._has_news = self.plan.end()[0], not saved, False
 
     def _open_plan(self, plan: Plan) -> None:
         """Steps are repeated with the tables that they had. Changes since are taken up after that."""
-        self._slots, packed = Slots(plan, self._journal), self._journal.get("tables")
+        self._slots, saved = Slots(plan, self._journal), self._journal.get("tables")
         plan = self._slots.pinned(plan)
-        self._tables = LiveTables.load(packed) if packed else LiveTables.first(plan)
-        self._changed_meanwhile = plan if packed and self._tables.differ_from(plan) else None
+        self._tables = LiveTables.load(saved) if saved else LiveTables.first(plan)
+        self._changed_meanwhile = plan if saved and self._tables.differ_from(plan) else None
         self.plan = self._tables.put_into(plan)
-        self._next.state |= self._slots.unsaved | ({} if packed else {"tables": self._tables.save()})
+        self._next.state |= self._slots.unsaved | ({} if saved else {"tables": self._tables.save()})
 
     def _open(
         self,
@@ -120,22 +126,52 @@ class LiveFeed(Feed):
         source, tail = open_files(spec, alone, copies / str(k + 1), follow, cursors)
         return SourceBuffer(source, tail, self._report, archive, history=True)
 
-    def check_past(self, until: int) -> None:
-        for tail in self._tails:
-            tail.check_past()
+    def restatement(self) -> Restatement:
+        comparison, released = Comparison(self.plan), self._gate.released
+        then = self._restated = joined(journalled(self._journal, LONG_AGO))
+        if self._files_changed:
+            sources = {}
+            for k, buffer in enumerate(self._gate.buffers):
+                if isinstance(buffer.stream, Tail):
+                    buffer.stream.rewind()
+                    sources[k] = buffer.read_again(released)
+            self._restated = patched(then, self.plan, {k: bars for k, bars in sources.items() if bars})
+            comparison.bars(then, self._restated)
         if self._series_changed:
-            raise DataError(
-                f"Past data changed: a [[series]] no longer has the rows that it gave. {START_AFRESH}"
-            )
-        self._report_late_events("[[series]]", self._late_events)
+            now = self.plan.market_events.between(LONG_AGO, released, int(then.closes["time"][0]))
+            comparison.changed_series(then.market_events, now)
+        return comparison.found
+
+    def take_restated(self) -> None:
+        if self._restated is not None:
+            self._next.rewritten = map(packed, in_batches(self._restated))
+        self.has_changed = self._series_changed = self._files_changed = False
+        self._has_news = True
+
+    def _read(self) -> bool:
+        """Returns whether anything came."""
+        for buffer in self._gate.buffers:
+            if isinstance(buffer.stream, Tail):
+                buffer.stream.expects_updates = buffer.unfinished.sends_updates
+        try:
+            return self._gate.read()
+        except PastChangedError:
+            self.has_changed = self._files_changed = True
+            return False
 
     def batches(self, simulation: Simulation) -> Iterator[Batch | None]:
         yield from journalled(self._journal, simulation.closed)
+        if self.has_changed:
+            return
         if self._changed_meanwhile:
             self._take_up(self._changed_meanwhile, ", ".join(self._side_files.tables) or "table")
+            self._changed_meanwhile = None
         gate, due = self._gate, 0.0
         while True:
-            if (came := gate.read()) and not self._has_news:
+            came = self._read()
+            if self.has_changed:
+                return
+            if came and not self._has_news:
                 # The rest of a step's bars is often close behind, and a commit would hold it up.
                 self._has_news, due = True, time.monotonic() + NAP
             if self._side_files:
@@ -156,8 +192,8 @@ class LiveFeed(Feed):
     def _release(self) -> Batch | None:
         if (batch := self._gate.release(min(self._gate.horizon(), self._last_instant()))) is None:
             return None
-        batch, packed = self._batch_buffer.load(batch)
-        self._next.bars, self._has_news = (self._gate.released, packed), True
+        batch, data = self._batch_buffer.load(batch)
+        self._next.bars, self._has_news = (self._gate.released, data), True
         return batch
 
     def _last_instant(self) -> int:
@@ -238,18 +274,19 @@ class LiveFeed(Feed):
         self._tally.setdefault(source, Counter())[kind.log] += count
 
     def history(self) -> Iterator[Batch]:
-        yield from journalled(self._journal, LONG_AGO)
+        yield from in_batches(self._restated) if self._restated else journalled(self._journal, LONG_AGO)
         if self._next.bars:
             yield batch_of(unpack(self._next.bars[1]))
 
     def unsaved(self, batch: Batch | None, until: int) -> Unsaved:
-        unsaved, self._next = self._next, Unsaved()
+        unsaved, self._next, self._restated = self._next, Unsaved(), None
         if self._has_news or self._is_new or unsaved.events:
             self._has_news = self._is_new = False
             facts, arrays = [], {}
             for k, buffer in enumerate(self._gate.buffers):
                 each, arrays[f"lane {k}"] = buffer.save()
                 arrays[f"held {k}"] = buffer.held
+                arrays[f"unfinished {k}"] = buffer.unfinished.rows
                 facts.append(each)
             for archive in self._archives:
                 unsaved.receipts += archive.unsaved
@@ -270,6 +307,7 @@ class LiveFeed(Feed):
                 "lag": buffer.heard_at - buffer.latest / SECOND if buffer.heard_at else None,
                 "stale": buffer.heard.tolist().count(math.inf),
                 "held": len(buffer.held.get("time", ())),
+                "unfinished": len(buffer.unfinished.rows.get("time", ())),
             }
             for label, buffer in zip(self._labels, self._gate.buffers, strict=True)
         }

@@ -13,10 +13,12 @@ from fxsim.papertrade.store.event_tables import Record, records_of
 from fxsim.papertrade.store.journal import Journal
 from fxsim.papertrade.store.packing import unpack
 
+BOOK = ("time", "fills", "equity", "positions")
 
-def other_figure(now: Record, then: Record) -> str | None:
+
+def other_figure(now: Record, then: Record, keys: Iterable[str] = (*BOOK, "wanted")) -> str | None:
     """The first figure in which two statuses differ, in words."""
-    for key in ("time", "fills", "equity", "positions", "wanted"):
+    for key in keys:
         if not _is_same(now[key], then[key]):
             return f"{key} of {now[key]}, where the journal has {then[key]}"
     return None

@@ -43,9 +43,12 @@ class Memory:
                 del snapshot[path]
         return snapshot
 
+    def fits_loop(self, snapshot: Snapshot) -> bool:
+        return _loop_shapes(snapshot) == self._loop_shapes
+
     def fits(self, snapshot: Snapshot) -> bool:
         """Whether the loop has the snapshot's fields, and no plugin keeps state for a table that has grown."""
-        return _loop_shapes(snapshot) == self._loop_shapes and all(
+        return self.fits_loop(snapshot) and all(
             snapshot[path].shape == array.shape
             for path, array in self._as_built.items()
             if path in snapshot and array.dtype.kind != "S"
@@ -105,8 +108,16 @@ class Checkpoints:
         self.rewind_generators()
         return False
 
+    def restore_generators(self) -> None:
+        load_generators(unpack(self._journal.get("checkpoint") or b"")["generators"])
+
     def rewind_generators(self) -> None:
         load_generators(unpack(self._journal.get("origin") or b"")["generators"])
+
+
+def stored_snapshot(journal: Journal) -> Snapshot:
+    """The latest checkpoint's, whichever release took it."""
+    return unpack(journal.get("checkpoint") or b"")["simulation"]
 
 
 def origin() -> dict[str, bytes]:

@@ -1,7 +1,7 @@
 """The journal's events as tables and JSON. They are read by the journal's own description of them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -48,13 +48,16 @@ def records_of(kind: str, fields: Fields, columns: Arrays) -> Iterator[Record]:
     return ({"type": kind, **dict(zip(fields, row, strict=True))} for row in zip(*values, strict=True))
 
 
-def records_in(commit: Commit, described: Mapping[str, Fields]) -> list[Record]:
-    """In the order in which they happened."""
+def records_in(commit: Commit, described: Mapping[str, Fields], only: Collection[str] = ()) -> list[Record]:
+    """In the order in which they happened. `only` chooses some of the loop's types."""
     numbered: list[tuple[int, Record]] = []
     for kind, columns in unpack(commit.events).items() if commit.events else ():
-        numbered += zip(columns["serial"].tolist(), records_of(kind, described[kind], columns), strict=True)
+        if kind in (only or described):
+            records = records_of(kind, described[kind], columns)
+            numbered += zip(columns["serial"].tolist(), records, strict=True)
     numbered.sort(key=itemgetter(0))
-    return [*orjson.loads(commit.feed_events or b"[]"), *map(itemgetter(1), numbered)]
+    events = list(map(itemgetter(1), numbered))
+    return events if only else [*orjson.loads(commit.feed_events or b"[]"), *events]
 
 
 def latest_fills(journal: Journal, count: int) -> list[Record]:

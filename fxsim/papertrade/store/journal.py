@@ -1,7 +1,7 @@
 """The SQLite file that holds all that a paper session has done."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -118,8 +118,9 @@ class Journal:
         commit: Commit | None = None,
         bars: tuple[int, bytes] | None = None,
         receipts: Sequence[Receipt] = (),
+        rewritten: Iterable[tuple[int, bytes]] | None = None,
     ) -> None:
-        """All of it reaches the disk, or none."""
+        """All of it reaches the disk, or none. `rewritten` takes the place of all the bars so far."""
         db = self._db
         try:
             db.execute("BEGIN")
@@ -129,6 +130,9 @@ class Journal:
             )
             if commit:
                 db.execute("INSERT INTO commits VALUES (NULL, ?, ?, ?, ?, ?)", commit)
+            if rewritten is not None:
+                db.execute("DELETE FROM bars")
+                db.executemany("INSERT INTO bars VALUES (?, ?)", rewritten)
             if bars:
                 db.execute("INSERT INTO bars VALUES (?, ?)", bars)
             if receipts:

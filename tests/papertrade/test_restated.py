@@ -1,0 +1,248 @@
+"""A session goes on when its data's past is restated, and says exactly what it cannot explain."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from rigs.paper import Running, bars, config, crash_after
+
+import fxsim
+from fxsim.feeds.live.events import Restated
+
+PRICES = ("open", "high", "low", "close")
+DAYS = [day for k in range(70) if (day := date(2024, 3, 4) + timedelta(k)).weekday() < 5]
+MARKET = {"zone": "America/New_York", "open": "09:30", "close": "16:00"}
+
+
+def daily(closes, opens=None):
+    opens = closes if opens is None else opens
+    prices = {
+        "open": opens,
+        "high": np.maximum(opens, closes),
+        "low": np.minimum(opens, closes),
+        "close": closes,
+    }
+    return pl.DataFrame({"date": DAYS[: len(closes)], **prices}).cast(dict.fromkeys(PRICES, pl.Float64))
+
+
+def scaled(rows, factor, before=99):
+    return rows.with_columns(
+        pl.col(*PRICES) * pl.when(pl.int_range(pl.len()) < before).then(factor).otherwise(1.0)
+    )
+
+
+class Holder(fxsim.Sleeve):
+    """Buys 101 shares with a stop at 99, and bids for 10 more at 90."""
+
+    paid: float = 0.0
+
+    def features(self):
+        return {"mean": fxsim.sma(3)}
+
+    def on_bar(self, bar):
+        if not self.paid:
+            self.paid = bar.close[0]
+            bar.order(0, 101, stop_loss=99)
+            bar.order(0, 10, limit=90)
+
+    def rescale(self, i, factor):
+        self.paid *= factor
+
+
+class Job:
+    """A daily job on one file."""
+
+    def __init__(self, folder, sleeves=None, data=(), **tables):
+        self.path, self.out, self.events = folder / "X.csv", folder / "out", []
+        source = {"path": self.path, "market": MARKET, "bar": "1d", "adjusted": True, **dict(data)}
+        self.config = config(source, sleeves=sleeves or [{"use": Holder()}], costs=[], **tables)
+
+    def run(self, rows, **options):
+        rows.write_csv(self.path)
+        return fxsim.paper(
+            self.config, out=self.out, subscribe={fxsim.events.Event: self.events.append}, **options
+        )
+
+    def orders(self):
+        return [
+            (each["quantity"], each.get("stop_loss") or each["limit"])
+            for each in fxsim.status(self.out)["orders"]
+        ]
+
+
+FLAT = daily(np.full(8, 100.0))
+
+
+def test_a_dividend_is_paid_and_triggers_no_stop(tmp_path):
+    job = Job(tmp_path)
+    fills = job.run(FLAT).fills
+    result = job.run(daily(np.full(9, 98.0)))
+    assert result.fills.equals(fills)
+    assert result.equity["equity"].to_list() == pytest.approx([1e6] * 9)
+    assert result.flows.select("kind", "symbol", "amount").rows() == [("dividends", "X", pytest.approx(202))]
+    assert fxsim.status(job.out)["cash"] == pytest.approx(1e6 - 10_100 + 202)
+    assert job.orders() == [(-101, pytest.approx(97.02)), (10, pytest.approx(88.2))]
+    assert result.trades.select("pnl", "carry").rows() == [pytest.approx((0, 202), abs=1e-6)]
+    assert [each.detail for each in job.events if isinstance(each, Restated)] == ["X paid a dividend of 2."]
+    assert len(job.run(daily(np.full(10, 98.0))).flows) == 1
+    falls = job.run(daily(np.append(np.full(10, 98.0), 96.0), np.full(11, 98.0)))
+    assert falls.fills.select("quantity", "price").row(-1) == pytest.approx((-101, 97.02))
+
+
+@pytest.mark.parametrize(
+    ("price", "shares", "cash", "detail"),
+    [
+        (66.67, 151, 100 / 3, ["X split 3 for 2."]),
+        (1000.0, 10, 100, ["X split 1 for 10."]),
+        (49.5, 202, 101, ["X split 2 for 1.", "X paid a dividend of 0.5."]),
+    ],
+)
+def test_a_split_changes_the_shares_and_pays_for_a_fraction(price, shares, cash, detail, tmp_path):
+    job = Job(tmp_path, instruments={"X": {"lot": 1}})
+    job.run(FLAT)
+    result = job.run(daily(np.full(9, price)))
+    assert result.positions["quantity"].to_list() == [101, shares]
+    assert fxsim.status(job.out)["cash"] == pytest.approx(1e6 - 10_100 + cash)
+    assert result.equity["equity"][-1] == pytest.approx(1e6, abs=0.6)  # 66.67 is rounded
+    assert job.orders()[0] == (-shares, pytest.approx(0.99 * price, rel=1e-4))
+    assert [each.detail for each in job.events if isinstance(each, Restated)] == detail
+
+
+def test_a_dividend_that_the_vendor_is_late_with_is_paid_on_the_shares_of_its_ex_date(tmp_path):
+    (weights := tmp_path / "weights.csv").write_text(f"date,X\n{DAYS[0]},0.5\n{DAYS[6]},0\n")
+    job = Job(tmp_path, [{"use": "weights", "table": str(weights), "stamp": "close"}])
+    dropped = job.run(daily(np.append(np.full(6, 100.0), [98.0] * 3)))
+    assert dropped.equity["equity"][-1] == pytest.approx(990_000)
+    result = job.run(daily(np.full(10, 98.0)))
+    assert result.flows["amount"].to_list() == pytest.approx([10_000], rel=1e-4)
+    assert result.equity["equity"][-1] == pytest.approx(1e6, abs=1)
+    assert result.pnl(by="sleeve")["net"][0] == pytest.approx(0, abs=1)
+
+
+def test_a_listed_dividend_that_comes_late_is_paid_and_a_changed_one_is_named(tmp_path):
+    (path := tmp_path / "paid.csv").write_text(f"date,dividend\n{DAYS[2]},0.25\n")
+    tables = {"series": [{"name": "paid", "path": path}], "instruments": {"X": {"dividends": "paid"}}}
+    job = Job(tmp_path, data={"adjusted": False}, **tables)
+    job.run(FLAT)
+    path.write_text(f"{path.read_text()}{DAYS[6]},0.5\n")
+    assert job.run(FLAT).flows["amount"].to_list() == [25.25, 50.5]
+    with pytest.raises(fxsim.DataError, match="was 100 and is now 98"):  # it would be paid twice
+        job.run(scaled(FLAT, 0.98))
+    path.write_text(path.read_text().replace("0.25", "0.3"))
+    with pytest.raises(
+        fxsim.DataError, match=r"paid\.csv the series 'paid' of X at 2024-03-06.* 0\.25 and is now 0\.3\."
+    ):
+        job.run(FLAT)
+
+
+def test_a_walk_that_is_restated_again_and_again_trades_as_a_backtest_of_the_final_prices(tmp_path):
+    """Positions are resized at each open, so a dividend in cash is worth what it is in an adjusted price."""
+    walk = 100 * np.exp(np.random.default_rng(1).normal(0, 0.02, 40).cumsum())
+    final, actions = daily(walk, np.append(100, walk[:-1])), {14: 0.99, 20: 0.25, 27: 0.97, 33: 2.0}
+    sleeves = [
+        {"use": "sma_cross", "fast": 2, "slow": 6, "rebalance": "bar"},
+        {"use": fxsim.Weights(lambda closes: (closes > closes.rolling(4).mean()) * 0.5, rebalance="bar")},
+    ]
+    job = Job(tmp_path, sleeves)
+    for count in (*actions, 40):
+        to_come = np.prod([factor for day, factor in actions.items() if day >= count])
+        result = job.run(scaled(final.head(count), 1 / to_come).cast(dict.fromkeys(PRICES, pl.Float32)))
+    backtest = fxsim.run(job.config)
+    assert (len(result.splits), len(result.fills)) == (2, len(backtest.fills))
+    assert len(result.flows)
+    assert result.equity["equity"].to_list() == pytest.approx(backtest.equity["equity"].to_list(), rel=2e-6)
+
+
+def test_a_session_that_was_killed_repeats_its_steps_on_the_prices_that_it_had(tmp_path):
+    job = Job(tmp_path)
+    FLAT.write_csv(job.path)
+    crash_after(job.config, job.out, 5)
+    result = job.run(daily(np.full(9, 50.0)))
+    assert result.fills.select("quantity", "price").rows() == [(101, 100)]
+    assert result.summary["positions"] == {"X": 202}
+
+
+@pytest.mark.parametrize("name", ["X.csv", "X.parquet"])
+def test_a_followed_file_is_restated_while_the_session_runs(name, tmp_path):
+    job = Job(tmp_path, data={"path": (path := tmp_path / name)})
+    write = pl.DataFrame.write_csv if name == "X.csv" else pl.DataFrame.write_parquet
+    write(FLAT, path)
+    with Running(job.config, job.out, follow=True) as session:
+        session.reach(8)
+        write(daily(np.full(9, 98.0)), path)
+        session.reach(9)
+        session.stop()
+    write(daily(np.full(10, 49.0)), path)
+    with Running(job.config, job.out, follow=True) as session:
+        session.reach(10)
+        result = session.stop()
+    assert result.flows["amount"].to_list() == pytest.approx([202])
+    assert result.summary["positions"] == {"X": 202}
+    assert result.equity["equity"].to_list() == pytest.approx([1e6] * 10)
+
+
+def test_a_correction_is_named_without_the_files_that_only_grew_and_the_book_can_be_kept(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    job = Job(tmp_path, [{"use": "buy_hold"}], {"path": folder})
+    job.path = folder / "X.csv"
+    FLAT.write_csv(folder / "Y.csv")
+    before = job.run(daily(np.append(np.full(7, 100.0), 110.0))).equity
+    daily(np.full(9, 100.0)).write_csv(folder / "Y.csv")
+    with pytest.raises(fxsim.DataError) as refused:
+        job.run(daily(np.full(9, 100.0)))
+    assert "changed: in X.csv the close of X at 2024-03-13 20:00" in str(refused.value)
+    assert "was 110 and is now 100. Put it back as it was, or pass --keep-book" in str(refused.value)
+    assert "Y" not in str(refused.value)
+    result = job.run(daily(np.full(9, 100.0)), keep_book=True)
+    assert result.equity["equity"].to_list() == pytest.approx([*before["equity"], 1e6])
+    assert result.flows.is_empty()
+    assert "past data was changed" in result.summary["paper"]["departures"][0]
+    assert len(job.run(daily(np.full(10, 100.0))).equity) == 10
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (FLAT.slice(1), "X.csv no longer has the bar of X at 2024-03-04"),
+        (scaled(FLAT, 1.03), "was 100 and is now 103; and 3 more changes"),
+        (scaled(FLAT, 0.9, before=1), "was 100 and is now 90. Put"),
+        (scaled(scaled(FLAT, 0.98), 1.1, before=1), "is now 107.8. .* take it that X paid a dividend of 2"),
+        (
+            FLAT.with_columns(high=pl.col("high") + 1),
+            "the high of X at 2024-03-04 21:00.* was 100 and is now 101",
+        ),
+    ],
+)
+def test_other_changes_are_not_taken_for_dividends(rows, words, tmp_path):
+    job = Job(tmp_path)
+    job.run(FLAT)
+    before = fxsim.status(job.out)
+    with pytest.raises(fxsim.DataError, match=words):
+        job.run(rows)
+    assert fxsim.status(job.out) == before
+
+
+def test_a_changed_weight_is_named(tmp_path):
+    (weights := tmp_path / "weights.csv").write_text(f"date,X\n{DAYS[0]},0.5\n")
+    job = Job(tmp_path, [{"use": "weights", "table": str(weights), "stamp": "close"}])
+    job.run(FLAT)
+    weights.write_text(f"date,X\n{DAYS[0]},0.4\n{DAYS[8]},0.1\n")
+    with pytest.raises(
+        fxsim.DataError, match=r"weights\.csv the value of X at 2024-03-04 .* was 0\.5 and is now 0\.4"
+    ):
+        job.run(FLAT)
+    assert job.run(daily(np.full(10, 100.0)), keep_book=True).fills["quantity"].to_list() == [5000, -4000]
+
+
+def test_a_replay_too_large_to_keep_goes_by_its_latest_closes(tmp_path, monkeypatch):
+    monkeypatch.setattr("fxsim.papertrade.feeds.replay.KEPT_INTRADAY_ROWS", 10)
+    prices, path, out = bars(20), tmp_path / "prices.csv", tmp_path / "out"
+    prices.write_csv(path)
+    before = fxsim.paper(config(path), out=out).summary
+    scaled(prices, 0.5).write_csv(path)
+    with pytest.raises(fxsim.DataError, match=r"prices\.csv differs .* AAA split 2 for 1; BBB split 2 for 1"):
+        fxsim.paper(config(path), out=out)
+    after = fxsim.paper(config(path), out=out, keep_book=True).summary
+    assert after["positions"] == {symbol: 2 * held for symbol, held in before["positions"].items()} != {}
+    assert after["net_pnl"] == pytest.approx(before["net_pnl"])
