@@ -101,7 +101,8 @@ class Tail:
             )
         with reading(name), (self._root / name).open("rb") as file:
             file.seek(start.offset)
-            same = b"".join(takewhile(lambda line: line == file.read(len(line)), io.BytesIO(lines)))
+            kept = list(takewhile(lambda line: line == file.read(len(line)), io.BytesIO(lines).readlines()))
+        same = b"".join(kept)
         self._recent[name] = start, same
         self._cursors[name] = cursor = start.after(same)
         return cursor
