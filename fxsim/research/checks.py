@@ -11,6 +11,7 @@ import pyarrow as pa
 from fxsim.backtesting.driving import Progress
 from fxsim.config.validate_table import ValidateSpec
 from fxsim.engine.base.arrays import F64
+from fxsim.engine.base.errors import FxsimError
 from fxsim.engine.base.words import count_of
 from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
@@ -95,8 +96,11 @@ class Checks:
     ) -> bool:
         """What is left may meet the conditions by luck, and the uplift would still be mostly a mistake's."""
         planned = self.contest.runs(run_cache)
-        *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
-        calendar = judging.Calendar.of(runs)
+        try:
+            *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
+            calendar = judging.Calendar.of(runs)
+        except FxsimError:  # as on a placebo, it counts against the book
+            return False
         judged = judging.JudgedBook(books, calendar), judging.JudgedBook([baseline], calendar)
         left = calendar.uplift(judged[0].returns, judged[1].returns)
         if enough and left >= enough * uplift:

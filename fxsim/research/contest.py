@@ -1,16 +1,27 @@
 """A book and its baseline over the test span, in a form that a worker can run again under other conditions."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from fxsim.engine.running.simulation import History
 from fxsim.parallel.run_cache import Changes, RunCache, Setup
 from fxsim.planning.plan import Plan
 from fxsim.research.stitching import Leg, Stretch, stretches_of
 
+NEARLY_ALL = 0.8  # of the uplift. Other fills change it a little by chance, which must not sink a narrow PASS
+
 Variation = Callable[[Setup], Setup]
+Found = Iterator[tuple[str, str]]  # keys to state, each with the reason
+
+
+class Survives(Protocol):
+    def __call__(self, vary: Variation, enough: float | None = None) -> bool:
+        """Whether, with both books run so, the three conditions hold and half of the uplift is left.
+
+        The conditions are not asked for if the share `enough` is left.
+        """
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -27,30 +27,22 @@ from fxsim.parallel.run_cache import Setup
 from fxsim.planning.columns import features_of
 from fxsim.planning.instruments import settings_by_symbol
 from fxsim.planning.plan import Plan
-from fxsim.research import untradable
-from fxsim.research.contest import Variation
+from fxsim.research.contest import NEARLY_ALL, Found, Survives
+from fxsim.research.doubtful_prices import PRICE_CHECKS
 from fxsim.research.stitching import Stretch, fills_of
 
 LIKELY_CASH_RATE = 0.05
-NEARLY_ALL = 0.8  # of the uplift. Other fills change it a little by chance, which must not sink a narrow PASS
-
-Found = Iterator[tuple[str, str]]
-
-
-class Survives(Protocol):
-    def __call__(self, vary: Variation, enough: float | None = None) -> bool:
-        """Whether, with both books run so, the three conditions hold and half of the uplift is left.
-
-        The conditions are not asked for if the share `enough` is left.
-        """
 
 
 def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -> dict[str, str]:
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
     setup = runs[0][0].setup
     found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
-    checks = _funded, _dividends, _repeated_bars, _doubtful_opens, _stale_rates
-    return dict(chain(*found, _own_tables(setup), *(check(plan, setup, survives) for check in checks)))
+    checks = _funded, _dividends, *PRICE_CHECKS
+    reasons: dict[str, str] = {}
+    for key, reason in chain(*found, _own_tables(setup), *(check(plan, setup, survives) for check in checks)):
+        reasons[key] = f"{reasons[key]} {reason}" if key in reasons else reason
+    return reasons
 
 
 def _costs(plan: Plan) -> Found:
@@ -171,60 +163,6 @@ def _no_dividends(history: History, chosen: list[int]) -> Iterator[Batch]:
         events = batch.market_events
         paid = (events["kind"] == codes.DIVIDEND) & np.isin(events["slot"], chosen)
         yield replace(batch, market_events=take(events, ~paid))
-
-
-def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    blueprint = setup.blueprint
-    repeats = untradable.find_repeats(setup.history, blueprint.instruments, plan.traded, blueprint.start)
-    if repeats.instruments and not survives(partial(untradable.without_repeats, repeats), NEARLY_ALL):
-        yield (
-            "volume",
-            f"Without the bars of {listed([blueprint.symbols[i] for i in repeats.instruments])} that only repeat "
-            "the one before, the book would not pass. If they were filled forward, nobody could trade at them: "
-            "leave them blank. If they are real, give the data their `volume`, or bids and asks.",
-        )
-
-
-def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """An open that was made up, or that is raw when its close is adjusted, makes a part of the bar a sure thing."""
-    blueprint, inputs = setup.blueprint, plan.inputs
-    sources = {i: inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded}
-    start, end = blueprint.start, plan.end()[0]
-    repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
-    chosen = {i for i, source in sources.items() if source in repaired}
-    if plan.series_for_plugins or len({each.market for each in inputs.sources}) > 1:  # news comes overnight
-        shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
-        chosen.update(untradable.with_copied_opens(setup.history, blueprint.instruments, shut, start))
-    if chosen and not survives(partial(untradable.at_closes, chosen), NEARLY_ALL):
-        yield (
-            "columns",
-            f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
-            "have some that the close does not fit, or open at a copy of the last close. Trading only at closes, "
-            'the book would not pass. Correct them, start later, or leave out the opens with `columns = {open = ""}`.',
-        )
-
-
-def _stale_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """A foreign purchase is converted at the latest rate, which other prices may since have left behind."""
-    blueprint = setup.blueprint
-    traded = [blueprint.instruments[i] for i in plan.traded]
-    foreign = [each for each in traded if each.currency != blueprint.currency and not each.hedged]
-    if not foreign or survives(_hedged, NEARLY_ALL):
-        return
-    rate_bar = max(each.bar for each in blueprint.instruments if each.base)
-    bar = min(each.bar for each in foreign)
-    delay = blueprint.delay + (max(1, -(-rate_bar // bar)) if bar else 1)
-    if not survives(lambda setup: setup.but(delay=delay), NEARLY_ALL):
-        yield (
-            "hedged",
-            f"The edge is in the currency of {listed([each.symbol for each in foreign])}, and is gone by the next "
-            "exchange rate. Trades are converted at the latest rate, which nobody could still get. Give finer "
-            "rates, trade the pair itself, or set `hedged = true`.",
-        )
-
-
-def _hedged(setup: Setup) -> Setup:
-    return setup.but(instruments=[each._replace(hedged=True) for each in setup.blueprint.instruments])
 
 
 def _own_tables(setup: Setup) -> Found:

@@ -257,6 +257,10 @@ def test_buying_abroad_at_a_stale_exchange_rate_is_no_edge(rate, window, days, e
     assert verdict(config, baseline="cash") == expected
 
 
+def follows_b(closes):
+    return np.sign(closes.B.diff()).to_frame("A")
+
+
 def test_an_open_that_copies_the_last_close_is_no_edge():
     """New York's afternoon reaches London's next close, and this open is from before it."""
     news, days = np.random.default_rng(0).normal(0, 0.01, 601), walk(1).index
@@ -265,7 +269,7 @@ def test_an_open_that_copies_the_last_close_is_no_edge():
         {"path": london.assign(open=london["close"].shift().bfill()), "symbol": "A", "market": "XLON"},
         {"path": pd.DataFrame({"close": 100 * np.cumprod(1 + news[1:])}, days), "symbol": "B"},
     ]
-    sleeve = fxsim.Weights(lambda closes: np.sign(closes.B.diff()).to_frame("A"), blank="zero")
+    sleeve = fxsim.Weights(follows_b, blank="zero")
     assert verdict(stocks(data, sleeve, **STATED), baseline="cash") == ("UNTESTED", ["columns"])
 
 
@@ -296,3 +300,21 @@ def test_a_fund_that_earns_only_interest_does_not_pass_by_a_free_swap_or_hedge()
     ]
     abroad = stocks(data, Hold(), instruments={"A": {"hedged": True}}, **STATED)
     assert verdict(abroad, baseline="cash") == ("UNTESTED", ["swap"])
+
+
+@pytest.mark.parametrize(("stamp", "expected"), [(None, ("UNTESTED", ["stamp"])), ("close", ("REJECT", []))])
+def test_bars_that_are_read_an_hour_late_are_no_edge(stamp, expected):
+    at_opens = walk(1, 1500, step=0.002).set_axis(pd.date_range("2024", periods=1500, freq="h", tz="UTC"))
+    data = [
+        {"path": at_opens.shift(freq="h"), "symbol": "A", "market": "crypto", "stamp": stamp},
+        {"path": at_opens, "symbol": "B", "market": "crypto", "stamp": "open"},
+    ]
+    config = fxsim.configure(data, fxsim.Weights(follows_b, blank="zero"), **STATED)
+    assert verdict(config, baseline="cash") == expected
+
+
+def test_one_table_of_closes_from_two_time_zones_is_no_edge():
+    new_york = walk(1)["close"]
+    closes = pd.DataFrame({"A": new_york.shift().bfill(), "B": new_york})
+    config = fxsim.configure(closes, fxsim.Weights(follows_b, blank="zero"), fill="same_close", **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["market"])

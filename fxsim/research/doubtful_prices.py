@@ -1,0 +1,100 @@
+"""Whether a PASS rests on prices that were gone, or never there, when the book traded at them."""
+
+from functools import partial
+
+from fxsim.engine.base.durations import DAY
+from fxsim.engine.base.words import listed
+from fxsim.parallel.run_cache import Setup
+from fxsim.planning.plan import Plan
+from fxsim.research import untradable
+from fxsim.research.contest import NEARLY_ALL, Found, Survives, Variation
+
+
+def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Bars that are stamped at their close, and read as stamped at their open, can be foretold from other data."""
+    blueprint, inputs = setup.blueprint, plan.inputs
+    if len(inputs.sources) == 1 and not plan.series_for_plugins:
+        return
+    sources = dict.fromkeys(inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded)
+    unsaid = [each for each in sources if 0 < each.clock.bar < DAY and not each.timing.stated_stamp]
+    if unsaid and not survives(_delayed(plan, max(each.clock.bar for each in unsaid)), NEARLY_ALL):
+        yield (
+            "stamp",
+            f"The stamps of {listed(list(dict.fromkeys(each.label for each in unsaid)))} are taken to mark each "
+            "bar's open. If they mark its close, other data shows those bars early, and one bar later the book would "
+            "not pass. Give each [[data]] its `stamp`.",
+        )
+
+
+def _close_times(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """One table of daily closes may hold Tokyo's and New York's, and Tokyo's is gone when New York's is known."""
+    mixed = [each for each in plan.inputs.sources if each.market_inferred and len(each.symbols) > 1]
+    is_exposed = setup.blueprint.same_close and any(each.timing.dated for each in mixed)
+    if is_exposed and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
+        yield (
+            "market",
+            "All instruments are taken to close at one time, and without `same_close` the book would not pass. "
+            "Give the data's `market`, with a [[data]] for each one that closes at another hour.",
+        )
+
+
+def _delayed(plan: Plan, length: int) -> Variation:
+    """Holds decisions back for at least `length`, or for one tick."""
+    bar = min(plan.blueprint.instruments[i].bar for i in plan.traded)
+    more = max(1, -(-length // bar)) if bar else 1
+    return lambda setup: setup.but(delay=setup.blueprint.delay + more)
+
+
+def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    blueprint = setup.blueprint
+    repeats = untradable.find_repeats(setup.history, blueprint.instruments, plan.traded, blueprint.start)
+    if repeats.instruments and not survives(partial(untradable.without_repeats, repeats), NEARLY_ALL):
+        yield (
+            "volume",
+            f"Without the bars of {listed([blueprint.symbols[i] for i in repeats.instruments])} that only repeat "
+            "the one before, the book would not pass. If they were filled forward, nobody could trade at them: "
+            "leave them blank. If they are real, give the data their `volume`, or bids and asks.",
+        )
+
+
+def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """An open that was made up, or that is raw when its close is adjusted, makes a part of the bar a sure thing."""
+    blueprint, inputs = setup.blueprint, plan.inputs
+    sources = {i: inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded}
+    start, end = blueprint.start, plan.end()[0]
+    repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
+    chosen = {i for i, source in sources.items() if source in repaired}
+    if plan.series_for_plugins or len({each.market for each in inputs.sources}) > 1:  # news comes overnight
+        shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
+        chosen.update(untradable.with_copied_opens(setup.history, blueprint.instruments, shut, start))
+    if chosen and not survives(partial(untradable.at_closes, chosen), NEARLY_ALL):
+        yield (
+            "columns",
+            f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
+            "have some that the close does not fit, or open at a copy of the last close. Trading only at closes, "
+            'the book would not pass. Correct them, start later, or leave out the opens with `columns = {open = ""}`.',
+        )
+
+
+def _stale_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A foreign purchase is converted at the latest rate, which other prices may since have left behind."""
+    blueprint = setup.blueprint
+    traded = [blueprint.instruments[i] for i in plan.traded]
+    foreign = [each for each in traded if each.currency != blueprint.currency and not each.hedged]
+    if not foreign or survives(_hedged, NEARLY_ALL):
+        return
+    rate_bar = max(each.bar for each in blueprint.instruments if each.base)
+    if not survives(_delayed(plan, rate_bar), NEARLY_ALL):
+        yield (
+            "hedged",
+            f"The edge is in the currency of {listed([each.symbol for each in foreign])}, and is gone by the next "
+            "exchange rate. Trades are converted at the latest rate, which nobody could still get. Give finer "
+            "rates, trade the pair itself, or set `hedged = true`.",
+        )
+
+
+def _hedged(setup: Setup) -> Setup:
+    return setup.but(instruments=[each._replace(hedged=True) for each in setup.blueprint.instruments])
+
+
+PRICE_CHECKS = _bar_stamps, _close_times, _repeated_bars, _doubtful_opens, _stale_rates
