@@ -46,6 +46,8 @@ class Stream(Protocol):
 
 
 class SourceBuffer:
+    may_be_skipped = True  # once it has held a step for too long
+
     def __init__(
         self, source: LiveSource, stream: Stream, report: Report, archive: Archive, history: bool
     ) -> None:

@@ -96,7 +96,7 @@ class Gate:
         for buffer in self.buffers:
             if not (buffer.is_busy or buffer.stream.ended):
                 self._report_silence(buffer, latest)
-                gave_up |= self._give_up(buffer, step, latest)
+                gave_up |= buffer.may_be_skipped and self._give_up(buffer, step, latest)
         return gave_up
 
     def _report_silence(self, buffer: SourceBuffer, latest: int) -> None:

@@ -60,6 +60,7 @@ class Download(ABC):
         self.known = dict.fromkeys(self.symbols, LONG_AGO)
         self.added = dict.fromkeys(self.symbols, 0)
         self.settled = LONG_AGO  # the least of `known`, once the rows are saved
+        self.limit = NEVER  # later rows wait, as bars do for their funding
         self._since = spec.since
         self._settings: dict[str, dict[str, Any]] = {}
         self._stored: dict[str, Extent] = {}
@@ -91,8 +92,11 @@ class Download(ABC):
             return int(settings["since"])
         return (self.client.now() - parse_duration(self._since or "")) // MINUTE * MINUTE
 
-    def update(self, now: int, progress: Progress | None = None) -> list[FeedError]:
-        """Fetch what is due by `now`. Returns the errors of symbols that the service refused."""
+    def update(self, now: int, progress: Progress | None = None, is_live: bool = False) -> list[FeedError]:
+        """Fetch what is due by `now`. Returns the errors of symbols that the service refused.
+
+        A live feed gives each row its lag first, in which a stream may bring it.
+        """
         refusals: list[FeedError] = []
         self._stored = self.store.extents()
         self._last = {symbol: extent.last for symbol, extent in self._stored.items()}
@@ -100,7 +104,9 @@ class Download(ABC):
             self._take_what_came()
             for k, symbol in enumerate(self.symbols):
                 self._note_last(symbol)
-                if self._due(symbol) > now:
+                if (due := self._due(symbol)) > min(now, self.limit) or (
+                    is_live and self._next_try(symbol, due) > now
+                ):
                     continue
                 try:
                     if not self._fetch(symbol, now, partial(self._report, progress, k)):
@@ -130,10 +136,11 @@ class Download(ABC):
 
     def next_due(self) -> int:
         """When it is worth calling `update` again."""
-        return min(map(self._next_try, self.symbols))
+        dues = ((symbol, self._due(symbol)) for symbol in self.symbols)
+        return min((self._next_try(symbol, due) for symbol, due in dues if due <= self.limit), default=NEVER)
 
-    def _next_try(self, symbol: str) -> int:
-        return max(self._due(symbol) + self._lag, self._asked[symbol] + max(RETRY, self._lag // 6))
+    def _next_try(self, symbol: str, due: int) -> int:
+        return max(due + self._lag, self._asked[symbol] + max(RETRY, self._lag // 6))
 
     def _fetch(self, symbol: str, now: int, progress: Progress) -> bool:
         """Returns whether the service answered. One that lacks even the last stored row has shown nothing."""
@@ -144,8 +151,8 @@ class Download(ABC):
         start = since if last is None else max(last - self.service.overlap, since)
         if window and self.known[symbol] > start + window:  # it has long been found to have no more
             start = self.known[symbol] - window // 2
-        answered = last is None or start > last
         end = self._last_stamp(symbol, now)
+        answered = last is None or not start <= last < end
 
         def ask(at: int) -> Rows:
             nonlocal answered
@@ -230,7 +237,6 @@ class Bars(Download):
     def __init__(self, spec: DataSpec, store: Path, client: Client) -> None:
         super().__init__(spec, store, client)
         self.bar, self._spec = parse_duration(spec.bar or ""), spec
-        self.limit = NEVER  # later bars wait, as they do for their funding
         self._actions = {kind: Store(folder_of(spec, store, kind)) for kind in ACTIONS}
         self._streamed: defaultdict[str, dict[int, Rows]] = defaultdict(dict)
         self._market: Market | None = None
@@ -353,7 +359,7 @@ class Funding(Download):
         stamps = [rows["time"] for rows in self._unsaved[self.store].get(symbol, ())]
         if stored := self.store.extents().get(symbol):
             stamps.insert(0, np.array([stored.previous, stored.last]))
-        hours = np.concatenate(stamps)[-2:] // HOUR * HOUR
+        hours = (np.concatenate(stamps)[-2:] + MINUTE) // HOUR * HOUR
         last, foretold = int(hours[-1]), int(2 * hours[-1] - hours[0])
         known = max((now - FUNDING_LAG) // HOUR * HOUR, last) + HOUR
         return (min(known, foretold) if last < foretold and now < foretold + FUNDING_PATIENCE else known) - 1

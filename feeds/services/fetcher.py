@@ -3,6 +3,7 @@
 import logging
 import queue
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from threading import Thread
 
@@ -48,18 +49,12 @@ class Fetcher:
         """Bring every table up to one instant. Returns the errors of symbols that the service refused."""
         now, refusals = self.client.now(), list[FeedError]()
         for download in self.downloads:
-            refusals += self._update(download, now, progress)
+            if isinstance(download, Bars):  # a run must not go through a bar before its funding is stored
+                funding = (each.settled for each in self.downloads if isinstance(each, Funding))
+                download.limit = min(funding, default=NEVER)
+            if download.limit > LONG_AGO:
+                refusals += download.update(now, progress and partial(progress, download), bool(self._thread))
         return refusals
-
-    def _update(
-        self, download: Download, now: int, progress: Callable[[Download, float], object] | None = None
-    ) -> list[FeedError]:
-        if isinstance(download, Bars):  # a run must not go through a bar before its funding is stored
-            funding = (each for each in self.downloads if isinstance(each, Funding))
-            download.limit = min((each.settled for each in funding), default=NEVER)
-            if download.limit == LONG_AGO:
-                return []
-        return download.update(now, progress and (lambda done: progress(download, done)))
 
     def follow(self) -> None:
         """Keep the stores up to date from another thread, until `close`."""
@@ -99,8 +94,7 @@ class Fetcher:
         self.client.wait(0)
         for download, bars in filter(None, came):
             download.offer(bars)
-        now = self.client.now()
-        return [refusal for each in self.downloads for refusal in self._update(each, now)]
+        return self.update()
 
     def _watch(self, download: Bars) -> None:
         """A stream only brings bars sooner. While it is down they are asked for, so nothing stops for its sake."""

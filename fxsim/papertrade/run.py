@@ -16,6 +16,7 @@ from fxsim.feeds.live.step_gate import Patience
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.feeds.live import LiveFeed
 from fxsim.papertrade.feeds.replay import ReplayFeed
+from fxsim.papertrade.feeds.stores import Stores
 from fxsim.papertrade.feeds.streams import is_piped
 from fxsim.papertrade.folder import HISTORY, describe, journal_in, withdraw_results, write_results
 from fxsim.papertrade.pace import Controls, parse_speed
@@ -77,7 +78,15 @@ def paper(
         feed: Feed = (
             ReplayFeed(plan, journal)
             if plan
-            else LiveFeed(config, journal, folder / HISTORY, follow, stdin, patience)
+            else LiveFeed(
+                config,
+                journal,
+                folder / HISTORY,
+                follow,
+                stdin,
+                patience,
+                stack.enter_context(closing(Stores(config, bool(began)))),
+            )
         )
         session = Session(feed, journal, own, subscribe or {}, keep_book)
         if began:

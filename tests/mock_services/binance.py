@@ -22,6 +22,7 @@ class Binance(Server):
         super().__init__(now)
         self.listed = {f"{coin}USDT": listed for coin in coins}
         self.holes = {}  # by symbol, a first and a last stamp between which there are no candles
+        self.subscribed = 0
         self.is_windowed = self.newest_first = False
         self.keeps, self.funding_every, self.funding_delay = None, 8 * HOUR, 0
 
@@ -100,6 +101,7 @@ class Binance(Server):
                 for symbol, interval in (name.split("@kline_") for name in asked["params"]):
                     bar = BARS[interval]
                     forming[symbol.upper(), interval] = self.now() // bar * bar
+                    self.subscribed += 1
         finally:
             sender.cancel()
             self.streams.discard(transport)

@@ -28,6 +28,7 @@ from fxsim.papertrade.feeds.growing_series import LiveMarketEvents, SideFiles
 from fxsim.papertrade.feeds.growing_weights import LiveTables
 from fxsim.papertrade.feeds.patching import in_batches, patched
 from fxsim.papertrade.feeds.series_slots import Slots, try_out
+from fxsim.papertrade.feeds.stores import Stores
 from fxsim.papertrade.feeds.streams import is_piped, open_files, open_pipe
 from fxsim.papertrade.resume.restatement import Comparison, Restatement, joined
 from fxsim.papertrade.store.journal import Journal
@@ -62,6 +63,7 @@ class LiveFeed(Feed):
         follow: bool,
         stdin: IO[bytes] | None,
         patience: Patience,
+        stores: Stores,
     ) -> None:
         if sum(map(is_piped, config.data)) > 1:
             raise ConfigError("Only one [[data]] can have the path '-', which is standard input.")
@@ -69,6 +71,7 @@ class LiveFeed(Feed):
         self._is_busy_waiting = patience.busy_wait
         saved = journal.get_json("live") or {}
         self._tally = {source: Counter[str](counts) for source, counts in saved.get("tally", {}).items()}
+        self._stores = stores
         self._pipe: Pipe | None = None
         self._archives: list[SourceArchive] = []
         buffers = [self._open(config, k, copies, follow, stdin, saved) for k in range(len(config.data))]
@@ -123,6 +126,8 @@ class LiveFeed(Feed):
             self._next.state |= settled
             return SourceBuffer(source, self._pipe, self._report, archive, history=False)
         cursors = saved["lanes"][k]["stream"] if saved else None
+        if spec.feed:
+            return self._stores.open(k, copies / str(k + 1), cursors, self._report, archive)
         source, tail = open_files(spec, alone, copies / str(k + 1), follow, cursors)
         return SourceBuffer(source, tail, self._report, archive, history=True)
 
@@ -174,7 +179,7 @@ class LiveFeed(Feed):
             if came and not self._has_news:
                 # The rest of a step's bars is often close behind, and a commit would hold it up.
                 self._has_news, due = True, time.monotonic() + NAP
-            if self._side_files:
+            if self._side_files or self._stores:
                 self._read_side_files()
             if (batch := self._release()) is not None:
                 yield batch
@@ -190,7 +195,8 @@ class LiveFeed(Feed):
                     self._nap()
 
     def _release(self) -> Batch | None:
-        if (batch := self._gate.release(min(self._gate.horizon(), self._last_instant()))) is None:
+        horizon = min(self._gate.horizon(), self._last_instant(), self._stores.horizon)
+        if (batch := self._gate.release(horizon)) is None:
             return None
         batch, data = self._batch_buffer.load(batch)
         self._next.bars, self._has_news = (self._gate.released, data), True
@@ -205,7 +211,7 @@ class LiveFeed(Feed):
 
     def _has_ended(self) -> bool:
         last = self._last_instant()
-        return all(
+        return self._stores.horizon >= last and all(
             (buffer.stream.is_essential and buffer.stream.ended) or buffer.frontier() >= last
             for buffer in self._gate.buffers
         )
@@ -234,7 +240,7 @@ class LiveFeed(Feed):
     def _read_side_files(self) -> None:
         for name in self._side_files.stuck():
             self._report(MalformedRow, name, 1, "Its last line has no line break, so its changes wait.")
-        if not (names := ", ".join(self._side_files.changed())):
+        if not (names := ", ".join([*self._side_files.changed(), *self._stores.changed_series()])):
             return
         config, sources = self.plan.config, self.plan.inputs.sources
         try:

@@ -49,6 +49,9 @@ class Stores:
         self._extents = {name: store.extents() for name, store in self._series.items()}
         self.horizon = LONG_AGO if self._funding else NEVER  # steps wait for their funding
 
+    def __bool__(self) -> bool:
+        return bool(self._fetchers)
+
     def open(self, k: int, copy: Path, cursors: Any | None, report: Report, archive: Archive) -> SourceBuffer:
         """`cursors` are where an earlier process had got to. The first makes `copy`, of the history."""
         spec, bars = self._config.source(k), self._downloads[k]
