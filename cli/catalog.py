@@ -21,7 +21,9 @@ def command(as_json: bool) -> None:
         kind: {use: _describe(catalog.find(kind, use, Path.cwd())) for use in (*names, *installed(kind))}
         for kind, names in BUILT_IN.items()
     }
-    found["examples"] = {name: {"description": text, "parameters": {}} for name, text in examples().items()}
+    found["examples"] = {
+        name: {"description": text, "parameters": {}} for name, text in examples(live=True).items()
+    }
     if as_json:
         print_json(found)
         return

@@ -101,10 +101,11 @@ def load_config(
     if (path is None) == (example is None):
         raise click.UsageError("Give a config file or --example NAME.")
     from fxsim.config.config import Config
-    from fxsim.data_samples import example_path
+    from fxsim.data_samples import LIVE, example_path
 
     freeze_imports()
-    return Config.load(path or example_path(example or ""), parse_changes(changes, start, end))
+    config = Config.load(path or example_path(example or ""), parse_changes(changes, start, end))
+    return config.model_copy(update={"folder": Path.cwd()}) if example == LIVE else config  # for its store
 
 
 def freeze_imports() -> None:

@@ -120,6 +120,7 @@ class Download(ABC):
                         refusals.append(error)
         finally:
             self._save()
+        self._report(progress, len(self.symbols), 0.0)
         return refusals
 
     def _report(self, progress: Progress | None, k: int, part: float) -> None:
@@ -163,7 +164,7 @@ class Download(ABC):
                 self.client.wait(seconds)  # the page should have had a row that came before
                 rows = self.client.ask(self._page, symbol, at)
             answered |= bool(size(rows))
-            progress(min(max(at - start, 0) / max(end - start, 1), 1.0))
+            progress(min((self._last.get(symbol, start) - start) / max(end - start, 1), 1.0))
             return rows
 
         for rows in pages(ask, start, since - 1 if last is None else last, end, window):

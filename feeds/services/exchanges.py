@@ -126,8 +126,8 @@ class Ccxt(Service):
             symbol, start, min(end, self._clock.now() // MILLISECOND + MINUTE // MILLISECOND)
         )
         while len(page) >= PAYMENTS_A_PAGE and page[0]["timestamp"] > start:
-            if not (earlier := self._payments(symbol, start, page[0]["timestamp"])):
-                break
+            if not (earlier := self._payments(symbol, start, page[0]["timestamp"] + 1)):
+                raise Unavailable("a page of its funding was empty, which a moment before was not.")
             if earlier[0]["timestamp"] >= page[0]["timestamp"]:
                 break
             page = earlier

@@ -66,7 +66,7 @@ class Oanda(Server):
             )
             stamps = zoned.as_unit("ms").asi8
             stamps = stamps[(stamps + bar > start) & (stamps <= end)]
-        return stamps[is_open(stamps) | is_open(stamps + bar - 1)][:count]
+        return stamps[is_open(stamps) | is_open(stamps + bar // 2)][:count]
 
     async def candles(self, request):
         symbol, query = request.match_info["instrument"], request.query

@@ -22,6 +22,7 @@ from fxsim.cli.main import main
 from mock_services import books, guard
 
 books.hurry()
+books.downloads.SAVE_SECONDS = 0
 guard.ports.update(map(int, sys.argv[1].split(",")))
 with guard.only_stand_ins() as refused:
     main(sys.argv[2:], standalone_mode=False)

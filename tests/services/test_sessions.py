@@ -167,6 +167,16 @@ def test_a_token_that_is_withdrawn_stops_the_session_with_the_reason(broker, tmp
     assert reached(session.out) == ms("2024-04-15T12:00")
 
 
+def test_a_slow_clock_on_this_machine_loses_no_bar(binance, tmp_path):
+    binance.time = int(time.time()) // 3600 * HOUR + 3 * HOUR + MINUTE
+    config = book(tmp_path, coins(binance, since="2d"))
+    with Running(config, tmp_path / "session") as session:
+        session.reach(binance.time - MINUTE)
+        binance.time += 2 * HOUR
+        session.reach(binance.time - MINUTE)
+    assert_is_backtest(session.result, config)
+
+
 def test_disconnections_and_kills_change_no_fill(binance, tmp_path):
     """benchmarks/feeds.py runs fifty."""
     (config := tmp_path / "book.toml").write_text(BOOK.format(url=binance.url))

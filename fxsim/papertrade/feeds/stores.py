@@ -17,6 +17,7 @@ from fxsim.feeds.live.events import Report
 from fxsim.feeds.live.late_rows import Archive
 from fxsim.feeds.live.reader import LiveReader
 from fxsim.feeds.live.source import LiveSource
+from fxsim.feeds.live.unfinished import Unfinished
 from fxsim.feeds.readers.frames import open_frame
 from fxsim.feeds.readers.json_rows import ArrowRows, Complain
 from fxsim.feeds.services.downloads import Bars
@@ -61,7 +62,7 @@ class Stores:
         frozen = spec.model_copy(update={"path": copy, "feed": None})
         source = LiveSource(frozen, alone=len(self._config.data) == 1, label=spec.feed)
         source.settle(np.empty(0, np.int64))
-        return StoreBuffer(source, StoreStream(source, bars, cursors), report, archive, history=True)
+        return StoreBuffer(source, StoreStream(source, bars, cursors), report, archive)
 
     def changed_series(self) -> list[str]:
         """The names of those that have gained rows. It also starts the feeds, and raises what has stopped one."""
@@ -127,6 +128,12 @@ class StoreBuffer(SourceBuffer):
 
     stream: StoreStream
     may_be_skipped = False
+
+    def __init__(self, source: LiveSource, stream: StoreStream, report: Report, archive: Archive) -> None:
+        super().__init__(source, stream, report, archive, history=True)
+        self.unfinished = Unfinished(
+            0, self._group
+        )  # stored bars have closed, even if this machine's clock is slow
 
     def read(self, released: int) -> None:
         super().read(released)

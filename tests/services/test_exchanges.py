@@ -1,0 +1,114 @@
+"""The ways in which exchanges page, their funding, and their clocks."""
+
+import pytest
+from mock_services.binance import funding_rate
+from mock_services.books import book, coins, stored
+from mock_services.server import DAY, HOUR, MINUTE, SECOND, candles, ms
+
+import fxsim
+
+BITCOIN, PERPETUAL = ["BTC/USDT"], "BTC/USDT:USDT"
+
+
+def hours(first, end="2024-04-15T12:00"):
+    return list(range(ms(first), ms(end), HOUR))
+
+
+def with_funding(binance, folder, since="2024-01-01"):
+    feed = {"feed": "ccxt:binance", "url": binance.url, "symbols": [PERPETUAL], "since": since}
+    tables = {"series": [feed | {"name": "paid"}], "instruments": {PERPETUAL: {"funding": "paid"}}}
+    return book(folder, feed | {"bar": "1h"}, sleeve={"use": "buy_hold"}, **tables)
+
+
+@pytest.mark.parametrize(
+    "faults", [[], [None, None, "empty"], [None] * 5 + ["empty"], [None] * 7 + ["short"]], ids=str
+)
+def test_windows_without_candles_are_stepped_over(binance, tmp_path, caplog, faults):
+    binance.is_windowed, binance.listed["BTCUSDT"] = True, ms("2023-10-01")
+    binance.holes["BTCUSDT"] = ms("2023-11-01"), ms("2024-02-29T23:00")
+    binance.faults += faults
+    fxsim.fetch(book(tmp_path, coins(binance, symbols=BITCOIN, since="2023-07-01")))
+    assert stored(tmp_path)["time"].to_list() == hours("2023-10-01", "2023-11-01") + hours("2024-03-01")
+    assert "nothing for BTC/USDT between 2023-07-01 00:00:00 UTC and 2023-10-01" in caplog.text
+
+
+def test_an_exchange_that_keeps_only_its_latest_candles_is_remarked_on(binance, tmp_path, caplog):
+    binance.keeps = 25
+    config = book(tmp_path, coins(binance, symbols=BITCOIN, since="2024-04-15"))
+    fxsim.fetch(config)
+    assert caplog.text == ""
+    binance.time += 3 * DAY
+    fxsim.fetch(config)
+    assert "between 2024-04-15 11:00:00 UTC and 2024-04-17 12:00:00 UTC" in caplog.text
+
+
+def test_empty_answers_are_an_error_and_not_the_end_of_the_data(binance, tmp_path):
+    config = book(tmp_path, coins(binance, symbols=BITCOIN, since="2024-04-15"))
+    fxsim.fetch(config)
+    binance.time += DAY
+    binance.faults += ["empty"] * 100
+    with pytest.raises(fxsim.Unavailable, match="BTC/USDT: its answers were empty"):
+        fxsim.fetch(config)
+
+
+def test_a_candle_is_closed_by_the_exchanges_clock_and_a_moment_after(binance, tmp_path):
+    """This machine's clock is years ahead of the stand-in's."""
+    config = book(tmp_path, coins(binance, symbols=BITCOIN, since="2024-04-15"))
+    binance.holes["BTCUSDT"] = ms("2024-04-15T13:00"), ms("2024-04-16")  # so no later candle shows it
+    for now, last in ((-1, "11"), (SECOND, "11"), (2 * SECOND, "12")):
+        binance.time = ms("2024-04-15T13:00") + now
+        assert f"{fxsim.fetch(config)[0]['last']:%H}" == last
+
+
+def test_daily_candles_end_at_midnight(binance, tmp_path):
+    config = book(tmp_path, coins(binance, bar="1d"), sleeve={"use": "buy_hold"})
+    fxsim.fetch(config)
+    assert stored(tmp_path)["time"].to_list() == 2 * list(range(ms("2024-01-01"), ms("2024-04-15"), DAY))
+    fill = fxsim.run(config).fills.row(0, named=True)
+    assert f"{fill['time']:%F %H}" == "2024-01-02 00"
+    assert fill["price"] == candles("BTCUSDT", [ms("2024-01-02")], DAY)[0, 0]
+
+
+@pytest.mark.parametrize(("every", "newest_first"), [(8, False), (1, False), (1, True)])
+def test_all_funding_is_stored(binance, tmp_path, every, newest_first):
+    binance.funding_every, binance.newest_first = every * HOUR, newest_first
+    binance.faults += [None, "empty", 429]
+    for _ in range(2):
+        fxsim.fetch(with_funding(binance, tmp_path, "2024-03-01"))
+    stamps = range(ms("2024-03-01") + 3, binance.time, every * HOUR)
+    assert stored(tmp_path, "funding").drop("symbol").rows() == [
+        (each, funding_rate(each)) for each in stamps
+    ]
+
+
+def test_a_holder_pays_the_stored_funding(binance, tmp_path):
+    config = with_funding(binance, tmp_path, "2024-04-14T12:00:00")
+    fxsim.fetch(config)
+    result = fxsim.run(config)
+    stamps = [ms("2024-04-14T16:00"), ms("2024-04-15"), ms("2024-04-15T08:00")]
+    prices, quantity = candles("BTCUSDT", stamps, HOUR)[:, 0], result.fills["quantity"][0]
+    owed = sum(quantity * price * funding_rate(stamp) for stamp, price in zip(stamps, prices, strict=True))
+    assert result.flows["amount"].sum() == pytest.approx(-owed)
+
+
+def test_a_bar_is_not_stored_before_the_funding_at_its_close(binance, tmp_path):
+    config = with_funding(binance, tmp_path, "2024-04-14")
+    binance.time, binance.funding_delay = ms("2024-04-15T16:01"), 2 * MINUTE
+    assert f"{fxsim.fetch(config)[0]['last']:%H}" == "14"
+    binance.time += 2 * MINUTE
+    assert [f"{row['last']:%H}" for row in fxsim.fetch(config)] == ["15", "16"]
+
+
+def test_a_length_as_since_counts_back_from_the_first_fetch(binance, tmp_path):
+    fxsim.fetch(book(tmp_path, coins(binance, symbols=BITCOIN, since="2d")))
+    binance.time += DAY
+    fxsim.fetch(book(tmp_path, coins(binance, since="2d")))
+    assert stored(tmp_path)["time"].to_list() == 2 * hours("2024-04-13T13:00", "2024-04-16T12:00")
+
+
+def test_a_config_reads_only_its_own_symbols_and_since(binance, tmp_path):
+    own = coins(binance, symbols=["ETH/USDT"], since="2024-04-10")
+    fxsim.fetch(book(tmp_path / "alone", own))
+    for keys in ({"since": "2024-04-01"}, {"since": "2024-04-10"}):
+        fxsim.fetch(book(tmp_path, coins(binance, **keys)))
+    assert fxsim.run(book(tmp_path, own)).fills.equals(fxsim.run(book(tmp_path / "alone", own)).fills)
