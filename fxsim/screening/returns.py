@@ -101,7 +101,7 @@ class Prices:
             self._vanished[instrument.symbol] = None
             yield self._history(i, closed[since], time[rows], price[rows], (closed[last] - 1, close[last]))
             first, since = rows.stop, last + 1
-        rows, final = slice(first, time.searchsorted(delisted_at)), None
+        rows, final = slice(first, int(time.searchsorted(delisted_at))), None
         if len(delistings):
             final = delisted_at, value[delistings[0]]
         elif closed[-1] + instrument.bar + STALE < end:
