@@ -11,7 +11,9 @@ import click
 from fxsim.cli.options import config_options, consume, json_option, load_config, print_json, report_option
 from fxsim.cli.reading import given
 from fxsim.cli.terminal import PrintableLines, say
+from fxsim.engine.base.words import listed
 
+STALE = 3  # the exit status; 2 is for bad input
 SECONDS = click.FloatRange(min=0, min_open=True)
 
 
@@ -40,25 +42,38 @@ SECONDS = click.FloatRange(min=0, min_open=True)
     flag_value="-",
     help="Write every event as a JSON line, to a file or else to standard output.",
 )
+@click.option("--daily", is_flag=True, help="Fetch any feeds first, and exit with 3 if a bar is overdue.")
+@click.option(
+    "--orders",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Write the next orders as .csv or .json.",
+)
 @click.option("--no-dashboard", is_flag=True, help="Log lines even in a terminal.")
 @json_option
 @report_option
-def command(out: Path, events: str | None, no_dashboard: bool, as_json: bool, **options: Any) -> None:
+def command(
+    out: Path, events: str | None, orders: Path | None, no_dashboard: bool, as_json: bool, **options: Any
+) -> None:
     """Run a config through the backtest's loop on a clock, with a journal that survives a kill.
 
     \b
       fxsim paper --example book --out session --speed 500000
       fxsim paper book.toml --out session --follow --start 2025-01-06
+      fxsim paper book.toml --out session --daily --orders orders.csv
       my_client | fxsim paper book.toml --out session     (with path = "-" in [[data]])
     """
     to_stdout = events == "-"
     if to_stdout and as_json:
         raise click.UsageError("--json and --events both want standard output. Give --events a file.")
     from fxsim.cli.dashboard import dashboard, has_terminal, log_lines
+    from fxsim.cli.order_file import check_order_file, write_orders
     from fxsim.papertrade.pace import Controls
     from fxsim.papertrade.run import paper
 
     out = out.expanduser()
+    if orders:
+        check_order_file(orders := orders.expanduser())
     config = consume(load_config, options)
     controls = Controls()
     stdout = sys.stdout
@@ -73,6 +88,9 @@ def command(out: Path, events: str | None, no_dashboard: bool, as_json: bool, **
             watch=partial(dashboard, out, controls) if is_watched else partial(log_lines, out),
             **given(options),
         )
+    is_cut_short = options["daily"] and not result.summary["paper"]["ended"]
+    if orders and not is_cut_short:
+        write_orders(orders, result)
     if as_json:
         print_json(result.summary)
     elif not to_stdout:
@@ -81,3 +99,9 @@ def command(out: Path, events: str | None, no_dashboard: bool, as_json: bool, **
         print_summary(result.summary)
     if not result.summary["paper"]["ended"]:
         say("Stopped. The same command resumes the session.", err=True)
+    if is_cut_short:
+        sys.exit(1)
+    if stale := result.summary["paper"].get("stale"):
+        overdue = ["{symbol} in {source}, due {due}".format(**each) for each in stale]
+        say(f"Stale: no bar of {listed(overdue, '; ')}.", err=True)
+        sys.exit(STALE)

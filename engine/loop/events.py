@@ -198,6 +198,33 @@ class Order(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class NextOrder(Event):
+    """A row of `next_orders` is new, has changed or has ended. A paper session sends these last in each commit.
+
+    It replaces any earlier one with its `sleeve`, `symbol` and `id`. The book's net trade at the next price has the
+    kind "target", an empty sleeve and the id 0.
+    """
+
+    log = "next_order"
+    sleeve: str
+    symbol: str
+    id: int
+    kind: str
+    quantity: float
+    limit: float | None = None
+    stop: float | None = None
+    stop_loss: float | None = None
+    take_profit: float | None = None
+    trail: float | None = None
+    trail_distance: float | None = None
+    trail_stop: float | None = None
+    guarded: float | None = None
+    oco: int | None = None
+    reduce_only: bool | None = None
+    is_open: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Trigger(Event):
     """A sleeve's order met its price."""
 

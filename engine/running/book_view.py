@@ -11,6 +11,9 @@ from fxsim.engine.loop import codes
 from fxsim.engine.loop.copying import leverage_cap, weight_in_record
 from fxsim.engine.loop.ledger import capital_of, group_cash
 from fxsim.engine.loop.order_table import END, LEVELS, Orders, is_open
+from fxsim.engine.loop.orders.fills import book_quantity
+from fxsim.engine.loop.orders.triggers import trailing_level
+from fxsim.engine.loop.prices import is_dead
 from fxsim.engine.loop.quantities import DUST, whole_lots
 from fxsim.engine.loop.state import SleeveState
 from fxsim.engine.plugins.binding import Binding
@@ -132,24 +135,47 @@ class BookView:
         """Open orders and protection, in the book's units. One whose entry has filled is shown by its exits."""
         for name, sleeve, book_index in zip(self._names, self._state.sleeves, self._book_index, strict=True):
             for j, order in _open_orders(sleeve.orders):
-                kind, quantity = order["kind"], float(order["quantity"]) * sleeve.scale
-                levels: tuple[str, ...] = LEVELS
-                if order["quantity"] == 0.0:
-                    held = float(sleeve.book_account.position[j]) if self._state.clock.trading else 0.0
-                    closed = (
-                        min(abs(held), order["guarded"] * sleeve.scale)
-                        if kind != codes.PROTECTION
-                        else abs(held)
-                    )
-                    kind, quantity, levels = codes.PROTECTION, 0.0 - math.copysign(closed, held), LEVELS[2:]
-                yield {
-                    "sleeve": name,
-                    "symbol": self._symbols[book_index[j]],
-                    "id": int(order["id"]),
-                    "kind": codes.ORDER_KINDS[kind],
-                    "quantity": quantity,
-                    **{level: float(order[level]) for level in levels if not math.isnan(order[level])},
-                }
+                place = {"sleeve": name, "symbol": self._symbols[book_index[j]], "id": int(order["id"])}
+                yield place | self._terms(sleeve, j, order)
+
+    def _terms(self, sleeve: SleeveState, j: int, order: np.void) -> dict[str, Any]:
+        state, kind, quantity = self._state, order["kind"], float(order["quantity"])
+        held = float(sleeve.book_account.position[j]) if state.clock.trading else 0.0
+        guarded = abs(held)
+        if kind != codes.PROTECTION and order["guarded"] < abs(sleeve.record_account.position[j]):
+            guarded = min(guarded, abs(self._in_book(sleeve, j, -order["side"] * order["guarded"])))
+        levels = {level: float(order[level]) for level in LEVELS}
+        if order["guarded"] > 0.0 or (kind == codes.PROTECTION and held * order["side"] > 0.0):
+            levels["trail_stop"] = trailing_level(order)
+        terms: dict[str, Any] = {}
+        if quantity == 0.0:
+            kind, quantity = codes.PROTECTION, 0.0 - math.copysign(guarded, held)
+            del levels["limit"], levels["stop"]
+        else:
+            quantity = self._in_book(sleeve, j, quantity)
+            if order["triggered"]:  # what is left of it no longer waits for its stop
+                kind = codes.MARKET if math.isnan(order["limit"]) else codes.LIMIT
+                del levels["stop"]
+            terms["guarded"] = order["guarded"] > 0.0 and guarded
+            terms |= {"oco": int(order["oco"]), "reduce_only": bool(order["reduce_only"])}
+        return {
+            "kind": codes.ORDER_KINDS[kind],
+            "quantity": quantity,
+            **{name: level for name, level in levels.items() if not math.isnan(level)},
+            **{name: term for name, term in terms.items() if term},
+        }
+
+    def _in_book(self, sleeve: SleeveState, j: int, quantity: float) -> float:
+        """What the book would trade if the record traded that."""
+        if self._state.lone or not self._state.clock.trading or not quantity:
+            return float(quantity * sleeve.scale)
+        lot = self._state.market.lot[sleeve.book_account.instrument[j]]
+        return float(book_quantity(sleeve, j, quantity, lot))
+
+    def ended(self) -> set[str]:
+        """The symbols that have been delisted, or closed for want of prices."""
+        market = self._state.market
+        return {symbol for i, symbol in enumerate(self._symbols) if market.delisted[i] or is_dead(market, i)}
 
 
 def _open_orders(orders: Orders) -> Iterator[tuple[int, np.void]]:

@@ -1,7 +1,7 @@
 """What a live feed reports. None of it changes a step that has been taken."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from fxsim.engine.base.errors import DataError
@@ -66,5 +66,6 @@ class PastChangedError(DataError):
 Report = Callable[[type[FeedEvent], str, int, str], object]  # with a source, a count and a detail
 
 
-def as_record(event: FeedEvent) -> dict[str, Any]:
-    return {"type": event.log, **asdict(event), "time": event.time.isoformat()}
+def as_record(event: Event) -> dict[str, Any]:
+    values = {field.name: getattr(event, field.name) for field in fields(event)}
+    return {"type": event.log, **values, "time": event.time.isoformat()}

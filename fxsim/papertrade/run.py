@@ -1,18 +1,22 @@
 """`fxsim.paper`: begin or resume a session, run it, and leave a run folder."""
 
 import gc
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from time import time_ns
 from typing import IO, Any
 
 from fxsim.backtesting.backtest import Subscribers, as_config
 from fxsim.config.config import Config
-from fxsim.engine.base.errors import ConfigError
+from fxsim.engine.base.durations import SECOND
+from fxsim.engine.base.errors import ConfigError, Unavailable
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.feeds.live.step_gate import Patience
+from fxsim.fetching import fetch
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.feeds.live import LiveFeed
 from fxsim.papertrade.feeds.replay import ReplayFeed
@@ -27,6 +31,8 @@ from fxsim.planning.plan import Plan
 from fxsim.results import folder as folders
 from fxsim.results.replacing import discard_earlier
 from fxsim.results.result import Result
+
+log = logging.getLogger("fxsim")
 
 
 @second_ctrl_c_exits()
@@ -46,6 +52,7 @@ def paper(
     controls: Controls | None = None,
     overwrite: bool = False,
     keep_book: bool = False,
+    daily: bool = False,
     watch: Callable[[], AbstractContextManager[object]] | None = None,
 ) -> Result:
     """Paper-trade a config in the folder `out`, or resume the session that is there, and return a `Result`.
@@ -53,6 +60,7 @@ def paper(
     Args:
         config, changes: As for `run`. `overwrite` starts afresh instead of resuming.
         keep_book: Go on from the stored book, although past data has changed or would now be traded otherwise.
+        daily: Fetch any feeds first, and list overdue bars in the summary's `paper.stale`.
         speed: Seconds of market time a second, or "max".
         follow: Keep reading the data's files as they grow. `stdin` stands in for standard input.
         stale_after, wait: Seconds for which a bar may be overdue before it is reported, and before it is skipped.
@@ -69,6 +77,10 @@ def paper(
     own = controls or Controls()
     own.speed = parse_speed(speed)
     is_live = follow or any(map(is_piped, config.data))
+    if daily and follow:
+        raise ConfigError("--daily takes the bars that there are and stops, so it cannot go with --follow.")
+    if daily:
+        _fetch(config)
     plan = None if is_live else Plan(config)
     with journal_in(folder, overwrite) as journal, ExitStack() as stack:
         began = journal.get_json("session")
@@ -106,10 +118,23 @@ def paper(
         with _stopped_by_signals(own) as heard, _old_objects_uncollected():
             ended = session.run()
         stack.close()
-        write_results(folder, journal, feed, session.final_outcome(ended))
+        outcome = session.final_outcome(ended)
+        if daily:
+            outcome.summary["paper"]["stale"] = session.stale(time_ns() - int(min(stale_after, 1e9) * SECOND))
+        write_results(folder, journal, feed, outcome)
     if heard and controls is None:
         signal.raise_signal(heard[0])
     return folders.load(folder)
+
+
+def _fetch(config: Config) -> None:
+    """Bars that could not be fetched show as stale. Steps must not go on without a series, such as funding."""
+    try:
+        fetch(config)
+    except Unavailable as error:
+        if any(spec.feed for spec in config.series):
+            raise
+        log.warning("%s", error)
 
 
 def _refuse_other_mode(then: bool, now: bool) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 import orjson
 
 from fxsim.backtesting.backtest import Subscribers
-from fxsim.engine.base.durations import format_instant, to_datetime
+from fxsim.engine.base.durations import LONG_AGO, format_instant, to_datetime
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Written
-from fxsim.engine.loop.events import LOOP_EVENTS, Order
+from fxsim.engine.loop.events import LOOP_EVENTS, Fill, Order
 from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.book_view import BookView
@@ -26,6 +26,7 @@ from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.live.events import FeedEvent, Restated, as_record
 from fxsim.papertrade.feeds.ending import heads_of
 from fxsim.papertrade.feeds.feed import Feed
+from fxsim.papertrade.order_news import OrderNews
 from fxsim.papertrade.pace import Controls, Pacer
 from fxsim.papertrade.resume.drift import BOOK, first_other_fill, other_figure
 from fxsim.papertrade.resume.guard import Guard
@@ -34,7 +35,7 @@ from fxsim.papertrade.resume.identity import identity, refuse_changes
 from fxsim.papertrade.resume.restatement import Restatement
 from fxsim.papertrade.status import iso_time
 from fxsim.papertrade.store.checkpoints import Checkpoints, Memory, origin, stored_snapshot
-from fxsim.papertrade.store.event_tables import EventLines, Fields, joined
+from fxsim.papertrade.store.event_tables import EventLines, Fields, joined, next_orders_group
 from fxsim.papertrade.store.journal import Commit, Journal
 from fxsim.papertrade.store.outcome import SessionOutcome
 from fxsim.papertrade.store.packing import pack
@@ -62,7 +63,7 @@ class Session:
         self._written: list[Written] = []
         self._described: dict[str, Fields] = {}
         self._repeated: set[str] = set()  # the types of event in the steps that were gone through again
-        self._keep_book = keep_book
+        self._keep_book, self._orders = keep_book, OrderNews(journal.get_json("status"))
         self._facts: dict[str, Any] = {}  # what the journal keeps of the session as a whole
         self._news: list[FeedEvent] = []
         self._most_steps, self._guard_due = FIRST_STEPS, 0.0
@@ -350,6 +351,10 @@ class Session:
             self.on_first_step()
             self.on_first_step = None
         status, events, commit = self._status(closed), joined(written, self._described), None
+        fills = (columns["symbol"].tolist() for kind, columns in chain(*written) if kind is Fill)
+        filled = {self._plan.inputs.symbols[i] for i in chain(*fills)} if status["wanted"] else ()
+        orders = self._orders.since_last(status, filled)
+        events |= next_orders_group(list(map(as_record, orders)))
         if stepped or events or unsaved.events:
             commit = Commit(
                 closed,
@@ -365,6 +370,8 @@ class Session:
             simulation.bus.publish(event)
         for part in written:
             simulation.bus.deliver(part)
+        for order in orders:
+            simulation.bus.publish(order)
         self._after_commit(worked)
 
     def _after_commit(self, worked: float) -> None:
@@ -390,6 +397,16 @@ class Session:
         )
         self._journal.write(state | (self.lines.place() if self.lines else {}))
         self._journal.tidy()
+
+    def stale(self, by: int) -> list[dict[str, Any]]:
+        """The symbols whose next bar was due by that instant, and by the run's end, and has not come."""
+        inputs, end, ended = self._plan.inputs, self._plan.config.run.end, self._view.ended()
+        by = by if end is None else min(by, self._plan.last_instant(end))
+        return [
+            {"source": inputs.sources[inputs.source_of[symbol]].label, "symbol": symbol, "due": iso_time(due)}
+            for symbol, due in sorted(self.feed.next_closes().items())
+            if LONG_AGO < due <= by and symbol not in ended
+        ]
 
     def final_outcome(self, ended: bool) -> SessionOutcome:
         """No commit may follow. Part of a step counts as in a backtest, but its other bars may yet be sent."""
@@ -421,7 +438,13 @@ class Session:
             )
         departures = [*self.feed.departures(), *self._facts.get("departures", ())]
         summary["assumptions"] += [f"Unlike a backtest, {each}" for each in departures]
-        summary["paper"] = {"ended": ended, "departures": departures, **summary.get("paper", {})}
+        latest = iso_time(self.simulation.last_step if self.simulation.steps else None)
+        summary["paper"] = {
+            "ended": ended,
+            "time": latest,
+            "departures": departures,
+            **summary.get("paper", {}),
+        }
         self.simulation.preview_finish()
         events = joined(self._written, self._described)
         self._written.clear()

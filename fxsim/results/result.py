@@ -217,7 +217,15 @@ class Result(Plotted):
             raise self._not_recorded("next_orders")
         refuse_forked_polars()
         texts, numbers = ("sleeve", "symbol", "kind"), ("quantity", "price", "value", *LEVELS)
-        schema = dict.fromkeys(texts, pl.String) | dict.fromkeys(numbers, pl.Float64) | {"id": pl.Int64}
+        schema: dict[str, Any] = (
+            dict.fromkeys(texts, pl.String) | dict.fromkeys(numbers, pl.Float64) | {"id": pl.Int64}
+        )
+        schema |= {
+            "trail_stop": pl.Float64,
+            "guarded": pl.Float64,
+            "oco": pl.Int64,
+            "reduce_only": pl.Boolean,
+        }
         return pl.DataFrame(self._next_orders, schema)
 
     @cached_property

@@ -105,3 +105,15 @@ def test_a_session_of_the_first_release_is_split_with_its_protection(dips, tmp_p
     after = fxsim.status(tmp_path)
     assert (after["equity"], after["positions"]["X"]["quantity"]) == (before["equity"], 20)
     assert [(each["quantity"], each["take_profit"]) for each in after["orders"]] == [(-20, 62)]
+
+
+def test_a_book_of_the_first_release_goes_on_with_its_sleeves_currencies_and_plugins(tmp_path):
+    unpack("mixed-session-1.sqlite.gz", tmp_path)
+    book, before = runpy.run_path(str(STORED / "mixed_session.py"))["book"], fxsim.status(tmp_path)
+    fxsim.paper(book, {"run.end": "2024-02-15"}, out=tmp_path, keep_book=True)
+    after = fxsim.status(tmp_path)
+    for key in ("equity", "cash", "positions", "sleeves", "max_drawdown"):
+        assert after[key] == before[key]
+    assert all(old.items() <= new.items() for old, new in zip(before["orders"], after["orders"], strict=True))
+    later, backtest = fxsim.paper(book, out=tmp_path).triggers, fxsim.run(book).triggers
+    assert later.drop("id").tail(8).equals(backtest.drop("id").tail(8))

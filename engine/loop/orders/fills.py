@@ -66,11 +66,11 @@ def _kind_of(order: np.void, part: int) -> int:
 def _owe(state: State, sleeve: SleeveState, j: int, quantity: float) -> None:
     if state.clock.trading and not state.lone:
         lot = state.market.lot[state.walk.i]
-        sleeve.book_account.pending_quantity[j] += _book_quantity(sleeve, j, quantity, lot)
+        sleeve.book_account.pending_quantity[j] += book_quantity(sleeve, j, quantity, lot)
     sleeve.record_account.pending_quantity[j] += quantity
 
 
-def _book_quantity(sleeve: SleeveState, j: int, quantity: float, lot: float) -> float:
+def book_quantity(sleeve: SleeveState, j: int, quantity: float, lot: float) -> float:
     """What the book trades when the record trades `quantity`.
 
     Netting and policies make the two positions differ, so closing a part of one closes the same part of the

@@ -75,6 +75,10 @@ class Feed(ABC):
     def remainder(self) -> Iterable[Batch]:
         """Once the batches have ended: bars that would be the last steps, if no more were ever to come."""
 
+    @abstractmethod
+    def next_closes(self) -> dict[str, int]:
+        """When each symbol's next bar is due, by its market's calendar."""
+
     def noted(self) -> dict[str, bytes]:
         """What a checkpoint keeps for the feed, since no step depends on it."""
         return {}

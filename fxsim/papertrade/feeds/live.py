@@ -302,6 +302,14 @@ class LiveFeed(Feed):
             unsaved.state["lanes"] = pack(arrays)
         return unsaved
 
+    def next_closes(self) -> dict[str, int]:
+        """A symbol that has never had a bar is due when its source's first was."""
+        return {
+            symbol: buffer.schedule.next_bar(last)[1] if last > LONG_AGO else buffer.latest
+            for buffer in self._gate.buffers
+            for symbol, last in zip(buffer.source.symbols, buffer.last.tolist(), strict=True)
+        }
+
     def noted(self) -> dict[str, bytes]:
         return {"reviews": orjson.dumps([buffer.review.save() for buffer in self._gate.buffers])}
 

@@ -15,8 +15,9 @@ from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.running.simulation import Simulation
 from fxsim.feeds.base.rows import between, size, take
+from fxsim.feeds.live.schedule import Schedule
 from fxsim.papertrade.feeds.archive import journalled, packed
-from fxsim.papertrade.feeds.ending import Ending, heads_of
+from fxsim.papertrade.feeds.ending import Ending, heads_of, next_bars
 from fxsim.papertrade.feeds.feed import Feed, Unsaved, parts_of
 from fxsim.papertrade.feeds.growing_weights import LiveTables, row_hashes
 from fxsim.papertrade.feeds.series_slots import Slots
@@ -187,6 +188,16 @@ class ReplayFeed(Feed):
         self._has_kept, self._rewritten = self._keeps, None
         unsaved.state, self._slots.unsaved = state | self._slots.unsaved, {}
         return unsaved
+
+    def next_closes(self) -> dict[str, int]:
+        due: dict[str, int] = {}
+        for source in self.plan.inputs.sources:
+            recent = {bar.symbol: bar.due for bar in next_bars(source, time.time_ns())}
+            if len(recent) < len(source.symbols):
+                schedule = Schedule(source, None)
+                due |= {symbol: schedule.next_bar(last)[1] for symbol, last in source.last_times().items()}
+            due |= recent
+        return due
 
     def departures(self) -> list[str]:
         departures = list(self._slots.departures(self.plan))

@@ -14,7 +14,7 @@ from fxsim.engine.base.durations import format_instant
 from fxsim.engine.base.words import count_of
 from fxsim.engine.io.batch import OPENS, Batch, no_closes, no_rows
 from fxsim.engine.loop import codes
-from fxsim.feeds.base.rows import Rows, concat, size, take
+from fxsim.feeds.base.rows import Rows, between, concat, size, take
 from fxsim.planning.instruments import settings_by_symbol
 from fxsim.planning.payments import KINDS
 from fxsim.planning.plan import Plan
@@ -129,7 +129,7 @@ class Comparison:
         for i in np.unique(then["instrument"][differs]).tolist():
             own = order[starts[i] : starts[i + 1]]
             before, after = ({name: each[name][own] for name in names} for each in (then, now))
-            self._one_symbol(i, before, after, _latest_opens(old, new, i), fewest)
+            self._one_symbol(i, before, after, _latest_opens(old, new, i, int(before["time"][-1])), fewest)
 
     def _one_symbol(
         self, i: int, then: Rows, now: Rows, opened: tuple[float, float] | None, fewest: int
@@ -171,7 +171,7 @@ class Comparison:
             if not (is_plain and (adjustment := self._adjustment(i, latest, low, high, old[-1]))):
                 return self._despite_corrections(i, old, new, error)
             self.found.adjustments.append(adjustment)
-            factors[:] = latest
+            factors[:] = (low + high) / 2
         late, scaled = [], factors.copy()
         for (end, after_low, _), (start, low, high) in pairwise(stretches):
             factor = (low + high) / 2 / scaled[end]
@@ -310,11 +310,11 @@ def _are_near(new: F64, old: F64, slack: F64 | float) -> np.ndarray:
     return np.isclose(new, old, rtol=NOISE, atol=slack, equal_nan=True)
 
 
-def _latest_opens(old: Batch, new: Batch, i: int) -> tuple[float, float] | None:
+def _latest_opens(old: Batch, new: Batch, i: int, closed: int) -> tuple[float, float] | None:
     """The instrument's open in each, if it has had one since its latest close."""
-    then, now = (take(each.opens, each.opens["instrument"] == i) for each in (old, new))
-    closed = old.closes["time"][old.closes["instrument"] == i][-1]
-    if size(then) and size(now) and now["time"][-1] == then["time"][-1] >= closed:
+    since = (between(each.opens, closed, None) for each in (old, new))
+    then, now = (take(opens, opens["instrument"] == i) for opens in since)
+    if size(then) and size(now) and now["time"][-1] == then["time"][-1]:
         return then["price"][-1], now["price"][-1]
     return None
 

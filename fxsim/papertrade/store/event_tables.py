@@ -22,6 +22,8 @@ if TYPE_CHECKING:  # `fxsim status` does without the engine
 Fields: TypeAlias = Mapping[str, tuple[str, list[str] | None]]
 Record: TypeAlias = dict[str, Any]
 
+_NEXT_ORDERS = "next_order"
+
 
 def joined(parts: Iterable["Written"], described: Mapping[str, Fields]) -> dict[str, Arrays]:
     """One set of columns for each type, under the names that this journal stores them by."""
@@ -51,13 +53,22 @@ def records_of(kind: str, fields: Fields, columns: Arrays) -> Iterator[Record]:
 def records_in(commit: Commit, described: Mapping[str, Fields], only: Collection[str] = ()) -> list[Record]:
     """In the order in which they happened. `only` chooses some of the loop's types."""
     numbered: list[tuple[int, Record]] = []
-    for kind, columns in unpack(commit.events).items() if commit.events else ():
+    stored = unpack(commit.events) if commit.events else {}
+    for kind, columns in stored.items():
         if kind in (only or described):
             records = records_of(kind, described[kind], columns)
             numbered += zip(columns["serial"].tolist(), records, strict=True)
     numbered.sort(key=itemgetter(0))
     events = list(map(itemgetter(1), numbered))
-    return events if only else [*orjson.loads(commit.feed_events or b"[]"), *events]
+    if only:
+        return events
+    orders = orjson.loads(stored[_NEXT_ORDERS]["json"].tobytes()) if _NEXT_ORDERS in stored else ()
+    return [*orjson.loads(commit.feed_events or b"[]"), *events, *orders]
+
+
+def next_orders_group(records: list[Record]) -> dict[str, Arrays]:
+    """To be packed with a commit's events. They are the session's, and have no log in the loop."""
+    return {_NEXT_ORDERS: {"json": np.frombuffer(orjson.dumps(records), np.uint8)}} if records else {}
 
 
 def latest_fills(journal: Journal, count: int) -> list[Record]:
