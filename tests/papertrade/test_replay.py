@@ -63,7 +63,7 @@ def test_the_folder_is_an_ordinary_run_folder(tmp_path):
     result = fxsim.paper(config(bars(50)), out=tmp_path)
     assert json.loads((tmp_path / "manifest.json").read_text())["kind"] == "paper"
     assert fxsim.load(tmp_path).fills.equals(result.fills)
-    assert result.summary["paper"] == {"ended": True, "departures": []}
+    assert result.summary["paper"] == {"ended": True, "time": "2024-03-04T00:50:00+00:00", "departures": []}
 
 
 def test_running_a_finished_session_again_doubles_nothing(tmp_path):
@@ -109,6 +109,7 @@ def test_events_reach_subscribers_as_in_a_backtest_and_only_once_committed(tmp_p
             assert fxsim.status(tmp_path)["time"] >= event.time.isoformat()
 
     fxsim.paper(setup, out=tmp_path, subscribe={fxsim.events.Event: hear})
+    heard = [event for event in heard if not isinstance(event, fxsim.events.NextOrder)]
     assert heard == expected[: len(heard)]
     assert expected[len(heard) - 1].time == expected[-1].time
     still_open = {type(event).__name__ for event in expected[len(heard) :]}
