@@ -1,5 +1,7 @@
 """`fxsim.fetch`: bring the stores of a config's feeds up to date."""
 
+import logging
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,6 +18,9 @@ from fxsim.feeds.services.fetcher import Fetcher
 
 STEPS = 1000  # of progress, for each table
 MOST_SHOWN = 5  # errors
+LOG_SECONDS = 10.0  # between lines of progress, where there is no bar
+
+log = logging.getLogger("fxsim")
 
 
 def fetch(
@@ -61,10 +66,17 @@ def fetch_with(fetchers: list[Fetcher], progress: Callable[[int, int | None], ob
     """A service that fails does not keep the others from being fetched."""
     downloads = [download for fetcher in fetchers for download in fetcher.downloads]
     errors: list[FeedError] = []
+    due = time.monotonic() + LOG_SECONDS
 
     def report(download: Download, done: float) -> None:
+        nonlocal due
         if progress:
             progress(int(STEPS * (downloads.index(download) + done)), STEPS * len(downloads))
+        elif time.monotonic() >= due:
+            due = time.monotonic() + LOG_SECONDS
+            log.info(
+                "Fetching %s from %s: %.0f%%.", download.store.folder.name, download.client.feed, 100 * done
+            )
 
     for fetcher in fetchers:
         try:

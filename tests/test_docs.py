@@ -64,6 +64,18 @@ def pipe_the_pages_bar(manual, words):
     assert list(fxsim.status(folder / "session")["positions"]) == symbols
 
 
+def run_on_a_stand_in(words):
+    """A command of the page on feeds, whose session ends with the stand-in's clock."""
+    pytest.importorskip("ccxt", reason="the feeds extra is not installed")
+    from mock_services import binance, guard, server
+
+    with guard.only_stand_ins() as refused, binance.Binance(server.ms("2024-01-20T00:00:30")) as exchange:
+        tables = ["data.0"] if "--example" in words else ["data.0", "series.0"]
+        addresses = [f"--set={table}.url={exchange.url}" for table in tables]
+        command(*words, *addresses, *(["--end", "2024-01-19"] if "--follow" in words else []))
+    assert not refused
+
+
 def shorten_training(monkeypatch):
     monkeypatch.setattr(workers, "_cores", lambda: 1)  # another process would have the usual defaults
     for name, value in {"steps": 200, "warmup_steps": 100, "scaler_steps": 200}.items():
@@ -91,7 +103,12 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
             exec(compile(text, page, "exec"), scope)
         for line in re.finditer(r"^(?:.*([$&|]) )?fxsim (.*)", text, re.M):
             words = shlex.split(re.sub(r"--speed \d+", "--speed max", line[2]), comments=True)
-            pipe_the_pages_bar(manual, words) if line[1] == "|" else command(*words)
+            if line[1] == "|":
+                pipe_the_pages_bar(manual, words)
+            elif page.name == "feeds.md":
+                run_on_a_stand_in(words)
+            else:
+                command(*words)
 
 
 def test_the_manuals_config_runs(tmp_path):

@@ -101,3 +101,15 @@ def test_each_can_still_be_reported(name, tmp_path):
     assert "Plotly.react(" in fxsim.report(STORED / name, tmp_path / "report.html").read_text(
         encoding="utf-8"
     )
+
+
+def test_a_store_of_format_1():
+    feed = {
+        "feed": "yahoo",
+        "symbols": ["AAA"],
+        "bar": "1d",
+        "since": "2024-01-08",
+        "store": STORED / "store-1",
+    }
+    summary = fxsim.backtest(feed, "buy_hold", cash=1000).summary
+    assert summary["final_equity"] == pytest.approx(1000 / 10 * 2 * (6 + 0.5))  # a split, and then a dividend

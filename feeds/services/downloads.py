@@ -28,6 +28,7 @@ from fxsim.engine.base.errors import FeedError, Unavailable, UnknownSymbol
 from fxsim.feeds.base.rows import Rows, concat, size, take
 from fxsim.feeds.calendar.markets import Market, stated_market
 from fxsim.feeds.config.specs import DataSpec, MarketSpec, SeriesSpec
+from fxsim.feeds.prices.bar_checks import OUTSIDE_LIMIT
 from fxsim.feeds.services import client as clients
 from fxsim.feeds.services.client import Client
 from fxsim.feeds.services.pages import pages, tidy
@@ -168,8 +169,7 @@ class Download(ABC):
             return rows
 
         for rows in pages(ask, start, since - 1 if last is None else last, end, window):
-            if self._last.get(symbol) == last:
-                self._warn_of_gap(symbol, start, int(rows["time"][0]))
+            self._warn_of_gap(symbol, start, int(rows["time"][0]))
             self._take(symbol, take(rows, rows["time"] >= since), now)
             if self._unsaved_rows >= LARGE_ROWS or time.monotonic() > self._saved_at + SAVE_SECONDS:
                 self._save()
@@ -183,7 +183,7 @@ class Download(ABC):
     def _warn_of_gap(self, symbol: str, start: int, first: int) -> None:
         """Some exchanges keep only their latest bars, and give those whatever is asked for."""
         last = self._last.get(symbol)
-        if first > start + LATE_START if last is None else start <= last < first:
+        if first > start + LATE_START if last is None else start <= last < first - (self.bar or HOUR * 8):
             span = f"{format_instant(last or start)} and {format_instant(first)}"
             log.warning("%s has nothing for %s between %s.", self.client.feed, symbol, span)
 
@@ -283,7 +283,10 @@ class Bars(Download):
         return self.service.lag
 
     def _page(self, symbol: str, since: int) -> Rows:
-        return tidy(self.service.bars(symbol, self.bar, since))
+        rows = tidy(self.service.bars(symbol, self.bar, since))
+        if size(rows) and rows.keys().isdisjoint(("close", "bid_close")):
+            raise FeedError("a page of bars must have a `close`, or a `bid_close` and an `ask_close`.")
+        return rows
 
     def _take(self, symbol: str, rows: Rows, now: int) -> None:
         if not size(rows):
@@ -293,15 +296,29 @@ class Bars(Download):
         is_closed[-1] &= closes[-1] + self._lag <= now  # a later bar shows that the others are final
         rows = take(rows, is_closed)
         actions = {kind: rows.pop(kind) for kind in ACTIONS if kind in rows}
-        priced = ~np.isnan(rows["close"] if "close" in rows else rows["bid_close"])
+        stamps = rows["time"]
+        rows = self._possible(symbol, rows)
         self._refuse_restated(symbol, rows)
         for kind, values in actions.items():
             # A symbol's first row is kept even if it is 0, so that the series has all its keys from the start.
             kept = (values > 0) | ((np.arange(len(values)) == 0) & (symbol not in self._last))
-            self._unsaved[self._actions[kind]][symbol].append(
-                {"time": rows["time"][kept], kind: values[kept]}
+            self._unsaved[self._actions[kind]][symbol].append({"time": stamps[kept], kind: values[kept]})
+        self._add(symbol, rows)
+
+    def _possible(self, symbol: str, rows: Rows) -> Rows:
+        """Less the bars that would stop every run, since nobody can edit a store."""
+        side = "" if "close" in rows else "bid_"
+        close = rows[f"{side}close"]
+        high, low = rows.get(f"{side}high", close), rows.get(f"{side}low", close)
+        is_outside = (close > high + OUTSIDE_LIMIT * abs(high)) | (close < low - OUTSIDE_LIMIT * abs(low))
+        has_range = (high != 0) | (low != 0)  # vendors write zeros on a day without trades
+        is_bad = (close == 0) | np.isinf(close) | (high < low) | (is_outside & has_range)
+        for stamp in rows["time"][is_bad & (rows["time"] > self._last.get(symbol, LONG_AGO))][:1].tolist():
+            log.warning(
+                "%s gives %s impossible prices at %s. Such bars are left out.",
+                *(self.client.feed, symbol, format_instant(stamp)),
             )
-        self._add(symbol, take(rows, priced))
+        return take(rows, ~(is_bad | np.isnan(close)))
 
     def _refuse_restated(self, symbol: str, rows: Rows) -> None:
         """New bars on another scale than the stored ones would be booked as a real move."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.base.durations import DAY, HOUR, MINUTE, SECOND
+from fxsim.engine.base.durations import DAY, MINUTE, SECOND
 from fxsim.engine.base.errors import ConfigError, FeedError, Unavailable, UnknownSymbol, suggestion
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.calendar.bar_clock import format_bar
@@ -23,7 +23,7 @@ with feeds_extra():
 MILLISECOND = 10**6
 CANDLES_A_PAGE = 100  # where ccxt does not know the exchange's own limit
 PAYMENTS_A_PAGE = 100  # which every large exchange allows
-FUNDING_WINDOW = (PAYMENTS_A_PAGE - 2) * 8 * HOUR
+FUNDING_WINDOW = 28 * DAY
 GATHER_SECONDS = 0.02  # for a step's streamed candles, so that they are stored together
 SYMBOLS_A_SUBSCRIPTION = 200
 _CREDENTIALS = {"apiKey": "API_KEY", "secret": "SECRET", "password": "PASSWORD"}
@@ -43,13 +43,15 @@ class Ccxt(Service):
             )
         keys = {key: self.secret(f"FXSIM_{venue.upper()}_{name}") for key, name in _CREDENTIALS.items()}
         self._exchange = self._made(getattr(ccxt, venue), {key: each for key, each in keys.items() if each})
-        self._exchange.session.trust_env = not self.is_local  # for the user's proxy
         self._exchange.session.hooks["response"].append(self._note_response)
         self._status, self._headers = 0, dict[str, Any]()
         self._clock = ServerClock()
 
     def _made(self, kind: Any, settings: dict[str, Any]) -> Any:
-        exchange = kind({"timeout": int(TIMEOUT * 1000), "logger": _SILENT, **settings})
+        uses_proxy = not self.is_local  # the user's, if the environment names one
+        exchange = kind(
+            {"timeout": int(TIMEOUT * 1000), "logger": _SILENT, "trust_env": uses_proxy, **settings}
+        )
         if self.url:
             exchange.urls["api"] = _moved(exchange.urls["api"], self.url)
         return exchange
@@ -69,9 +71,10 @@ class Ccxt(Service):
         except ccxt.BadSymbol as error:
             raise UnknownSymbol(str(error)) from None
         except ccxt.BaseError as error:
-            if self._status >= 400 and not isinstance(error, ccxt.RateLimitExceeded | ccxt.DDoSProtection):
-                raise http_error(self._status, self._headers, str(error)) from None
-            if self._status in (418, 429):
+            is_limit = isinstance(
+                error, ccxt.RateLimitExceeded | ccxt.DDoSProtection
+            )  # some come as 400 or 403
+            if self._status in (418, 429) or (self._status >= 400 and not is_limit):
                 raise http_error(self._status, self._headers, str(error)) from None
             if isinstance(error, ccxt.OperationFailed) or isinstance(error.__cause__, OSError):
                 raise Unavailable(f"{type(error).__name__}: {error}") from None
@@ -90,7 +93,7 @@ class Ccxt(Service):
             raise ConfigError("ccxt has no funding for it. A perpetual is named as in 'BTC/USDT:USDT'.")
         if bar is not None:
             self._timeframe(bar)
-        return {"market": "crypto"}
+        return {"market": "crypto", "currency": market["quote"]}
 
     def _timeframe(self, bar: int) -> str:
         names = self._exchange.timeframes if self._exchange.has.get("fetchOHLCV") else None
@@ -111,13 +114,14 @@ class Ccxt(Service):
         return int((features.get("fetchOHLCV") or {}).get("limit") or CANDLES_A_PAGE)
 
     def window(self, symbol: str, bar: int | None) -> int:
-        """Exchanges differ in whether a page's first and last instants count."""
-        return FUNDING_WINDOW if bar is None else (self._limit(symbol) - 2) * bar
+        return FUNDING_WINDOW if bar is None else (self._limit(symbol) - 3) * bar
 
     def bars(self, symbol: str, bar: int, since: int) -> Rows:
+        """Exchanges differ in whether a page's first and last instants count, so pages overlap."""
         timeframe, limit = self._timeframe(bar), self._limit(symbol)
+        start = max(since - bar, 0) // MILLISECOND
         with self._translated():
-            return _rows_of(self._exchange.fetch_ohlcv(symbol, timeframe, since // MILLISECOND, limit))
+            return _rows_of(self._exchange.fetch_ohlcv(symbol, timeframe, start, limit))
 
     def funding(self, symbol: str, since: int) -> Rows:
         """Some exchanges fill a page from its end, so a full one that begins late is asked for up to there."""
@@ -149,8 +153,8 @@ class Ccxt(Service):
 
     def _server_time(self) -> int:
         with self._translated():
+            self._exchange.load_markets()  # once, and before a stream needs them
             if not self._exchange.has.get("fetchTime"):
-                self._exchange.load_markets()
                 return time.time_ns()
             try:
                 return int(self._exchange.fetch_time()) * MILLISECOND
@@ -161,7 +165,8 @@ class Ccxt(Service):
 
     def watch(self, symbols: list[str], bar: int, stop: Event) -> Iterator[Mapping[str, Rows]]:
         """Only Binance's stream is used. ccxt drops the flag that says closed, and each exchange has its own."""
-        if not isinstance(self._exchange, ccxt.binance):
+        symbols = [symbol for symbol in symbols if symbol in self._exchange.markets]
+        if not (symbols and isinstance(self._exchange, ccxt.binance)):
             return
         with asyncio.Runner() as runner:
             candles = self._closed_candles(symbols, self._timeframe(bar), stop)

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from fxsim.engine.base.durations import DAY, HOUR, MINUTE, SECOND
-from fxsim.engine.base.errors import ConfigError, FeedError, Unavailable
+from fxsim.engine.base.errors import ConfigError, FeedError, Unavailable, UnknownSymbol
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.markets import MARKETS
@@ -67,6 +67,8 @@ class Oanda(Service):
             detail = str(response.json()["errorMessage"])
         except (ValueError, KeyError, TypeError):
             detail = response.reason
+        if response.status_code == 400 and "'instrument'" in detail:
+            raise UnknownSymbol(f"HTTP 400: {detail}")
         if response.status_code in (401, 403):
             kinds = "A practice account's needs feed = 'oanda', and a live one's 'oanda:live'."
             detail = f"{detail.rstrip('.')}. Check the token in {TOKEN}. {kinds}"
@@ -89,7 +91,7 @@ class Oanda(Service):
         if "_" not in symbol:
             raise FeedError("OANDA names an instrument as in 'EUR_USD'.")
         self._candles(symbol, {"count": 1})
-        return {"market": "fx"}
+        return {"market": "fx", "currency": symbol.rpartition("_")[2]}
 
     def bars(self, symbol: str, bar: int, since: int) -> Rows:
         """Days end at 17:00 in New York and are stamped with their dates. Shorter bars lie on the UTC clock."""

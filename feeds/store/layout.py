@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from fxsim.engine.base.durations import parse_duration
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import listed
+from fxsim.feeds.base.symbols import split_pair
 from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.config.specs import DataSpec, SeriesSpec
 
@@ -48,6 +49,8 @@ def shared_settings(spec: DataSpec, by_symbol: dict[str, dict[str, Any]]) -> dic
     shared = {}
     for key in (key for key in ("market", "currency") if getattr(spec, key) is None):
         examples = {settings.get(key): symbol for symbol, settings in by_symbol.items()}
+        if key == "currency" and all(_names_it(symbol, each.get(key)) for symbol, each in by_symbol.items()):
+            continue
         if key == "market" and None in examples:
             raise ConfigError(
                 f"{spec.feed} does not say in which market {examples[None]} trades. Set `market` in its [[data]]."
@@ -57,6 +60,11 @@ def shared_settings(spec: DataSpec, by_symbol: dict[str, dict[str, Any]]) -> dic
             raise ConfigError(f"{listed(cases)} differ in their {key}. Give each {key} its own [[data]].")
         shared[key] = next(iter(examples))
     return shared
+
+
+def _names_it(symbol: str, currency: str | None) -> bool:
+    pair = split_pair(symbol)
+    return pair is not None and pair[1] == currency
 
 
 def action_series(spec: DataSpec, store: Path, number: int) -> list[SeriesSpec]:

@@ -16,15 +16,15 @@ def funding_rate(stamp):
 
 
 class Binance(Server):
-    """`is_windowed` and `newest_first` make it page as OKX, Bybit and Coinbase do, and `keeps` as Kraken does."""
+    """With `newest_first` it fills a page of funding from its end, as OKX and Bybit do."""
 
     def __init__(self, now, coins=("BTC", "ETH"), listed=0):
         super().__init__(now)
         self.listed = {f"{coin}USDT": listed for coin in coins}
         self.holes = {}  # by symbol, a first and a last stamp between which there are no candles
-        self.subscribed = 0
-        self.is_windowed = self.newest_first = False
-        self.keeps, self.funding_every, self.funding_delay = None, 8 * HOUR, 0
+        self.subscribed, self.quote = 0, "USDT"
+        self.newest_first = False
+        self.funding_every, self.funding_delay = 8 * HOUR, 0
 
     def routes(self):
         return {
@@ -47,16 +47,20 @@ class Binance(Server):
     async def markets(self, request):
         contract = {"contractType": "PERPETUAL", "marginAsset": "USDT"} if "fapi" in request.path else {}
         symbols = [
-            {"symbol": name, "status": "TRADING", "baseAsset": name[:-4], "quoteAsset": "USDT", **contract}
+            {
+                "symbol": name,
+                "status": "TRADING",
+                "baseAsset": name[:-4],
+                "quoteAsset": self.quote,
+                **contract,
+            }
             for name in self.listed
         ]
         return web.json_response({"symbols": [] if "dapi" in request.path else symbols})
 
     def stamps(self, symbol, bar, start, limit):
         first, last = -(-start // bar) * bar, self.now() // bar * bar
-        if self.is_windowed:
-            last = min(last, first + (limit - 1) * bar)
-        first = max(first, self.listed[symbol], last - (self.keeps - 1) * bar if self.keeps else 0)
+        first = max(first, self.listed[symbol])
         hole = self.holes.get(symbol, (0, 0))
         stamps = np.arange(first, min(last, max(first, hole[1]) + (limit + 1) * bar) + 1, bar)
         return stamps[(stamps < hole[0]) | (stamps > hole[1])][:limit]

@@ -16,7 +16,7 @@ def hurry(set_attribute=setattr):
     set_attribute(downloads, "RETRY", 0)
     set_attribute(oanda.Oanda, "pause", 0.0)
     set_attribute(yahoo.Yahoo, "pause", 0.0)
-    set_attribute(exchanges.ccxt.binance, "throttle", lambda self, cost: None)
+    set_attribute(exchanges.ccxt.Exchange, "throttle", lambda self, cost: None)
 
 
 def book(folder, *data, sleeve=TREND, **tables):

@@ -17,14 +17,16 @@ from mock_services.server import HOUR
 
 PATIENCE = 300  # seconds, since a first run compiles
 PROGRAM = """
-import sys
+import os, sys
 from fxsim.cli.main import main
 from mock_services import books, guard
 
 books.hurry()
 books.downloads.SAVE_SECONDS = 0
 guard.ports.update(map(int, sys.argv[1].split(",")))
+given = dict(os.environ)  # the parent's guard has left only the stand-ins' credentials
 with guard.only_stand_ins() as refused:
+    os.environ |= given
     main(sys.argv[2:], standalone_mode=False)
 assert not refused
 """

@@ -1,4 +1,7 @@
 import pytest
+
+pytest.importorskip("ccxt", reason="the feeds extra is not installed")
+
 from mock_services import books, guard, oanda
 from mock_services.binance import Binance
 from mock_services.server import ms

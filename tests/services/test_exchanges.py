@@ -3,6 +3,7 @@
 import pytest
 from mock_services.binance import funding_rate
 from mock_services.books import book, coins, stored
+from mock_services.exchanges import Kraken, Okx
 from mock_services.server import DAY, HOUR, MINUTE, SECOND, candles, ms
 
 import fxsim
@@ -20,26 +21,34 @@ def with_funding(binance, folder, since="2024-01-01"):
     return book(folder, feed | {"bar": "1h"}, sleeve={"use": "buy_hold"}, **tables)
 
 
-@pytest.mark.parametrize(
-    "faults", [[], [None, None, "empty"], [None] * 5 + ["empty"], [None] * 7 + ["short"]], ids=str
-)
-def test_windows_without_candles_are_stepped_over(binance, tmp_path, caplog, faults):
-    binance.is_windowed, binance.listed["BTCUSDT"] = True, ms("2023-10-01")
-    binance.holes["BTCUSDT"] = ms("2023-11-01"), ms("2024-02-29T23:00")
-    binance.faults += faults
-    fxsim.fetch(book(tmp_path, coins(binance, symbols=BITCOIN, since="2023-07-01")))
-    assert stored(tmp_path)["time"].to_list() == hours("2023-10-01", "2023-11-01") + hours("2024-03-01")
-    assert "nothing for BTC/USDT between 2023-07-01 00:00:00 UTC and 2023-10-01" in caplog.text
+@pytest.mark.parametrize("sound_pages", [0, 1, 2, 4, 9, 100])
+@pytest.mark.parametrize("fault", ["empty", "shuffle"])
+def test_okxs_windows_without_candles_are_stepped_over(tmp_path, caplog, sound_pages, fault):
+    with Okx(ms("2024-04-15T12:30"), listed=ms("2024-02-01")) as okx:
+        okx.holes["BTCUSDT"] = ms("2024-02-20"), ms("2024-03-31T23:00")
+        okx.faults += [None] * sound_pages + [fault]
+        fxsim.fetch(book(tmp_path, coins(okx, feed="ccxt:okx", symbols=BITCOIN)))
+    assert stored(tmp_path)["time"].to_list() == hours("2024-02-01", "2024-02-20") + hours("2024-04-01")
+    assert "nothing for BTC/USDT between 2024-01-01 00:00:00 UTC and 2024-02-01" in caplog.text
+    assert "between 2024-02-19 23:00:00 UTC and 2024-04-01" in caplog.text
 
 
-def test_an_exchange_that_keeps_only_its_latest_candles_is_remarked_on(binance, tmp_path, caplog):
-    binance.keeps = 25
-    config = book(tmp_path, coins(binance, symbols=BITCOIN, since="2024-04-15"))
-    fxsim.fetch(config)
-    assert caplog.text == ""
-    binance.time += 3 * DAY
-    fxsim.fetch(config)
-    assert "between 2024-04-15 11:00:00 UTC and 2024-04-17 12:00:00 UTC" in caplog.text
+def test_candles_that_kraken_no_longer_has_are_remarked_on(tmp_path, caplog):
+    with Kraken(ms("2024-04-15T12:30")) as kraken:
+        config = book(tmp_path, coins(kraken, feed="ccxt:kraken", symbols=BITCOIN, since="2024-04-15"))
+        fxsim.fetch(config)
+        assert caplog.text == ""
+        kraken.time += 32 * DAY
+        fxsim.fetch(config)
+    assert stored(tmp_path)["time"].to_list() == hours("2024-04-15") + hours("2024-04-17T13", "2024-05-17T12")
+    assert "between 2024-04-15 11:00:00 UTC and 2024-04-17 13:00:00 UTC" in caplog.text
+
+
+def test_a_coin_whose_name_does_not_show_its_currency_is_given_the_exchanges(binance, tmp_path):
+    binance.listed["ODDUSDT"], binance.quote = 0, "EUR"
+    fxsim.fetch(book(tmp_path, coins(binance, symbols=["BTC/EUR", "ODD/EUR"], since="1d")))
+    for symbols, currency in ((["BTC/EUR"], None), (["BTC/EUR", "ODD/EUR"], "EUR")):
+        assert book(tmp_path, coins(binance, symbols=symbols, since="1d")).source(0).currency == currency
 
 
 def test_empty_answers_are_an_error_and_not_the_end_of_the_data(binance, tmp_path):

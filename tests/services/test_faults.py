@@ -72,7 +72,7 @@ def test_a_faulty_page_loses_nothing(feed, faults):
 
 
 def test_an_outage_keeps_what_came_and_the_next_fetch_goes_on(feed):
-    came = 0 if feed.name == "yahoo" else 3  # its short page may lack a split, and is not used
+    came = {"ccxt": 2, "oanda": 3, "yahoo": 0}[feed.name]  # a short page from Yahoo may lack a split
     feed.server.faults += ["short", *[503] * 20]
     with pytest.raises(fxsim.Unavailable, match=r"HTTP 503.*tried 5 times.*next fetch goes on"):
         fxsim.fetch(feed.config)

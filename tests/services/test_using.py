@@ -1,6 +1,7 @@
 """A feed's keys, the command, feeds of one's own, and feeds in other kinds of run."""
 
 import json
+import shutil
 import socket
 import tomllib
 from pathlib import Path
@@ -13,6 +14,8 @@ from mock_services.server import DAY, HOUR, ms
 
 import fxsim
 from fxsim.feeds.services import service
+from fxsim.parallel import cluster
+from fxsim.parallel.run_cache import RunCache
 
 FEED = {"feed": "ccxt:binance", "symbols": ["BTC/USDT"], "bar": "1h", "since": "2024-01-01"}
 OWN = f"""
@@ -28,7 +31,7 @@ class Ramp(fxsim.Service):
 
     def bars(self, symbol, bar, since):
         time = since + bar * np.arange(10)
-        return {{"time": time, "close": float(self.venue) + time // bar % 24}}
+        return {{"time": time, "close": np.where(time // bar % 24 == 5, 0, float(self.venue) + time // bar % 24)}}
 """
 
 
@@ -113,7 +116,7 @@ def test_a_replay_goes_on_after_each_fetch(yahoo, tmp_path):
     assert result.equity.equals(fxsim.run(config).equity)
 
 
-def test_an_installed_feed_is_paged_and_stored_like_the_built_in_ones(tmp_path, monkeypatch):
+def test_an_installed_feed_is_paged_and_stored_like_the_built_in_ones(tmp_path, monkeypatch, caplog):
     (tmp_path / "ramp_feed.py").write_text(OWN)
     (info := tmp_path / "ramp-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: ramp\nVersion: 1\n")
@@ -122,7 +125,8 @@ def test_an_installed_feed_is_paged_and_stored_like_the_built_in_ones(tmp_path, 
     monkeypatch.chdir(tmp_path)
     config = fxsim.configure(FEED | {"feed": "ramp:100"}, "buy_hold", cash=101)
     fxsim.fetch(config)
-    np.testing.assert_array_equal(stored(tmp_path)["close"], 100 + np.arange(24))
+    np.testing.assert_array_equal(stored(tmp_path)["close"], 100 + np.delete(np.arange(24), 5))
+    assert "impossible prices at 2024-01-01 05:00:00 UTC" in caplog.text
     assert fxsim.run(config).summary["final_equity"] == pytest.approx(123)
 
 
@@ -143,3 +147,15 @@ def test_the_guard_stops_each_client_from_reaching_what_is_not_a_stand_in(broker
             other.accept()
     assert set(refused) == {address}
     refused.clear()
+
+
+def test_a_sweep_an_audit_and_a_clusters_worker_read_the_store(yahoo, tmp_path):
+    yahoo.splits["AAA"] = {"2024-02-01": 2.0}
+    fxsim.fetch(config := book(tmp_path, stocks(yahoo, store=str(tmp_path / "kept"))))
+    equity = fxsim.run(config).summary["final_equity"]
+    assert equity in fxsim.sweep(config, {"sleeves.0.fast": [2, 3]}, workers=1).trials["final_equity"]
+    assert fxsim.audit(config).findings == []
+    parcel = cluster._pack(RunCache(config), [])
+    shutil.rmtree(tmp_path / "kept")
+    there = cluster._unpack(parcel)
+    assert fxsim.run(there.config).summary["final_equity"] == equity
