@@ -47,6 +47,7 @@ class Stream(Protocol):
 
 class SourceBuffer:
     may_be_skipped = True  # once it has held a step for too long
+    may_be_unfinished = True  # or else its rows are of closed bars, whatever this machine's clock says
 
     def __init__(
         self, source: LiveSource, stream: Stream, report: Report, archive: Archive, history: bool
@@ -66,7 +67,7 @@ class SourceBuffer:
         self._history: Iterator[Rows] | None = None
         self._group, self._history_ends = source.groups()
         self._is_one_stream = not self._group.any()
-        self.unfinished = Unfinished(source.clock.bar, self._group)
+        self.unfinished = Unfinished(source.clock.bar if self.may_be_unfinished else 0, self._group)
 
     def frontier(self) -> int:
         """The latest instant that can be stepped without hearing more from this source."""

@@ -35,7 +35,8 @@ def seen_at(closes: I64, bar: int, written: I64 | int, now: int) -> I64:
 class Unfinished:
     """Keeps the latest version of each bar that may still change. A source that sends only closed bars never waits.
 
-    `groups` has a number for each symbol, shared by those whose rows come in one stream.
+    `groups` has a number for each symbol, shared by those whose rows come in one stream. With a `bar` of 0, as
+    for ticks, no row is held back.
     """
 
     def __init__(self, bar: int, groups: I64) -> None:

@@ -68,3 +68,20 @@ def test_the_listing_gives_the_market_and_currency_or_they_are_asked_for(yahoo, 
         fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["DDD"])))
     fxsim.fetch(config := book(tmp_path, stocks(yahoo, symbols=["CCC"])))
     assert (config.source(0).market, config.source(0).currency) == ("XLON", "GBp")
+
+
+def test_a_daily_job_fetches_goes_on_through_actions_and_knows_when_it_is_stale(yahoo, tmp_path, monkeypatch):
+    config = book(tmp_path, stocks(yahoo, symbols=["AAA"]), sleeve=HOLD, account={"cash": 1000})
+    monkeypatch.setattr("fxsim.papertrade.run.time_ns", lambda: yahoo.now() * 10**6)
+
+    def job(now):
+        yahoo.time = ms(now)
+        return fxsim.paper(config, out=tmp_path / "out", daily=True).summary
+
+    assert job("2024-04-15T16:00")["paper"]["stale"] == []
+    yahoo.splits["AAA"], yahoo.dividends["AAA"] = {"2024-04-16": 4.0}, {"2024-04-10": 0.25}  # listed late
+    assert [each["symbol"] for each in job("2024-04-16T20:10")["paper"]["stale"]] == ["AAA"]
+    summary = job("2024-04-16T21:00")
+    assert summary["paper"]["stale"] == []
+    bought, last = candles("AAA", [ms("2024-01-03"), ms("2024-04-16")], DAY)[[0, 1], [0, 3]]
+    assert summary["final_equity"] == pytest.approx(1000 / bought * (last + 0.25), rel=1e-5)

@@ -127,7 +127,7 @@ class StoreBuffer(SourceBuffer):
     """A feed's gap is always filled, so steps wait for it however long it is down."""
 
     stream: StoreStream
-    may_be_skipped = False
+    may_be_skipped = may_be_unfinished = False
 
     def __init__(self, source: LiveSource, stream: StoreStream, report: Report, archive: Archive) -> None:
         super().__init__(source, stream, report, archive, history=True)
