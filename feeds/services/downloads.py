@@ -37,10 +37,8 @@ from fxsim.feeds.store.store import LARGE_ROWS, Extent, Store
 
 SAVE_SECONDS = 5.0  # the most work that a kill can lose
 RETRY = SECOND // 2  # before a row that is due is asked for again
-BAR_PATIENCE = (
-    10 * SECOND
-)  # beyond four times the service's lag, after which a missing bar is taken not to exist
-EMPTY_TRIES = 3
+BAR_PATIENCE = 10 * SECOND  # and four times the service's lag: a bar this overdue is taken not to exist
+EMPTY_TRIES = 3  # further requests for a page that cannot really be empty
 FUNDING_LAG = 2 * SECOND
 FUNDING_PATIENCE = 5 * MINUTE  # for a payment that the last two foretell
 LATE_START = 7 * DAY  # after `since`, from which a first row is remarked on
@@ -94,26 +92,29 @@ class Download(ABC):
         return (self.client.now() - parse_duration(self._since or "")) // MINUTE * MINUTE
 
     def update(self, now: int, progress: Progress | None = None, is_live: bool = False) -> list[FeedError]:
-        """Fetch what is due by `now`. Returns the errors of symbols that the service refused.
+        """Fetch what is due by `now`. Returns the errors of symbols that could not be fetched.
 
         A live feed gives each row its lag first, in which a stream may bring it.
         """
         refusals: list[FeedError] = []
+        has_failed = False
         self._stored = self.store.extents()
         self._last = {symbol: extent.last for symbol, extent in self._stored.items()}
         try:
             self._take_what_came()
             for k, symbol in enumerate(self.symbols):
                 self._note_last(symbol)
-                if (due := self._due(symbol)) > min(now, self.limit) or (
-                    is_live and self._next_try(symbol, due) > now
-                ):
+                due = self._due(symbol)
+                if due > self.limit or (self._next_try(symbol, due) if is_live else due) > now:
                     continue
                 try:
-                    if not self._fetch(symbol, now, partial(self._report, progress, k)):
-                        refusals.append(Unavailable(f"{self.client.feed}, {symbol}: its answers were empty."))
-                except Unavailable:
-                    raise
+                    self._fetch(symbol, now, partial(self._report, progress, k))
+                    has_failed = False
+                except Unavailable as error:
+                    if has_failed or error.wait:  # so it is the service that fails, and not one symbol
+                        raise
+                    refusals.append(error)
+                    has_failed = True
                 except FeedError as error:
                     if isinstance(error, UnknownSymbol) and symbol in self._last:
                         self._pass_over(symbol, now, error)
@@ -144,8 +145,7 @@ class Download(ABC):
     def _next_try(self, symbol: str, due: int) -> int:
         return max(due + self._lag, self._asked[symbol] + max(RETRY, self._lag // 6))
 
-    def _fetch(self, symbol: str, now: int, progress: Progress) -> bool:
-        """Returns whether the service answered. One that lacks even the last stored row has shown nothing."""
+    def _fetch(self, symbol: str, now: int, progress: Progress) -> None:
         self._asked[symbol] = now
         since = self._settings[symbol]["since"]
         window = self.client.ask(self.service.window, symbol, self.bar, paced=False)
@@ -176,9 +176,9 @@ class Download(ABC):
         if symbol not in self._last:
             raise FeedError(f"{self.client.feed} has nothing for {symbol} since {format_instant(since)}.")
         self._note_last(symbol)
-        if answered:
-            self.known[symbol] = max(self.known[symbol], self._known_after_asking(symbol, now))
-        return answered
+        if not answered:  # pages that lack even the last stored row show nothing
+            raise Unavailable(f"{self.client.feed}, {symbol}: its answers were empty.")
+        self.known[symbol] = max(self.known[symbol], self._known_after_asking(symbol, now))
 
     def _warn_of_gap(self, symbol: str, start: int, first: int) -> None:
         """Some exchanges keep only their latest bars, and give those whatever is asked for."""
@@ -314,10 +314,8 @@ class Bars(Download):
         has_range = (high != 0) | (low != 0)  # vendors write zeros on a day without trades
         is_bad = (close == 0) | np.isinf(close) | (high < low) | (is_outside & has_range)
         for stamp in rows["time"][is_bad & (rows["time"] > self._last.get(symbol, LONG_AGO))][:1].tolist():
-            log.warning(
-                "%s gives %s impossible prices at %s. Such bars are left out.",
-                *(self.client.feed, symbol, format_instant(stamp)),
-            )
+            feed, when = self.client.feed, format_instant(stamp)
+            log.warning("%s gives %s impossible prices at %s. Such bars are left out.", feed, symbol, when)
         return take(rows, ~(is_bad | np.isnan(close)))
 
     def _refuse_restated(self, symbol: str, rows: Rows) -> None:

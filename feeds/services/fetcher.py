@@ -46,7 +46,7 @@ class Fetcher:
             download.prepare()
 
     def update(self, progress: Callable[[Download, float], object] | None = None) -> list[FeedError]:
-        """Bring every table up to one instant. Returns the errors of symbols that the service refused."""
+        """Bring every table up to one instant. Returns the errors of symbols that could not be fetched."""
         now, refusals = self.client.now(), list[FeedError]()
         for download in self.downloads:
             if isinstance(download, Bars):  # a run must not go through a bar before its funding is stored
@@ -67,13 +67,12 @@ class Fetcher:
             while True:
                 try:
                     self.prepare()
-                    refusals = self._take_turn()
+                    for refusal in sorted(self._take_turn(), key=lambda each: isinstance(each, Unavailable)):
+                        raise refusal
                 except Unavailable as error:
                     log.warning("%s The session waits for it.", error)
                     self.client.wait(max(clients.BACK_OFF[-1], error.wait))
                     continue
-                for refusal in (each for each in refusals if not isinstance(each, Unavailable)):
-                    raise refusal
                 if not is_watching:
                     is_watching = True
                     for download in (each for each in self.downloads if isinstance(each, Bars)):

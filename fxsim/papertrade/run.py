@@ -79,27 +79,19 @@ def paper(
     is_live = follow or any(map(is_piped, config.data))
     if daily and follow:
         raise ConfigError("--daily takes the bars that there are and stops, so it cannot go with --follow.")
-    if daily:
-        _fetch(config)
+    has_gaps = daily and not _fetched(config)
     plan = None if is_live else Plan(config)
     with journal_in(folder, overwrite) as journal, ExitStack() as stack:
         began = journal.get_json("session")
         if began:
             _refuse_other_mode(began["follow"], follow)
             refuse_changes(began["identity"], config_identity(config))
-        feed: Feed = (
-            ReplayFeed(plan, journal)
-            if plan
-            else LiveFeed(
-                config,
-                journal,
-                folder / HISTORY,
-                follow,
-                stdin,
-                patience,
-                stack.enter_context(closing(Stores(config, bool(began)))),
-            )
-        )
+        feed: Feed
+        if plan:
+            feed = ReplayFeed(plan, journal, has_gaps)
+        else:
+            stores = stack.enter_context(closing(Stores(config, is_resumed=bool(began))))
+            feed = LiveFeed(config, journal, folder / HISTORY, follow, stdin, patience, stores)
         session = Session(feed, journal, own, subscribe or {}, keep_book)
         if began:
             session.on_first_step = lambda: withdraw_results(folder)
@@ -127,7 +119,7 @@ def paper(
     return folders.load(folder)
 
 
-def _fetch(config: Config) -> None:
+def _fetched(config: Config) -> bool:
     """Bars that could not be fetched show as stale. Steps must not go on without a series, such as funding."""
     try:
         fetch(config)
@@ -135,6 +127,8 @@ def _fetch(config: Config) -> None:
         if any(spec.feed for spec in config.series):
             raise
         log.warning("%s", error)
+        return False
+    return True
 
 
 def _refuse_other_mode(then: bool, now: bool) -> None:

@@ -167,6 +167,17 @@ def test_a_token_that_is_withdrawn_stops_the_session_with_the_reason(broker, tmp
     assert reached(session.out) == ms("2024-04-15T12:00")
 
 
+def test_daily_coins_and_currencies_go_through_a_weekend(binance, broker, tmp_path):
+    config = book(tmp_path, coins(binance, bar="1d"), pairs(broker, bar="1d"))
+    with Running(config, tmp_path / "session") as session:
+        for now, step in (("15T12:30", "14T00:00"), ("19T22:00", "19T00:00"), ("21T00:01", "21T00:00")):
+            binance.time = broker.time = ms(f"2024-04-{now}")
+            session.reach(ms(f"2024-04-{step}"))
+        binance.time = broker.time = ms("2024-04-24T00:01")
+        session.reach(ms("2024-04-23T00:00"))
+    assert_is_backtest(session.result, config, {"run.end": session.result.equity["time"][-1]})
+
+
 def test_a_slow_clock_on_this_machine_loses_no_bar(binance, tmp_path):
     binance.time = int(time.time()) // 3600 * HOUR + 3 * HOUR + MINUTE
     config = book(tmp_path, coins(binance, since="2d"))

@@ -116,6 +116,20 @@ def test_a_replay_goes_on_after_each_fetch(yahoo, tmp_path):
     assert result.equity.equals(fxsim.run(config).equity)
 
 
+@pytest.mark.parametrize("has_begun", [True, False])
+def test_a_daily_job_waits_for_a_symbol_that_could_not_be_fetched(yahoo, tmp_path, has_begun):
+    config, out = book(tmp_path, stocks(yahoo)), tmp_path / "session"
+    fxsim.paper(config, out=out, daily=True) if has_begun else fxsim.fetch(config)
+    yahoo.time += 4 * DAY
+    yahoo.faults += [503] * 10  # all the tries for the first symbol
+    fxsim.paper(config, out=out, daily=True)
+    assert stored(tmp_path).group_by("symbol").len().sort("symbol")["len"].to_list() == [71, 75]
+    yahoo.time += DAY
+    result = fxsim.paper(config, out=out, daily=True)
+    assert result.summary["paper"]["departures"] == []
+    assert result.fills.equals(fxsim.run(config).fills)
+
+
 def test_an_installed_feed_is_paged_and_stored_like_the_built_in_ones(tmp_path, monkeypatch, caplog):
     (tmp_path / "ramp_feed.py").write_text(OWN)
     (info := tmp_path / "ramp-1.dist-info").mkdir()

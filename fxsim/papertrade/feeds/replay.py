@@ -66,7 +66,9 @@ def _is_small(plan: Plan) -> bool:
 
 
 class ReplayFeed(Feed):
-    def __init__(self, plan: Plan, journal: Journal) -> None:
+    def __init__(self, plan: Plan, journal: Journal, has_gaps: bool = False) -> None:
+        """`has_gaps` says that a fetch failed. A later one may fill in any new step, so none is committed."""
+        self._has_gaps = has_gaps
         self._journal, self._slots = journal, Slots(plan, journal)
         self.plan = self._plan_now = self._slots.pinned(plan)
         self._provenance = super().provenance()
@@ -139,7 +141,8 @@ class ReplayFeed(Feed):
             yield from journalled(self._journal, simulation.closed)
             return
         ending = self._ending = Ending(self.plan, time.time_ns())
-        batches, until = self._unseen(simulation), ending.settled_until
+        batches = self._unseen(simulation)
+        until = self._checksums.until if self._has_gaps else ending.settled_until
         for batch in batches:
             if batch.closes["time"][-1] <= until:
                 yield batch

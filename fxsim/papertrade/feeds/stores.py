@@ -100,7 +100,6 @@ class StoreStream:
         if settled <= self.complete_until and extents is self._extents:
             return
         last = self._bars.stamp_by(settled, self._given)
-        rows = None
         while True:
             until = min(last, self._given + self._bars.bar * max(ROWS_AT_ONCE // len(self._cursors), 1))
             rows = self._store.rows(self._cursors, until)
@@ -131,9 +130,8 @@ class StoreBuffer(SourceBuffer):
 
     def __init__(self, source: LiveSource, stream: StoreStream, report: Report, archive: Archive) -> None:
         super().__init__(source, stream, report, archive, history=True)
-        self.unfinished = Unfinished(
-            0, self._group
-        )  # stored bars have closed, even if this machine's clock is slow
+        # Stored bars have closed, even if this machine's clock is slow, so none is held back.
+        self.unfinished = Unfinished(0, self._group)
 
     def read(self, released: int) -> None:
         super().read(released)
