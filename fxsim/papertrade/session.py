@@ -10,27 +10,23 @@ import numpy as np
 import orjson
 
 from fxsim.backtesting.backtest import Subscribers
-from fxsim.engine.base.durations import LONG_AGO, format_instant, to_datetime
-from fxsim.engine.base.errors import ConfigError, DataError
-from fxsim.engine.base.words import listed
+from fxsim.engine.base.durations import LONG_AGO, format_instant
+from fxsim.engine.base.errors import ConfigError
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.io.bus import Written
 from fxsim.engine.loop.events import LOOP_EVENTS, Fill, Order
-from fxsim.engine.plugins.base import table_parameters
 from fxsim.engine.plugins.binding import Snapshot
 from fxsim.engine.running.book_view import BookView
 from fxsim.engine.running.first_release import is_of_first_release, take_book
-from fxsim.engine.running.handover import standing_by
-from fxsim.engine.running.restating import adjust, pay_late, with_market_of
+from fxsim.engine.running.restating import with_market_of
 from fxsim.engine.running.simulation import Simulation
-from fxsim.feeds.live.events import FeedEvent, Restated, as_record
-from fxsim.papertrade.feeds.ending import heads_of
+from fxsim.feeds.live.events import FeedEvent, as_record
 from fxsim.papertrade.feeds.feed import Feed
 from fxsim.papertrade.order_news import OrderNews
 from fxsim.papertrade.pace import Controls, Pacer
+from fxsim.papertrade.restating import KEEP_BOOK, allowed_restatement, book_actions, warmed_up, with_tables
 from fxsim.papertrade.resume.drift import BOOK, first_other_fill, other_figure
 from fxsim.papertrade.resume.guard import Guard
-from fxsim.papertrade.resume.holdings import held_at
 from fxsim.papertrade.resume.identity import identity, refuse_changes
 from fxsim.papertrade.resume.restatement import Restatement
 from fxsim.papertrade.status import iso_time
@@ -44,7 +40,7 @@ from fxsim.papertrade.store.randomness import load_generators, save_generators
 BEAT = 0.05  # seconds of work in one commit, when steps are not held back
 FIRST_STEPS, MOST_STEPS = 64, 1 << 17
 GUARD_SHARE = 0.02  # of the time, at most, goes on looking for unsaved attributes
-KEEP_BOOK = "--keep-book (keep_book=True) to go on from the stored book"
+STOP_IT_FIRST = "it was killed, so run and stop it once with the release and the data that it had."
 
 log = logging.getLogger("fxsim")
 
@@ -105,13 +101,16 @@ class Session:
                 "Give a later end, or none."
             )
         self._facts = session | {"identity": now}
-        # A live feed's bars are all in the journal. A replay's may not be, and then its steps cannot be repeated.
-        restatement = self._restatement() if self.feed.has_changed and not self.feed.is_live else None
+        restatement = None
+        if self.feed.has_changed and not self.feed.has_past:  # its steps cannot be repeated as they were
+            restatement = allowed_restatement(self.feed, self._keep_book)
+            if restatement.adjustments and stored_snapshot(journal)["state.clock.steps"] < status["steps"]:
+                raise ConfigError(f"This session cannot go on from its book: {STOP_IT_FIRST}")
         if self._is_of_first_release() and status["trading"]:
             self._facts["gross_until"] = status["instant"]
         self._recover(status)
         if self.feed.has_changed:
-            self._take_restated(restatement or self._restatement())
+            self._take_restated(restatement or allowed_restatement(self.feed, self._keep_book))
         self._save_all()
         if status["steps"]:
             log.info("Resuming after %s.", format_instant(status["instant"]))
@@ -124,15 +123,16 @@ class Session:
             return
         log.info("fxsim or a table has changed, so the session's bars are gone through again.")
         self._catch_up(status["steps"])
-        if not (self._keep_book and self._drift(status)):
+        is_other_past = self.feed.has_changed and not self.feed.has_past
+        if not (self._keep_book and (is_other_past or self._drift(status))):
             self._refuse_drift(status, may_keep_book=True)
             return
         self._take_stored_book()
         self._catch_up(status["steps"])
         if difference := self._drift(status, BOOK):
             raise ConfigError(
-                f"This session cannot go on from its book: its checkpoint leads to {difference}. If it was "
-                "killed, run and stop it once with the release and the data that it had, and then try again."
+                f"This session cannot go on from its book: its checkpoint leads to {difference}. "
+                f"It seems that {STOP_IT_FIRST}"
             )
         self._depart(
             f"the session went on from its stored book at {format_instant(status['instant'])}, although its "
@@ -147,12 +147,12 @@ class Session:
     def _take_stored_book(self) -> None:
         """From a checkpoint that does not fit, since another release took it or a plugin's table has grown."""
         stored = stored_snapshot(self._journal)
-        warmed = self._warmed(int(stored["state.clock.closed"]))
+        warmed = warmed_up(self.feed, self._checkpoints, int(stored["state.clock.closed"]))
         if is_of_first_release(stored):
             take_book(warmed, stored)
             self._build_from(warmed.snapshot())
         elif self._memory.fits_loop(stored):
-            self._build_from(with_market_of(warmed, stored, _with_tables(warmed)))
+            self._build_from(with_market_of(warmed, stored, with_tables(warmed)))
         else:
             raise ConfigError(
                 "This session cannot go on from its book: another release stored it in another form."
@@ -161,52 +161,21 @@ class Session:
         if not self.feed.has_changed:
             self.feed.take_restated()  # the same files may be read in another way now
 
-    def _warmed(self, until: int) -> Simulation:
-        """One that has gone through the history up to an instant, and has not traded."""
-        generators = save_generators()
-        self._checkpoints.rewind_generators()
-        simulation = standing_by(Simulation(self.feed.plan.blueprint, history=self.feed.history))
-        for batch in heads_of(self.feed.history(), until):
-            simulation.run(batch)
-        load_generators(generators)
-        return simulation
-
     def _build_from(self, snapshot: Snapshot) -> None:
         generators = save_generators()
         self._build()
         self.simulation.restore(snapshot)
         load_generators(generators)
 
-    def _restatement(self) -> Restatement:
-        """How the data's past has changed. Unless the book is to be kept, only dividends and splits are allowed."""
-        found = self.feed.restatement()
-        if found.others and not self._keep_book:
-            actions = listed(list(found.actions(self._plan.inputs.symbols)), "; ")
-            raise DataError(
-                f"Past data changed: {found.in_words()}. Put it back as it was, or pass {KEEP_BOOK}"
-                f"{f', and take it that {actions}' if actions else ''}. --overwrite starts again."
-            )
-        return found
-
     def _take_restated(self, found: Restatement) -> None:
         """The past stands. Features are made anew from the data as it now is, and holders get what is due."""
         self._guard.check()
-        book, closed, first_step = self._memory.take(), self.simulation.closed, self.simulation.first_step
+        book = self._memory.take()
         self.feed.take_restated()
-        warmed = self._warmed(closed)
-        self._build_from(with_market_of(warmed, book, _with_tables(warmed) if found.others else ()))
-        simulation, symbols = self.simulation, self._plan.inputs.symbols
-        for i, after, amount in found.late:
-            times = (np.unique(batch.closes["time"]) for batch in heads_of(self.feed.history(), after))
-            steps = sum(int(np.count_nonzero(each >= first_step)) for each in times)
-            pay_late(simulation, i, amount, held_at(self._journal, symbols[i], steps))
-        for i, ratio, factor, _ in found.adjustments:
-            adjust(simulation, i, ratio, factor)
-        self._guard = Guard(simulation)
-        self._batches = self.feed.batches(simulation)
-        details = [*found.actions(symbols), *([found.in_words()] if found.others else [])]
-        when = to_datetime(closed if simulation.steps else time.time_ns())
-        self._news += (Restated(when, "data", 1, f"{each[0].upper()}{each[1:]}.") for each in details)
+        warmed = warmed_up(self.feed, self._checkpoints, self.simulation.closed)
+        self._build_from(with_market_of(warmed, book, with_tables(warmed) if found.others else ()))
+        self._news += book_actions(self.simulation, found, self.feed, self._journal)
+        self._guard, self._batches = Guard(self.simulation), self.feed.batches(self.simulation)
         if found.adjustments or found.late:
             self._depart("dividends and splits were booked as the data was restated for them.")
         if found.others:
@@ -249,7 +218,7 @@ class Session:
         cause = "Another release of fxsim traded differently, or a plugin reads the time or a file."
         if self._is_of_first_release():
             cause = "fxsim 0.1.0 had other rules for fills and money, which the changelog lists."
-        elif self._facts.get("departures"):
+        elif self.feed.has_changed or self._facts.get("departures"):
             cause = "Its past has been restated since it was traded."
         advice = f"Pass {KEEP_BOOK}" if may_keep_book else "Give another folder"
         raise ConfigError(
@@ -281,7 +250,7 @@ class Session:
             if self.feed.plan is not self._plan:
                 self._rebuild()
             if batch is False and self.feed.has_changed:
-                self._take_restated(self._restatement())
+                self._take_restated(allowed_restatement(self.feed, self._keep_book))
                 self._save_all()
             elif batch is False:
                 break
@@ -451,8 +420,3 @@ class Session:
         market = list(blueprint.symbols), self._plan.traded, blueprint.start
         commit, last_step = self._journal.last_id(), self.simulation.last_step
         return SessionOutcome(commit, last_step, summary, *market, events, self._view.next_orders())
-
-
-def _with_tables(simulation: Simulation) -> list[int]:
-    """The plugins whose state may count the rows of a table that has changed."""
-    return [k for k, binding in enumerate(simulation.plugins) if table_parameters(type(binding.plugin))]

@@ -246,3 +246,32 @@ def test_a_replay_too_large_to_keep_goes_by_its_latest_closes(tmp_path, monkeypa
     after = fxsim.paper(config(path), out=out, keep_book=True).summary
     assert after["positions"] == {symbol: 2 * held for symbol, held in before["positions"].items()} != {}
     assert after["net_pnl"] == pytest.approx(before["net_pnl"])
+
+
+def test_a_followed_folder_of_resampled_bars_is_corrected_and_adjusted(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    prices, out = bars(24), tmp_path / "out"
+    setup = config({"path": folder, "resample": "5min"}, sleeves=[{"use": "buy_hold"}])
+
+    def write(rows, factor=1.0):
+        scaled(rows.filter(symbol="AAA"), factor).write_csv(folder / "a.csv")
+        rows.filter(symbol="BBB").write_csv(folder / "b.csv")
+
+    write(prices.head(34))
+    with Running(setup, out, follow=True) as session:
+        session.reach(3)
+        held = session.stop().summary["positions"]
+    write(prices.with_columns(high=pl.col("high") + 9 * (pl.int_range(48) == 1)), 0.5)
+    with pytest.raises(
+        fxsim.DataError, match=r"in b\.csv the high of BBB at 2024-03-04 00:05.* AAA split 2 for 1"
+    ):
+        fxsim.paper(setup, out=out, follow=True)
+    with Running(setup, out, follow=True, keep_book=True) as session:
+        session.reach(4)
+        result = session.stop()
+    assert result.summary["positions"] == {"AAA": 2 * held["AAA"], "BBB": held["BBB"]}
+    assert result.equity["equity"].to_list() == pytest.approx(
+        fxsim.run(config({"path": prices.head(40), "resample": "5min"}, sleeves=[{"use": "buy_hold"}]))
+        .equity["equity"]
+        .to_list()
+    )

@@ -38,7 +38,7 @@ class Unsaved:
 
 class Feed(ABC):
     plan: Plan  # a live feed replaces it when a plugin's table grows
-    is_live = False
+    has_past = True  # the journal has all the bars that the session has taken
     has_changed = False  # the data is not what the session went through, so the batches go no further
 
     @abstractmethod

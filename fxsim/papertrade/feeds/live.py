@@ -53,8 +53,6 @@ class OpenPlan(Plan):
 
 
 class LiveFeed(Feed):
-    is_live = True
-
     def __init__(
         self,
         config: Config,

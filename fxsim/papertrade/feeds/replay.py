@@ -74,8 +74,8 @@ class ReplayFeed(Feed):
         self._provenance = super().provenance()
         self._files, self._files_then = self._provenance["data_hashes"], journal.get_json("files")
         self._checksums = Checksums(self.plan, *journal.get_json("checksums") or [{}])
-        self._has_kept: bool = journal.get_json("kept") or False  # all the bars so far, and the tables
-        self._keeps = self._has_kept or _is_small(plan)
+        self.has_past = journal.get_json("kept") or False  # all the bars so far, and the tables
+        self._keeps = self.has_past or _is_small(plan)
         self._rewritten: Iterable[tuple[int, bytes]] | None = None
         self._read_all = True
         self._remainder: Iterable[Batch] = ()
@@ -83,9 +83,9 @@ class ReplayFeed(Feed):
         self.has_changed = (
             self._files_then not in (None, self._files) and self._sums_now().sums != self._checksums.sums
         )
-        if self.has_changed and self._has_kept:  # steps are repeated as they were taken
+        if self.has_changed and self.has_past:  # steps are repeated as they were taken
             self.plan = LiveTables.load(journal.get("tables") or b"").put_into(self.plan)
-        elif self._keeps and not (self._has_kept or self.has_changed):
+        elif self._keeps and not (self.has_past or self.has_changed):
             self._rewritten = map(packed, self._past_now())
 
     def _past_now(self) -> Iterator[Batch]:
@@ -100,7 +100,7 @@ class ReplayFeed(Feed):
 
     def restatement(self) -> Restatement:
         comparison, now = Comparison(self._plan_now), joined(self._past_now())
-        if not self._has_kept:
+        if not self.has_past:
             return self._by_last_closes(comparison, now)
         then = joined(journalled(self._journal, LONG_AGO))
         comparison.bars(then, now)
@@ -137,7 +137,7 @@ class ReplayFeed(Feed):
             self._rewritten = map(packed, self._past_now())
 
     def batches(self, simulation: Simulation) -> Iterator[Batch]:
-        if self.has_changed and self._has_kept:
+        if self.has_changed and self.has_past:
             yield from journalled(self._journal, simulation.closed)
             return
         ending = self._ending = Ending(self.plan, time.time_ns())
@@ -169,9 +169,7 @@ class ReplayFeed(Feed):
 
     def history(self) -> Iterator[Batch]:
         return (
-            journalled(self._journal, LONG_AGO)
-            if self.has_changed and self._has_kept
-            else self.plan.batches()
+            journalled(self._journal, LONG_AGO) if self.has_changed and self.has_past else self.plan.batches()
         )
 
     def unsaved(self, batch: Batch | None, until: int) -> Unsaved:
@@ -188,7 +186,7 @@ class ReplayFeed(Feed):
             state["files"], self._files_then = orjson.dumps(self._files), self._files
             if self._keeps:
                 state |= {"kept": b"true", "tables": LiveTables.first(self.plan).save()}
-        self._has_kept, self._rewritten = self._keeps, None
+        self.has_past, self._rewritten = self._keeps, None
         unsaved.state, self._slots.unsaved = state | self._slots.unsaved, {}
         return unsaved
 
