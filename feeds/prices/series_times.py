@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fxsim.engine.base.arrays import I64
-from fxsim.engine.base.durations import DAY, LONG_AGO
+from fxsim.engine.base.durations import DAY, LONG_AGO, WEEK
 from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.base.rows import distinct
 from fxsim.feeds.calendar.bar_clock import commonest
@@ -15,6 +15,7 @@ from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.weight_labels import (
     are_even_times,
     begin_even_periods,
+    could_begin_days,
     is_finer,
     is_sparse,
     known_so_far,
@@ -24,6 +25,7 @@ from fxsim.feeds.series.series import Series
 from fxsim.feeds.series.values import Stamps
 
 _PATTERN = 5  # fewer rows may be evenly spaced by chance
+_FILLED = 0.25  # the share of keys that a stamp has; announcements have less, as each company has few
 _ON_THE_BARS = "the stamps are the bars' own, so each row is known at its bar's close (set `stamp`)."
 
 
@@ -46,7 +48,7 @@ def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
             distinct(stamps[rows]), series.day is not None, series.reader.zone_assumed, None, series.zones
         )
         keyed = len(rows) / len(labels.stamps) / len(distinct(series.key[rows]))
-        doubts.append(series.stamp_marks is None and _could_begin_periods(labels, source))
+        doubts.append(series.stamp_marks is None and _could_begin_periods(labels, keyed, source))
         if not doubts[-1] and (known := _known_at(series, labels, keyed, source)) is not None:
             times[rows] = np.maximum(times[rows], known[labels.stamps.searchsorted(stamps[rows])])
     if all(doubts):
@@ -65,13 +67,20 @@ def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
     return replace(series, **columns | {"time": times[order]}, remarks=remarks)  # type: ignore[arg-type]
 
 
-def _could_begin_periods(rows: Stamps, source: PriceSource) -> bool:
+def _could_begin_periods(rows: Stamps, filled: float, source: PriceSource) -> bool:
     rows = known_so_far(rows, source)
-    if rows.dated:
-        return is_sparse(rows, source, _PATTERN) and begin_even_periods(rows.stamps // DAY)
-    if len(rows.stamps) < _PATTERN or not are_even_times(rows.stamps, source.clock.bar):
+    if len(rows.stamps) < _PATTERN:
         return False
-    return commonest(np.diff(rows.stamps)) not in (source.bar, source.clock.bar)
+    if rows.dated:
+        return is_sparse(rows, source, _PATTERN) and begin_even_periods(rows.stamps // DAY, source)
+    gaps = np.diff(rows.stamps)
+    if (usual := commonest(gaps)) in (source.bar, source.clock.bar):
+        return False
+    # Announcements keep to one time of day too, but they are irregular, or weeks apart.
+    are_days = source.bar < usual < WEEK and (gaps == usual).mean() >= 0.5 and filled > _FILLED
+    return are_even_times(rows.stamps, source.clock.bar) or (
+        bool(are_days) and not source.timing.dated and could_begin_days(source.instants(rows), source)
+    )
 
 
 def _known_at(series: Series, rows: Stamps, filled: float, source: PriceSource) -> I64 | None:
@@ -86,9 +95,10 @@ def _known_at(series: Series, rows: Stamps, filled: float, source: PriceSource) 
         return (
             source.clock.closes(rows.stamps) if is_finer(rows.stamps, source.bar) else source.known_at(rows)
         )
-    # Announcements fall on trading days too, but each company has few.
     return (
-        source.known_at(rows) if filled > 0.25 and _are_bars_dates(rows, series.blank_days, source) else None
+        source.known_at(rows)
+        if filled > _FILLED and _are_bars_dates(rows, series.blank_days, source)
+        else None
     )
 
 

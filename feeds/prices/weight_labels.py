@@ -92,6 +92,9 @@ def _period_ends(rows: Stamps) -> I64:
         firsts = first_days(months + commonest(np.diff(months)))
         are_business_months = (days != first_days(months)).any()
         return (MARKETS["us_equity"].roll_forward(firsts) if are_business_months else firsts) * DAY
+    if rows.dated and (weekdays(days) <= FRIDAY).all() and _are_even(steps := _weekdays_between(days)):
+        following: I64 = np.busday_offset(days.astype("datetime64[D]"), commonest(steps)).astype(np.int64)
+        return following * DAY
     usual = commonest(gaps)
     if (whole := gaps % usual == 0).mean() >= _EVEN:
         gaps = np.where(whole, usual, gaps)
@@ -120,24 +123,30 @@ def _is_in_doubt(rows: Stamps, source: PriceSource) -> bool:
     if source.timing.dated:
         return False
     bar, instants = source.clock.bar, source.instants(rows)
-    if are_even_times(rows.stamps, bar) or _could_begin_days(instants, source):
+    if are_even_times(rows.stamps, bar) or could_begin_days(instants, source):
         return True
     return bool(bar and not source.has_stamps_like(instants).all())
 
 
-def _could_begin_days(instants: I64, source: PriceSource) -> bool:
-    """Whether they are whole days apart, at a time where resample("24h", offset=…) would put a day's start.
+def could_begin_days(instants: I64, source: PriceSource) -> bool:
+    """Whether they are whole days apart, where resample("24h", offset=…) could have put each day's start.
 
-    That is any time in a market that never closes, unless the bar with that stamp is a session's last.
+    Days that begin within an exchange's session have rows on Sundays too. A market that never closes has no such
+    sign, so there only a session's last bar is clear.
     """
-    market, bar = source.market, source.clock.bar
-    if commonest(np.diff(instants)) % DAY:
+    market, bar, gap = source.market, source.clock.bar, commonest(np.diff(instants))
+    if gap % DAY:
         return False
     opens = instants - bar * (source.clock.stamp == "close")
     days = market.sessions_after(opens)
-    if market.round_the_clock:
-        return bool((opens + bar < market.closes(days)).mean() >= _EVEN)
-    return bool((opens <= market.opens(days)).mean() >= _EVEN)
+    clear = opens + bar >= market.closes(days) if market.round_the_clock else opens > market.opens(days)
+    return bool(clear.mean() < _EVEN or _span_the_prices(instants, gap, source))
+
+
+def _span_the_prices(stamps: I64, period: int, source: PriceSource) -> bool:
+    """Labelled by their start, periods begin no later than the prices, and some prices come after the last."""
+    lead, tail = source.catalog.pieces[0].first - stamps[0], source.last_stamp - stamps[-1]
+    return bool(0 < lead < min(period, WEEK) or (lead == 0 and 0 < tail < period))
 
 
 def known_so_far(rows: Stamps, source: PriceSource) -> Stamps:
@@ -157,33 +166,50 @@ def are_even_times(stamps: I64, bar: int) -> bool:
     return bool((gaps == gap).mean() >= 0.5 and (gaps % gap == 0).mean() >= _EVEN)
 
 
-def begin_even_periods(days: I64) -> bool:
-    """Whether the dates begin weeks, or periods of some number of days that is not weeks."""
+def begin_even_periods(days: I64, source: PriceSource) -> bool:
+    """Whether the dates are evenly spaced in days, weekdays or half months, unless they end weeks or months.
+
+    Releases come on one day of the week too, so weeks count only from Monday or from the prices' first day.
+    """
     gaps = np.diff(days)
-    usual = commonest(gaps)
-    if usual % 7:
-        return bool((gaps == usual).mean() >= _EVEN and len(days) >= 5)
-    return bool(commonest(weekdays(days)) == MONDAY and (gaps == usual).mean() >= 0.5)
+    usual, weekday = commonest(gaps), commonest(weekdays(days))
+    if (ends := _end_months(days, source))[:-1].all():
+        return False
+    if (ends | np.isin(days - first_days(months_of(days)) + 1, (1, 15, 16))).all() and usual < 3 * 7:
+        return True
+    if usual % 7 == 0 and weekday == MONDAY:
+        return bool((gaps == usual).mean() >= 0.5)
+    if len(days) < 5 or not (_are_even(gaps) or _are_even(_weekdays_between(days))):
+        return False
+    if usual % 7 or (weekdays(days) == weekday).mean() < 0.5:
+        return True
+    if weekday >= FRIDAY:
+        return len(days) >= 8 and _span_the_prices(days * DAY, usual * DAY, source)
+    return bool(weekday == weekdays(dates_of(source.catalog.store.head[:1]))[0])
+
+
+def _weekdays_between(days: I64) -> I64:
+    dates = days.astype("datetime64[D]")
+    return np.asarray(np.busday_count(dates[:-1], dates[1:]), np.int64)
+
+
+def _are_even(gaps: I64) -> bool:
+    return bool((gaps == commonest(gaps)).mean() >= _EVEN)
 
 
 def _dates_in_doubt(days: I64, source: PriceSource) -> bool:
-    gaps, market = np.diff(days), source.market.usual
+    """Weights are no releases, so any weeks and months count, and so do dates without a bar."""
+    gaps, market, are_days = np.diff(days), source.market.usual, source.clock.bar <= DAY
     usual = commonest(gaps)
-    are_weeks = (
-        source.clock.bar <= DAY and usual % 7 == 0 and (gaps == usual).mean() >= _EVEN and len(days) >= 8
-    )
-    day_of_month = days - first_days(months_of(days)) + 1
-    ends = _end_months(days, source)
-    if ends[day_of_month != 15].all() or ends[:-1].all():
+    if _end_months(days, source)[:-1].all():
         return False
     if ((weekdays(days) >= FRIDAY) | ~market.is_open(days + 1)).all():
-        # Labelled by their start, weeks begin no later than the prices, and some prices come after the last.
-        lead, tail = source.catalog.pieces[0].first - days[0] * DAY, source.last_stamp - days[-1] * DAY
-        return bool(are_weeks and (0 < lead < WEEK or (lead == 0 and 0 < tail < usual * DAY)))
-    begin_months = np.isin(day_of_month, (1, 15, 16)).all() or (usual > 7 and commonest(period_months(days)))
-    if source.clock.bar > DAY:
-        return bool(begin_months)
-    return bool(begin_months or are_weeks or begin_even_periods(days) or not market.is_open(days).all())
+        return are_days and begin_even_periods(days, source)
+    day_of_month = days - first_days(months_of(days)) + 1
+    if np.isin(day_of_month, (1, 15, 16)).all() or (usual > 7 and commonest(period_months(days))):
+        return True
+    are_weeks = usual % 7 == 0 and _are_even(gaps) and len(days) >= 8
+    return are_days and (are_weeks or begin_even_periods(days, source) or not market.is_open(days).all())
 
 
 def _end_months(days: I64, source: PriceSource) -> Flags:

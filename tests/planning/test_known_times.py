@@ -138,6 +138,9 @@ def targets(prices, table, market="us_equity", fill="next_open", **keys):
         ("5D", {}),
         ("10D", {}),
         ("SMS", {}),
+        ("SME", {}),
+        ("3B", {}),
+        ("5B", {}),
         ("MS", {}),
         ("BMS", {}),
         ("W", {"label": "left", "closed": "left"}),
@@ -157,7 +160,7 @@ def test_periods_labelled_by_their_start_are_refused_until_stamp_is_given(market
     )
 
 
-@pytest.mark.parametrize("rule", ["W", "W-FRI", "ME", "BME", "SME"])
+@pytest.mark.parametrize("rule", ["W", "W-FRI", "ME", "BME"])
 def test_periods_labelled_by_their_end_are_known_at_their_last_close(rule):
     weights, closes = targets(DAILY, DAILY.resample(rule, closed="right", label="right").last())
     assert len(weights) >= 5
@@ -206,6 +209,9 @@ def test_a_date_waits_for_bars_that_go_on_after_an_early_close():
         assert weights == pytest.approx(closes)
 
 
+HOURLY_WEEKS = pd.DataFrame(
+    {"close": 10.0 + np.arange(336) / 100}, pd.date_range("2024-01-01", periods=336, freq="h", tz="UTC")
+)
 TICKS = pd.DataFrame(
     {"close": 10.0 + np.arange(300) / 100},
     HOURLY.index[0] + pd.to_timedelta(np.random.default_rng(0).integers(1, 20_000, 300).cumsum(), "ms"),
@@ -219,12 +225,15 @@ TICKS = pd.DataFrame(
         (HOURLY, HOURLY.resample("7h").last()),
         (HOURLY.resample("4h").last(), HOURLY),
         (HOURLY.resample("D").last(), HOURLY),
-        (DAILY, DAILY.resample("5D").last()),
+        (HOURLY_WEEKS, HOURLY_WEEKS.resample("24h", offset="17h").last()),
+        (HOURLY_WEEKS, HOURLY_WEEKS.resample("24h", offset="23h").last()),
+        *((DAILY, DAILY.resample(rule).last()) for rule in ("5D", "2B", "3B", "SME", "SMS")),
+        *((DAILY[first:-1], DAILY[first:-1].resample("5B").last()) for first in range(5)),
         (DAILY, DAILY.resample("W-MON", label="left", closed="left").last()),
     ],
 )
 def test_a_series_of_other_periods_than_the_bars_needs_its_stamp(prices, series):
-    market = "fx" if prices is DAILY else "crypto"
+    market = "fx" if prices.index.freq == DAILY.index.freq else "crypto"
     with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
         seen(prices, series, market=market)
     values, closes = seen(prices, series, market=market, stamp="open"), prices["close"].to_numpy()
@@ -235,6 +244,17 @@ def test_a_series_of_other_periods_than_the_bars_needs_its_stamp(prices, series)
 def test_releases_on_one_day_of_each_week_need_no_stamp():
     thursdays = DAILY[DAILY.index.day_of_week == 3]
     assert seen(DAILY, thursdays, market="fx")[4] == thursdays["close"].iloc[0]
+
+
+@pytest.mark.parametrize("rule", ["W-FRI", "ME", "BME", "WOM-1FRI", "WOM-2WED"])
+def test_releases_on_fridays_or_once_a_month_need_no_stamp(rule):
+    dates = pd.date_range("2023-01-01", DAILY.index[-1], freq=rule)
+    assert seen(DAILY, pd.Series(7.0, dates), market="fx")[-1] == 7
+
+
+def test_irregular_releases_at_one_time_of_day_need_no_stamp():
+    times = HOURLY_WEEKS.index[0] + pd.to_timedelta([0, 1, 2, 5, 7, 11], "D") + pd.Timedelta("13h15min")
+    assert seen(HOURLY_WEEKS, pd.Series(7.0, times), market="crypto")[13] == 7
 
 
 def test_a_series_on_the_stamps_of_bars_built_from_ticks_is_known_at_their_closes():
@@ -279,11 +299,14 @@ def test_any_even_periods_of_weights_need_their_stamp(prices, rule, keys):
     assert weights == pytest.approx(closes)
 
 
-def test_a_row_for_each_session_needs_its_stamp_only_if_that_is_the_first_bars():
+def test_a_row_for_each_session_needs_its_stamp_unless_each_is_a_later_bars_own():
     index = stamps_of("us_equity", "1h", SPANS[1]).tz_convert("America/New_York")[-70:]
     prices = pd.DataFrame({"close": 10 + np.arange(70) / 10}, index)
-    with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
-        targets(prices, prices.resample("24h", offset="9h30min").last().dropna())
+    for offset in ("9h30min", "12h30min", "15h30min", "16h"):
+        table = prices.resample("24h", offset=offset).last().dropna()
+        for run in (targets, seen):
+            with pytest.raises(fxsim.ConfigError, match="stamp = 'open'"):
+                run(prices, table, market="us_equity")
     weights, closes = targets(prices, prices.at_time("14:30"))
     assert len(weights) >= 5
     assert weights == pytest.approx(closes)
