@@ -114,6 +114,8 @@ def _market(value: Any) -> Any:
 
 def _since(value: Any) -> Any:
     """A date, a time in UTC, or a length of time."""
+    if value is None:
+        return None
     if isinstance(value, str) and re.fullmatch(r"\d+ ?[a-z]+", value):
         return _length(value)
     if isinstance(value, str):
