@@ -38,6 +38,7 @@ def open_either(
     shared = {
         key: value for key, value in settings.items() if key in of_series or key in SeriesSpec.model_fields
     }
+    shared.pop("symbols", None)  # a series takes them only from a feed
     spec = SeriesSpec(name="series", **shared)
     try:
         return read_series(spec)
