@@ -1,6 +1,6 @@
 """What a book that meets the three conditions must also survive."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,18 +13,18 @@ from fxsim.config.validate_table import ValidateSpec
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import FxsimError
 from fxsim.engine.base.words import count_of
-from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research import judging
-from fxsim.research.contest import Contest, Variation, varied
+from fxsim.research.contest import NEARLY_ALL, Contest, Variation, varied, without_lots
 from fxsim.research.placebos import PlaceboTest
 from fxsim.research.resumable import TrialLog
-from fxsim.research.stitching import run_stretches
+from fxsim.research.stitching import Stretch, run_stretches
 from fxsim.research.unstated import unstated
 from fxsim.verdict.comparison import TIE, Comparison, compare
 
 UNTESTED = "UNTESTED"
+AS_GOOD_AS_RUINED = 0.9  # the share of its capital that a baseline lost
 NO_CHECKS: dict[str, Any] = {
     "sharpe_without_policies": None,
     "alpha_p_value": None,
@@ -87,17 +87,55 @@ class Checks:
                 "failed": ["placebo_p_value"],
                 "inconclusive": left > spec.min_uplift,
             }
-        elif keys := unstated(self.plan, runs, partial(self._survives, workers.run_cache, summary["uplift"])):
-            found |= {"verdict": UNTESTED, "unstated": keys}
-        return found, tables
+            return found, tables
+        keys = unstated(self.plan, runs, partial(self._survives, runs, summary["uplift"]))
+        if reason := self._why_no_rival(runs, summary, days):
+            keys["baseline"] = reason
+        return found | ({"verdict": UNTESTED, "unstated": keys} if keys else {}), tables
+
+    def _why_no_rival(
+        self, runs: Sequence[Sequence[Stretch]], summary: Mapping[str, Any], days: pa.Table
+    ) -> str | None:
+        """A baseline that is crippled by accident loses to any drift, and placebos have none to show it."""
+        another = 'name another `baseline` under [validate], such as "buy_hold" or "cash".'
+        if (loss := -summary["baseline"]["total_return"]) > AS_GOOD_AS_RUINED:
+            return (
+                f"The baseline lost {loss:.0%}, which is no test. Lower its leverage or costs, or {another}"
+            )
+        if summary["gross_uplift"] < NEARLY_ALL * summary["uplift"]:
+            gross = (
+                days[f"{name}_gross_return"].to_numpy() - self.calendar.cash for name in ("book", "baseline")
+            )
+            if {"uplift", "p_value"} & {*self._compare(self.calendar, *gross).failed}:
+                return (
+                    "Before costs the book would not pass, so it only beats a baseline that pays more. Give the "
+                    f"account more `cash` if those are minimum fees, or {another}"
+                )
+        has_lots = any(each.lot for each in runs[-1][0].setup.blueprint.instruments)
+        if has_lots and not self._survives(runs, summary["uplift"], without_lots, NEARLY_ALL, -1):
+            return (
+                "The baseline's positions are too small for whole lots, and against their fractions the book would "
+                f"not pass. Give the account more `cash`, or {another}"
+            )
+        if not summary["baseline"]["fills"] and self.spec.baseline != "cash":
+            return f"The baseline never trades, so the book has only beaten cash. Correct it, or {another}"
+        return None
 
     def _survives(
-        self, run_cache: RunCache, uplift: float, vary: Variation, enough: float | None = None
+        self,
+        planned: Sequence[Sequence[Stretch]],
+        uplift: float,
+        vary: Variation,
+        enough: float | None = None,
+        first: int = 0,
     ) -> bool:
-        """What is left may meet the conditions by luck, and the uplift would still be mostly a mistake's."""
-        planned = self.contest.runs(run_cache)
+        """What is left may meet the conditions by luck, and the uplift would still be mostly a mistake's.
+
+        The runs before the `first` stay as they are. The baseline is the last.
+        """
+        planned = [*planned[:first], *(varied(run, vary) for run in planned[first:])]
         try:
-            *books, baseline = runs = [run_stretches(varied(run, vary), len(planned) > 2) for run in planned]
+            *books, baseline = runs = [run_stretches(run, len(planned) > 2) for run in planned]
             calendar = judging.Calendar.of(runs)
         except FxsimError:  # as on a placebo, it counts against the book
             return False
@@ -123,10 +161,13 @@ class Checks:
         hedged /= max(
             1.0, 10 * np.abs(hedged).max()
         )  # a hedged return may pass -100%, and only its ratio counts
+        return self._compare(calendar, hedged, np.zeros(len(hedged)))
+
+    def _compare(self, calendar: judging.Calendar, ours: F64, theirs: F64) -> Comparison:
         spec = self.spec
         return compare(
-            hedged,
-            np.zeros(len(hedged)),
+            ours,
+            theirs,
             calendar.periods_per_year,
             spec.resamples,
             spec.seed,

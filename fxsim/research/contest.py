@@ -37,9 +37,11 @@ class BaselineRun:
 
     def planned(self, plan: Plan, history: History) -> Setup:
         setup = Setup(plan.blueprint, history, plan.summary).but(**self.fields)
-        if self.has_lots:
-            return setup
-        return setup.but(instruments=[each._replace(lot=0.0) for each in plan.blueprint.instruments])
+        return setup if self.has_lots else without_lots(setup)
+
+
+def without_lots(setup: Setup) -> Setup:
+    return setup.but(instruments=[each._replace(lot=0.0) for each in setup.blueprint.instruments])
 
 
 @dataclass(frozen=True)

@@ -212,7 +212,7 @@ def test_beating_a_baseline_that_only_pays_more_is_no_edge():
     assert found.placebo_markets["matched"] == 9
     assert found.placebo_p_value == 10 / (1 + len(found.placebos))
     unchecked = fxsim.validate(config, {"account.cash_rate": 0}, baseline=Churn(), placebos=0, **QUICK)
-    assert unchecked.verdict == "PASS" and "No placebo markets" in unchecked.assumptions[0]
+    assert list(unchecked.unstated) == ["baseline"] and "No placebo markets" in unchecked.assumptions[0]
 
 
 class Fussy(fxsim.SmaCross):

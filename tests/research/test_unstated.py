@@ -37,6 +37,26 @@ def test_costs_for_other_symbols_are_not_enough():
     assert verdict(book(other, fxsim.Spread(bps=0, symbols=["A"]))) == ("PASS", [])
 
 
+def test_a_baseline_that_is_crippled_by_accident_is_no_rival():
+    days = pd.bdate_range("2015-01-01", periods=1000, name="date")
+    returns = np.random.default_rng(0).normal(0, 0.005, 1000)
+    returns += 0.001 - returns.mean()
+    returns[20] = -0.06
+    prices = pd.DataFrame({"close": 100 * np.cumprod(1 + returns)}, days)
+
+    def why_untested(weight, **settings):
+        config = stocks(prices, fxsim.BuyHold(), **STATED | settings)
+        baseline = {"use": "weights", "table": lambda closes: closes * 0 + weight}
+        return fxsim.validate(config, baseline=baseline, **QUICK | {"placebos": 0}).unstated["baseline"]
+
+    lots = {"cash": 10_000, "instruments": {"*": {"lot": 1}}}
+    assert verdict(stocks(prices, fxsim.BuyHold(), **STATED, **lots), baseline="cash") == ("PASS", [])
+    assert "never trades" in why_untested(0)
+    assert "lost 100%" in why_untested(20, leverage=50)
+    assert "whole lots" in why_untested(0.002, **lots)
+    assert "pays more" in why_untested(0.5, cash=1_000, costs=fxsim.Fee(bps=1, minimum=0.5))
+
+
 def test_a_rejection_needs_nothing_stated():
     assert verdict(stocks(walk(1), fxsim.SmaCross(2, 8))) == ("REJECT", [])
 
