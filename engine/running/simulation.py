@@ -151,6 +151,14 @@ class Simulation:
         """The instant of each instrument's latest close; LONG_AGO before its first."""
         return self.state.market.closed_at.copy()
 
+    def ordered_instruments(self) -> set[int]:
+        """The instruments for which any sleeve has placed an order."""
+        return {
+            instrument
+            for sleeve in self.state.sleeves
+            for instrument in sleeve.record_account.instrument[sleeve.orders.placed > 0].tolist()
+        }
+
     def prepare(self, batch: Batch) -> Batch:
         """Do the part of `feed` that another thread can do while the loop runs."""
         batch.rows(self._whole_bars)

@@ -335,12 +335,9 @@ class Plan:
             )
 
     def _ordered_without_ranges(self, simulation: Simulation) -> list[str]:
-        inputs, ordered = self.inputs, set[int]()
-        for sleeve in simulation.assembly.state.sleeves:
-            ordered.update(sleeve.record_account.instrument[sleeve.orders.placed > 0].tolist())
-        fields = {
-            inputs.symbols[i]: inputs.sources[inputs.source_of[inputs.symbols[i]]].fields for i in ordered
-        }
+        inputs = self.inputs
+        ordered = [inputs.symbols[i] for i in simulation.ordered_instruments()]
+        fields = {symbol: inputs.sources[inputs.source_of[symbol]].fields for symbol in ordered}
         return sorted(symbol for symbol, each in fields.items() if "open" in each and "high" not in each)
 
     def _late_weights(self, simulation: Simulation) -> Iterator[str]:
