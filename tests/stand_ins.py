@@ -28,7 +28,7 @@ def write_vendor_files(folder):
 
 
 def copy_benchmark(name, folder):
-    """Its configs, with data in the layouts that docs/study.md lists."""
+    """Its configs, with data in the layouts that docs/results/study.md lists."""
     home = shutil.copytree(BENCHMARKS / name, folder / "benchmarks" / name, ignore=lambda *_: ["data"])
     (data := home / "data").mkdir()
     weekdays, days = pd.bdate_range("2000-01-03", "2026-05-15"), pd.date_range("2017-01-01", "2026-05-15")

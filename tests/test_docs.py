@@ -18,7 +18,7 @@ from fxsim.cli.main import main
 from fxsim.parallel import workers
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 HOLD = '[[sleeves]]\nuse = "buy_hold"\n'
 
 
@@ -113,7 +113,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
 
 def test_the_manuals_config_runs(tmp_path):
     command("init", str(tmp_path))
-    config = first_block((ROOT / "docs" / "config.md").read_text(), "toml")
+    config = first_block((ROOT / "docs" / "reference" / "config.md").read_text(), "toml")
     (tmp_path / "manual.toml").write_text(config)
     command("backtest", str(tmp_path / "manual.toml"))
 

@@ -1,4 +1,4 @@
-"""What the readers refuse, all well above real use. docs/data.md lists them."""
+"""What the readers refuse, all well above real use. docs/reference/data.md lists them."""
 
 LINE_BYTES = 1 << 20
 TITLE_LINES = 200  # before the data

@@ -139,7 +139,9 @@ class PluginSpec(Settings):
 
 
 class Config(Settings):
-    """A run's checked settings, with an attribute for each table of the TOML file. docs/config.md has every key.
+    """A run's checked settings, with an attribute for each table of the TOML file.
+
+    docs/reference/config.md has every key.
 
     >>> fxsim.Config.load("book.toml").with_values({"account.cash": 50_000}).account.cash
     50000.0

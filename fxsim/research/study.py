@@ -107,7 +107,7 @@ def study(
     """Validate several variants of a config against one pass bar, allowing for their number, and return a `Study`.
 
     Args:
-        source: A study file's path, or a dict of its tables. docs/validation.md has the keys.
+        source: A study file's path, or a dict of its tables. docs/reference/validation.md has the keys.
         config, changes: A config to use instead of the study's own, and values by dotted key for every arm.
         out, overwrite, workers, cluster, progress: As for `sweep`.
 

@@ -111,8 +111,8 @@ class Plotted:
 class Result(Plotted):
     """A run's results: `summary` is a dict of its figures, and each table is a polars frame.
 
-    `pnl()`, `trades`, `returns`, `weights`, `exposure`, `drawdowns` and `next_orders` are in docs/results.md.
-    The events are `equity`, `fills`, `positions`, `days`, `sleeves` and the others in docs/formats.md.
+    `pnl()`, `trades`, `returns`, `weights`, `exposure`, `drawdowns` and `next_orders` are in docs/reference/results.md.
+    The events are `equity`, `fills`, `positions`, `days`, `sleeves` and the others in docs/reference/formats.md.
     `to_pandas()` gives them as pandas frames, and `plot()` a figure.
 
     >>> result = fxsim.run("book.toml")

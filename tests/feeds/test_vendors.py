@@ -288,7 +288,7 @@ def test_only_the_first_of_ken_frenchs_tables_is_read(write):
 
 
 def test_every_format_is_in_the_manual(request):
-    manual = (request.config.rootpath / "docs" / "data.md").read_text(encoding="utf-8")
+    manual = (request.config.rootpath / "docs" / "reference" / "data.md").read_text(encoding="utf-8")
     assert [row.name for row in FORMATS if f"`{row.name}`" not in manual] == []
 
 

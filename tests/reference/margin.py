@@ -1,4 +1,4 @@
-"""The reference's close-outs (docs/simulation.md, "Margin and limits")."""
+"""The reference's close-outs (docs/reference/simulation.md, "Margin and limits")."""
 
 from reference.orders import sign
 

@@ -1,4 +1,4 @@
-"""The reference's orders in one instrument of one sleeve (docs/orders.md)."""
+"""The reference's orders in one instrument of one sleeve (docs/reference/orders.md)."""
 
 from copy import copy
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Every path that the price may have taken through a bar (docs/orders.md, "Inside a bar").
+"""Every path that the price may have taken through a bar (docs/reference/orders.md, "Inside a bar").
 
 A path is the desk as it would be left, with the levels that it triggered and their prices.
 """

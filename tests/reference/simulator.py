@@ -1,4 +1,4 @@
-"""A slow simulator of daily books, by the rules of docs/simulation.md. It shares no code with fxsim."""
+"""A slow simulator of daily books, by the rules of docs/reference/simulation.md. It shares no code with fxsim."""
 
 from collections import Counter, defaultdict
 from math import inf

@@ -1,4 +1,7 @@
-"""One account's trade at one set of prices: sizing, margin, the volume's cap, cash and costs (docs/simulation.md)."""
+"""One account's trade at one set of prices: sizing, margin, the volume's cap, cash and costs.
+
+The rules are in docs/reference/simulation.md.
+"""
 
 from reference.books import DUST
 from reference.orders import nearest, sign, tidy, whole

@@ -92,7 +92,8 @@ class Agent(BaseAgent, Policy):
     """A policy that acts on observations. Write `predict(observation)` to pick the actions yourself.
 
     `action` is "target_vol" (the default), "overlay", "selector", "weights" or "delta_weights". `observation` lists
-    the inputs, and `actions` is a list to take in turn instead of predicting. docs/learning.md has every parameter.
+    the inputs, and `actions` is a list to take in turn instead of predicting.
+    docs/reference/learning.md has every parameter.
 
     >>> class Lowest(fxsim.Agent):
     ...     def predict(self, observation):
