@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from fxsim.engine.running.simulation import History
 from fxsim.parallel.run_cache import Changes, RunCache, Setup
-from fxsim.planning.plan import Plan
 from fxsim.research.stitching import Leg, Stretch, stretches_of
 
 NEARLY_ALL = 0.8  # of the uplift. Other fills change it a little by chance, which must not sink a narrow PASS
@@ -32,11 +30,11 @@ class BaselineRun:
     has_lots: bool
 
     def setup(self, run_cache: RunCache) -> Setup:
-        history = run_cache.data_cache.history(run_cache.plan(self.book))
-        return self.planned(run_cache.plan(self.changes), history)
-
-    def planned(self, plan: Plan, history: History) -> Setup:
-        setup = Setup(plan.blueprint, history, plan.summary).but(**self.fields)
+        plan, book = run_cache.plan(self.changes), run_cache.plan(self.book)
+        # The batches bring the columns that either reads, and the loop writes each to its slot unchecked.
+        book.columns = book.columns or plan.columns
+        setup = Setup(plan.blueprint, run_cache.data_cache.history(book), plan.summary)
+        setup = setup.but(series=book.inputs.slots | book.columns, **self.fields)
         return setup if self.has_lots else without_lots(setup)
 
 

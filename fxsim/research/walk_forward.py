@@ -120,7 +120,6 @@ class WalkForward:
     def _set_up(self) -> None:
         """Set up the baseline on the book's own batches, to be marked and charged as the book is."""
         self.plan = self.run_cache.plan(self.stand_in)
-        self.history = self.run_cache.data_cache.history(self.plan)
         blueprint = self.plan.blueprint
         self.baseline = baseline_of(self.run_cache, self.learners, self.grid, blueprint.sleeves)
         changes = {**self.baseline.changes, "account.currency": blueprint.currency}
@@ -134,7 +133,7 @@ class WalkForward:
         self._baseline_run = BaselineRun(changes, self.stand_in, fields, self.baseline.has_lots)
         with prefixed_errors("validate.baseline", ConfigError):
             plan = self.run_cache.plan(changes)
-        self.baseline_setup = self._baseline_run.planned(plan, self.history)
+        self.baseline_setup = self._baseline_run.setup(self.run_cache)
         ours, theirs = (
             self.run_cache.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
         )
@@ -264,7 +263,7 @@ class WalkForward:
             self._never_warm = found.errors
         else:
             setups.append(warm_up_only(self.run_cache.setup(self.stand_in)))
-        return max(*instants, *(warm_instant(each.simulation(), self.history) for each in setups))
+        return max(*instants, *(warm_instant(each.simulation(), each.history) for each in setups))
 
     def _trained_until(self) -> int:
         """The end of the latest training period among the models that the config and its baseline bring."""

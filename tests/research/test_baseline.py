@@ -210,3 +210,23 @@ def test_losing_less_by_choosing_better_is_an_edge_and_so_is_a_short_that_beats_
     config = stocks({"A": better, "B": falling}, fxsim.BuyHold(weights), costs=[], cash_rate=0)
     found = fxsim.validate(config, drawdown_limit=1, placebos=39, **QUICK)
     assert found.baseline_sharpe < -1 and found.alpha_p_value < 0.01 and found.verdict == "PASS"
+
+
+class FollowScore(fxsim.Sleeve):
+    def features(self):
+        return {"score": fxsim.column("score")}
+
+    def on_bar(self, bar):
+        bar.target[:] = np.nan_to_num(bar.score) / bar.n
+
+
+@pytest.mark.parametrize("reader", ["book", "baseline"])
+def test_only_one_of_the_book_and_its_baseline_may_read_a_column(reader):
+    """A run without slots for the other's column would write past the end of its memory."""
+    data = {f"S{k}": walk(k, 100).assign(score=1.0) for k in range(60)}
+    book, baseline = (FollowScore(), fxsim.BuyHold())[:: 1 if reader == "book" else -1]
+    days = fxsim.validate(stocks(data, book), baseline={"use": baseline}, **QUICK).days
+    closes = pd.DataFrame({name: each["close"] for name, each in data.items()})
+    worth = (closes / [each["open"].iloc[1] for each in data.values()]).mean(axis=1)
+    for name in ("book", "baseline"):
+        np.testing.assert_allclose(days[f"{name}_equity"], 1e6 * worth[1:])
