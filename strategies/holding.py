@@ -7,7 +7,17 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fxsim.engine.api import Bar, ConfigError, Feature, Input, Sleeve, Table, compiled, format_instant
+from fxsim.engine.api import (
+    Bar,
+    ConfigError,
+    Feature,
+    Input,
+    Sleeve,
+    Table,
+    compiled,
+    format_instant,
+    in_universe,
+)
 from fxsim.engine.base.arrays import F64, I64, read_only
 from fxsim.engine.base.durations import LONGEST_HOLE
 from fxsim.engine.features.computed import Lookup, TakesFunction
@@ -92,6 +102,17 @@ class EqualHolding(Sleeve):
             # At the first bar, the other markets may only not have closed yet.
             bar.target[i] = 1.0 if self._bars == 1 or bar.time <= bar.live_until[i] else 0.0
         _normalise_targets(bar)
+
+
+@compiled
+class EqualMembers(EqualHolding):
+    """The baseline of a sleeve that keeps to a universe: equal weights in its members."""
+
+    def features(self) -> dict[str, Feature]:
+        return {"counts": in_universe(LONGEST_HOLE)}
+
+    def on_bar(self, bar: Bar) -> None:
+        bar.target[:] = bar.counts / max(bar.counts.sum(), 1.0)
 
 
 @compiled

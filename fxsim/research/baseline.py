@@ -10,9 +10,11 @@ from fxsim.engine.base.errors import ConfigError, suggestion
 from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.kinds import Sleeve, Stage
 from fxsim.engine.setup.assembly import allocations_of, name_of, sleeve_names
+from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.parallel.run_cache import Changes, RunCache, parameters_among
+from fxsim.planning.universe import keeps_to_universe
 from fxsim.research.grid import Grid
-from fxsim.strategies.holding import BuyHold, Cash, EqualHolding
+from fxsim.strategies.holding import BuyHold, Cash, EqualHolding, EqualMembers
 from fxsim.training.learners import learner_keys, positions
 
 
@@ -33,22 +35,20 @@ def without_learners(run_cache: RunCache, learners: Sequence[str]) -> dict[str, 
     """Changes that leave the sleeves alone, with each learned one holding its instruments instead."""
     changes: dict[str, Any] = {"policies": []}
     for k in positions(learners, "sleeves"):
-        sleeves = run_cache.plan({}).blueprint.sleeves
-        holding = _holding(sleeves[k]) | {
-            "name": sleeve_names(sleeves)[k],
-            "allocation": sleeves[k].allocation,
+        blueprint = run_cache.plan({}).blueprint
+        holding = _holding(blueprint, k) | {
+            "name": sleeve_names(blueprint.sleeves)[k],
+            "allocation": blueprint.sleeves[k].allocation,
         }
         changes.setdefault("sleeves", run_cache.config.tables()["sleeves"])[k] = holding
     return changes
 
 
-def baseline_of(
-    run_cache: RunCache, learners: Sequence[str], grid: Grid, sleeves: Sequence[Sleeve]
-) -> Baseline:
+def baseline_of(run_cache: RunCache, learners: Sequence[str], grid: Grid, blueprint: Blueprint) -> Baseline:
     config, given = run_cache.config, run_cache.config.validate.baseline
-    fitted = _fitted(config, learners, grid)
+    fitted, sleeves = _fitted(config, learners, grid), blueprint.sleeves
     if given == "equal_weight":
-        return _equal_weight(config, fitted, sleeves)
+        return _equal_weight(config, fitted, blueprint)
     if given == "cash":
         symbols = sorted({symbol for each in sleeves for symbol in each.symbols or ()})
         wide = any(each.symbols is None for each in sleeves)
@@ -77,19 +77,20 @@ def _fitted(config: Config, learners: Sequence[str], grid: Grid) -> dict[str, se
     return fitted
 
 
-def _equal_weight(config: Config, fitted: Mapping[str, set[str]], sleeves: Sequence[Sleeve]) -> Baseline:
+def _equal_weight(config: Config, fitted: Mapping[str, set[str]], blueprint: Blueprint) -> Baseline:
     """A sleeve whose rule is fitted holds its instruments: nobody would hold it with its untuned parameters."""
+    sleeves = blueprint.sleeves
     names, tables = sleeve_names(sleeves), config.tables()["sleeves"]
     searched = [fitted.get(f"sleeves.{k}", set()) for k in range(len(sleeves))]
     shares = allocations_of(sleeves)
     funded = [k for k, share in enumerate(shares) if share or "allocation" in searched[k] or not any(shares)]
     holds = [k for k in funded if searched[k] - {"allocation"}]
     if len(funded) == 1 and (holds or not config.policies):  # equal weight would be the strategy itself
-        changes = {"sleeves": [_holding(sleeves[funded[0]])], "policies": []}
+        changes = {"sleeves": [_holding(blueprint, funded[0])], "policies": []}
         return Baseline(changes, f"equal weights across the instruments of '{names[funded[0]]}', set monthly")
     for k in holds:
         share = None if "allocation" in searched[k] else sleeves[k].allocation
-        tables[k] = _holding(sleeves[k]) | {"allocation": share}
+        tables[k] = _holding(blueprint, k) | {"allocation": share}
     kept = [tables[k] | {"name": names[k]} for k in funded]
     described = [f"the instruments of {names[k]}" if k in holds else names[k] for k in funded]
     changes = {"sleeves": kept, "policies": [{"use": "equal_weight", "every": "month"}]}
@@ -116,8 +117,11 @@ def _without(
     return Baseline({"sleeves": kept}, f"the same book without '{name}'")
 
 
-def _holding(sleeve: Sleeve) -> dict[str, Any]:
-    return {"use": EqualHolding(), "name": name_of(sleeve), "symbols": sleeve.symbols}
+def _holding(blueprint: Blueprint, k: int) -> dict[str, Any]:
+    """Equal weights in what a sleeve chooses from. Against any other set, choosing at random could win."""
+    sleeve = blueprint.sleeves[k]
+    holding = EqualMembers() if keeps_to_universe(blueprint, sleeve) else EqualHolding()
+    return {"use": holding, "name": name_of(sleeve), "symbols": sleeve.symbols}
 
 
 def _kind(run_cache: RunCache, use: Any) -> str:

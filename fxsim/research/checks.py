@@ -1,6 +1,6 @@
 """What a book that meets the three conditions must also survive."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,15 +12,20 @@ from fxsim.backtesting.driving import Progress
 from fxsim.config.validate_table import ValidateSpec
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import FxsimError
-from fxsim.engine.base.words import count_of
+from fxsim.engine.base.words import count_of, listed
+from fxsim.engine.plugins.kinds import Sleeve
+from fxsim.engine.setup.assembly import choose_instruments, name_of
+from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.parallel.run_cache import Setup
 from fxsim.parallel.workers import Workers
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research import judging
 from fxsim.research.contest import NEARLY_ALL, Contest, Variation, varied, without_lots
 from fxsim.research.placebos import PlaceboTest
 from fxsim.research.resumable import TrialLog
-from fxsim.research.stitching import Stretch, run_stretches
+from fxsim.research.stitching import Stretch, fills_of, run_stretches
 from fxsim.research.unstated import unstated
+from fxsim.strategies.holding import EqualHolding
 from fxsim.verdict.comparison import TIE, Comparison, compare
 
 UNTESTED = "UNTESTED"
@@ -117,6 +122,13 @@ class Checks:
                 "The baseline's positions are too small for whole lots, and against their fractions the book would "
                 f"not pass. Give the account more `cash`, or {another}"
             )
+        unused = _never_traded(runs)
+        if unused and not self._survives(runs, summary["uplift"], partial(_without, unused), NEARLY_ALL, -1):
+            return (
+                f"The book never trades {listed(sorted(unused))}, and would not pass if its baseline did not "
+                "either. Give the sleeve its `symbols`, and data that is only a signal `tradable = false`, or "
+                f"{another}"
+            )
         if not summary["baseline"]["fills"] and self.spec.baseline != "cash":
             return f"The baseline never trades, so the book has only beaten cash. Correct it, or {another}"
         return None
@@ -190,3 +202,23 @@ class Checks:
                 "A finished table, column or series is taken on trust: it cannot be checked for look-ahead, or "
                 "worked out again on placebo markets. A function can."
             )
+
+
+def _never_traded(runs: Sequence[Sequence[Stretch]]) -> set[str]:
+    """What the baseline's equal weights hold and no book does, such as an index that is there as a signal."""
+    blueprint = runs[-1][0].setup.blueprint
+    holdings = [each for each in blueprint.sleeves if isinstance(each, EqualHolding)]
+    held = {symbol for each in holdings for symbol in _symbols_of(blueprint, each)}
+    return held.difference(*(fills_of(run)[0] for run in runs[:-1] if held))
+
+
+def _without(unused: Collection[str], setup: Setup) -> Setup:
+    def narrowed(sleeve: Sleeve) -> Sleeve:
+        kept = [each for each in _symbols_of(setup.blueprint, sleeve) if each not in unused]
+        return sleeve._with({"symbols": kept}) if kept and isinstance(sleeve, EqualHolding) else sleeve
+
+    return setup.but(sleeves=list(map(narrowed, setup.blueprint.sleeves)))
+
+
+def _symbols_of(blueprint: Blueprint, sleeve: Sleeve) -> list[str]:
+    return [blueprint.instruments[i].symbol for i in choose_instruments(blueprint, sleeve, name_of(sleeve))]

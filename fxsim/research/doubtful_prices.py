@@ -52,7 +52,8 @@ def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
         yield (
             "volume",
             f"Without the bars of {listed([blueprint.symbols[i] for i in repeats.instruments])} that only repeat "
-            "the one before, the book would not pass. If they were filled forward, nobody could trade at them: "
+            "the one before or lie midway to the next, the book would not pass. If they were filled in, nobody "
+            "could trade at them: "
             "leave them blank. If they are real, give the data their `volume`, or bids and asks.",
         )
 
@@ -73,6 +74,23 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
             f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
             "have some that the close does not fit, or open at a copy of the last close. Trading only at closes, "
             'the book would not pass. Correct them, start later, or leave out the opens with `columns = {open = ""}`.',
+        )
+
+
+def _adjusted_levels(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """An adjusted price is low if splits and dividends are still to come, so cheap stocks are later winners."""
+    instruments = setup.blueprint.instruments
+    stocks = [
+        i
+        for i in plan.traded
+        if not ((each := instruments[i]).stated_raw or each.base or each.signed) and each.multiplier == 1
+    ]
+    if len(stocks) > 1 and not survives(partial(untradable.from_one_level, stocks), NEARLY_ALL):
+        yield (
+            "adjusted",
+            "Had all prices begun at one level, the book would not pass, and an adjusted price's level shows later "
+            "splits and dividends. Use raw prices with `adjusted = false`, or only returns and ratios: give one "
+            "such as earnings over price as a column of its own.",
         )
 
 
@@ -97,4 +115,4 @@ def _hedged(setup: Setup) -> Setup:
     return setup.but(instruments=[each._replace(hedged=True) for each in setup.blueprint.instruments])
 
 
-PRICE_CHECKS = _bar_stamps, _close_times, _repeated_bars, _doubtful_opens, _stale_rates
+PRICE_CHECKS = _bar_stamps, _close_times, _repeated_bars, _doubtful_opens, _adjusted_levels, _stale_rates

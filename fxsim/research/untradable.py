@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64, U32, Flags
-from fxsim.engine.io.batch import Batch, Columns
+from fxsim.engine.io.batch import SIDED_RANGES, Batch, Columns
+from fxsim.engine.loop.codes import DELISTING, DIVIDEND
 from fxsim.engine.plugins.scope import Instrument
 from fxsim.engine.running.simulation import History
 from fxsim.feeds.base.rows import previous_values, size, take
@@ -22,6 +23,9 @@ from fxsim.parallel.run_cache import Setup
 FEW = 0.01  # of an instrument's or a source's bars: so few cannot carry a verdict
 MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
 
+ROUNDING = 1e-12  # of a value
+
+_PRICES = {"open", "high", "low", "close", "price", "spread", *SIDED_RANGES}
 _REPAIRS = ("missing_part", "outside", "wild_open")
 
 
@@ -33,31 +37,39 @@ class Repeats(NamedTuple):
 def find_repeats(
     history: History, instruments: Sequence[Instrument], traded: list[int], start: int
 ) -> Repeats:
-    """The bars after `start` that have nothing new, as after pandas' ffill. An unchanged quote can be traded."""
+    """The bars after `start` that have nothing new, as after pandas' ffill or interpolate. Any quote can be traded."""
     count = len(instruments)
     watched = np.zeros(count, bool)
     watched[traded] = [instruments[i].bar > 0 and not instruments[i].has_quotes for i in traded]
     seen, tested, found = np.zeros(count, np.int64), np.zeros(count, np.int64), [np.empty(0, np.int64)]
-    last = np.full((3, count), np.nan)
+    last, ends = np.full((3, 2, count), np.nan), []
     for batch in history() if watched.any() else ():
         instrument = batch.closes["instrument"]
         counts = watched[instrument] & (batch.closes["time"] > start)
-        counts[-1] = False  # a batch must end with a close
         tested += np.bincount(instrument[counts], minlength=count)
-        found.append(_numbered(instrument, seen)[counts & _have_nothing_new(batch.closes, last)])
-    bars = np.concatenate(found)
+        numbers, (repeats, in_line) = _numbered(instrument, seen), _steps_like(batch.closes, last)
+        found += numbers[counts & repeats], numbers[counts & in_line] - count  # the bar before lies midway
+        ends.append(numbers[-1])  # a batch must end with a close
+    bars = np.setdiff1d(np.concatenate(found), np.array(ends, np.int64))
     has_many = np.bincount(bars % count, minlength=count) > FEW * tested
     return Repeats(np.flatnonzero(has_many).tolist(), bars[has_many[bars % count]])
 
 
-def _have_nothing_new(closes: Columns, last: F64) -> Flags:
-    """Whether each bar has its instrument's last close, with a range and a volume that are nil or the last too."""
+def _steps_like(closes: Columns, last: F64) -> tuple[Flags, Flags]:
+    """Whether each bar repeats its instrument's last, and whether it goes on in line with the last two.
+
+    That is asked of the close, and of a range and a volume that are not nil. `last` has their values and steps.
+    """
     instrument, close = closes["instrument"], closes["close"]
-    repeats: Flags = close == previous_values(instrument, close, last[0])
     spans = closes.get("high", close) - closes.get("low", close)
-    for values, latest in zip((spans, closes.get("volume", np.zeros(len(close)))), last[1:], strict=True):
-        repeats &= ~(values > 0) | (values == previous_values(instrument, values, latest))
-    return repeats
+    repeats, in_line = np.ones((2, len(close)), bool)
+    for values, latest in zip((close, spans, closes.get("volume", np.zeros(len(close)))), last, strict=True):
+        steps = values - previous_values(instrument, values, latest[0])
+        bends = np.abs(steps - previous_values(instrument, steps, latest[1]))
+        is_nil = False if values is close else ~(values > 0)
+        repeats &= is_nil | (steps == 0)
+        in_line &= is_nil | (bends <= ROUNDING * np.maximum(np.abs(close), values))
+    return repeats, in_line
 
 
 def _numbered(instrument: U32, seen: I64) -> I64:
@@ -120,3 +132,28 @@ def at_closes(chosen: Collection[int], setup: Setup) -> Setup:
 def _without_opens(history: History, chosen: list[int]) -> Iterator[Batch]:
     for batch in history():
         yield replace(batch, opens=take(batch.opens, ~np.isin(batch.opens["instrument"], chosen)))
+
+
+def from_one_level(chosen: list[int], setup: Setup) -> Setup:
+    """These instruments all begin at the typical first close among them, and keep their returns and traded value."""
+    first = np.full(len(setup.blueprint.instruments), np.nan)
+    for batch in setup.history():
+        present, rows = np.unique(batch.closes["instrument"], return_index=True)
+        first[present] = np.where(np.isnan(first[present]), batch.closes["close"][rows], first[present])
+    scale = np.ones(len(first))
+    scale[chosen] = np.nan_to_num(np.nanmedian(first[chosen]) / first[chosen], nan=1.0)
+    return setup.on(partial(_rescaled, setup.history, scale))
+
+
+def _rescaled(history: History, scale: F64) -> Iterator[Batch]:
+    for batch in history():
+        closes, opens = dict(batch.closes), dict(batch.opens)
+        for rows in closes, opens:
+            rows.update({name: rows[name] * scale[rows["instrument"]] for name in _PRICES & rows.keys()})
+        if "volume" in closes:
+            closes["volume"] = closes["volume"] / scale[closes["instrument"]]
+        events = batch.market_events
+        values = events["value"].copy()
+        per_share = np.isin(events["kind"], (DIVIDEND, DELISTING))
+        values[per_share] *= scale[events["slot"][per_share]]
+        yield Batch(closes, opens, events | {"value": values})

@@ -121,7 +121,7 @@ class WalkForward:
         """Set up the baseline on the book's own batches, to be marked and charged as the book is."""
         self.plan = self.run_cache.plan(self.stand_in)
         blueprint = self.plan.blueprint
-        self.baseline = baseline_of(self.run_cache, self.learners, self.grid, blueprint.sleeves)
+        self.baseline = baseline_of(self.run_cache, self.learners, self.grid, blueprint)
         changes = {**self.baseline.changes, "account.currency": blueprint.currency}
         fields = {
             **{name: getattr(blueprint, name) for name in _SHARED_WITH_BASELINE},

@@ -208,7 +208,7 @@ def test_losing_less_by_choosing_better_is_an_edge_and_so_is_a_short_that_beats_
     falling = walk(1, 1000, drift=-0.0005, step=0.003)
     better = falling * np.cumprod(1 + np.random.default_rng(2).normal(2e-4, 5e-4, (1000, 1)), axis=0)
     config = stocks({"A": better, "B": falling}, fxsim.BuyHold(weights), costs=[], cash_rate=0)
-    found = fxsim.validate(config, drawdown_limit=1, placebos=39, **QUICK)
+    found = fxsim.validate(config, baseline="buy_hold", drawdown_limit=1, placebos=39, **QUICK)
     assert found.baseline_sharpe < -1 and found.alpha_p_value < 0.01 and found.verdict == "PASS"
 
 
@@ -230,3 +230,19 @@ def test_only_one_of_the_book_and_its_baseline_may_read_a_column(reader):
     worth = (closes / [each["open"].iloc[1] for each in data.values()]).mean(axis=1)
     for name in ("book", "baseline"):
         np.testing.assert_allclose(days[f"{name}_equity"], 1e6 * worth[1:])
+
+
+def test_the_baseline_keeps_to_the_universe_if_its_sleeve_does():
+    data = {name: walk(k) for k, name in enumerate("ABC")}
+    days = data["A"].index[[0, 300]]
+    members = {"universe": pd.DataFrame({"A": [1, 0], "B": [1, 1], "C": [0, 1]}, days)}
+    moves = pd.DataFrame({name: each["close"].pct_change() for name, each in data.items()})
+
+    def follows(sleeve, symbols, rows):
+        found = fxsim.validate(stocks(data, sleeve, series=members), **QUICK).days["baseline_return"]
+        return np.corrcoef(found.to_numpy()[rows], moves[[*symbols]].mean(axis=1).iloc[rows])[0, 1] > 0.99
+
+    ranking = fxsim.LongShort(fxsim.returns(5), quantiles=2)
+    before, after = slice(-500, -320), slice(-250, None)
+    assert follows(ranking, "AB", before) and follows(ranking, "BC", after)
+    assert follows(Hold(weight=0.1), "ABC", after)

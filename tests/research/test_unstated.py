@@ -338,3 +338,40 @@ def test_one_table_of_closes_from_two_time_zones_is_no_edge():
     closes = pd.DataFrame({"A": new_york.shift().bfill(), "B": new_york})
     config = fxsim.configure(closes, fxsim.Weights(follows_b, blank="zero"), fill="same_close", **STATED)
     assert verdict(config, baseline="cash") == ("UNTESTED", ["market"])
+
+
+def test_bars_that_were_interpolated_are_no_edge():
+    """A made-up close foretells the rest of its line."""
+    closes = walk(1, 1200)[["close"]]
+    filled = closes.mask(pd.Series(np.arange(1200) % 8 > 2, closes.index), axis=0).interpolate()
+    follow = fxsim.Weights(lambda closes: np.sign(closes.diff()) / 2)
+    assert verdict(stocks(filled, follow, **STATED), baseline="cash") == ("UNTESTED", ["volume"])
+
+
+def test_the_bar_that_is_left_out_is_the_one_midway():
+    closes = np.array([5, 7, 8.1, 9.2, 3, 4])
+    rows = {"time": np.arange(1, 7), "instrument": np.zeros(6, np.uint32), "close": closes}
+    repeats = untradable.find_repeats(lambda: [Batch(rows)], [Instrument("A", "USD")], [0], start=0)
+    assert closes[repeats.bars].tolist() == [8.1]
+
+
+def test_buying_the_lowest_adjusted_prices_is_no_edge():
+    """Stocks that rose have split, which lowered their earlier prices."""
+    closes = {f"S{k}": walk(k, 1200)[["close"]] for k in range(30)}
+    adjusted = {name: 100 * each / each.iloc[-1] for name, each in closes.items()}
+    cheap = fxsim.LongShort(-fxsim.latest())
+    assert verdict(stocks(adjusted, cheap, adjusted=True, **STATED)) == ("UNTESTED", ["adjusted"])
+    assert verdict(stocks(adjusted, cheap, adjusted=False, **STATED)) == ("PASS", [])
+
+
+def test_a_real_edge_passes_whatever_the_levels_of_its_prices():
+    data = {"A": trending(3, 1200), "B": trending(4, 1200) / 50}
+    assert verdict(stocks(data, fxsim.SmaCross(2, 8), adjusted=True, **STATED)) == ("PASS", [])
+
+
+def test_holding_a_stock_does_not_pass_by_leaving_out_an_index_that_is_only_a_signal():
+    data = {"A": walk(1, 1200, drift=0.001, step=0.005), "INDEX": walk(3, 1200, drift=0.0005, step=0.03)}
+    config = stocks(data, fxsim.BuyHold(weights={"A": 1}), **STATED)
+    found = fxsim.validate(config, **QUICK)
+    assert found.verdict == "UNTESTED" and "never trades INDEX" in found.unstated["baseline"]
+    assert verdict(config, baseline="buy_hold") == ("PASS", [])
