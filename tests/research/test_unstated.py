@@ -46,7 +46,7 @@ def test_a_baseline_that_is_crippled_by_accident_is_no_rival():
 
     def why_untested(weight, **settings):
         config = stocks(prices, fxsim.BuyHold(), **STATED | settings)
-        baseline = {"use": "weights", "table": lambda closes: closes * 0 + weight}
+        baseline = {"use": "weights", "table": lambda closes: closes * 0 + weight, "rebalance": "bar"}
         return fxsim.validate(config, baseline=baseline, **QUICK | {"placebos": 0}).unstated["baseline"]
 
     lots = {"cash": 10_000, "instruments": {"*": {"lot": 1}}}
