@@ -1,6 +1,7 @@
 """Install fxsim and its test tools into .venv, then run the checks. Needs only Python and pip.
 
-With no option it runs the linters, tries the wheel and runs every test. Other arguments go to pytest.
+With no option it runs the linters, builds the manual, tries the wheel and runs every test.
+Other arguments go to pytest.
 """
 
 import argparse
@@ -61,6 +62,7 @@ def everything(words):
     run("ruff", "format", "--check")
     run("mypy")
     run("lint-imports")
+    run("mkdocs", "build", "--strict")
     try_the_wheel()
     # Without one of these, its tests would skip.
     run("python", "-c", "import ccxt, distributed, gymnasium, playwright, stable_baselines3, torch, yfinance")

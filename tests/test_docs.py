@@ -1,128 +1,79 @@
-"""The manual's code and commands run, page by page, in a folder made by `fxsim init`."""
+"""The manual's code runs and prints what its pages show. manual.py says how a page is read."""
 
+import doctest
 import json
 import re
-import shlex
-import shutil
-import subprocess
-import sys
-import tomllib
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-from stand_ins import copy_benchmark, write_vendor_files
+from manual import DOCS, ROOT, command, first_block, name_of, run_page
 
 import fxsim
-from fxsim.cli.main import main
-from fxsim.parallel import workers
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-HOLD = '[[sleeves]]\nuse = "buy_hold"\n'
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+HOW_TOS = sorted((DOCS / "how-to").glob("*.md"))
 
 
-def command(*words):
-    outcome = CliRunner().invoke(main, words, catch_exceptions=False)
-    assert outcome.exit_code == (3 if "--daily" in words else 0), outcome.output  # the sample data is stale
+def text_of(page):
+    return page.read_text(encoding="utf-8")
 
 
-def blocks(manual, languages):
-    return re.findall(rf"^```({languages})\n(.*?)^```", manual, re.S | re.M)
+def shows(shown, printed):
+    """Spaces and line breaks may differ, and `...` stands for any text."""
+    options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    return doctest.OutputChecker().check_output(shown, printed, options)
 
 
-def first_block(manual, language):
-    return blocks(manual, language)[0][1]
-
-
-def bring_what_the_reader_would(page, manual, folder):
-    if "$ fxsim init" not in manual:
-        command("init", ".")
-    if page == "data.md":
-        write_vendor_files(folder)
-    elif page == "learning.md":
-        starter = Path("book.toml").read_text()
-        Path("book.toml").write_text(
-            re.sub(r"\[\[policies.*?\n\n", first_block(manual, "toml"), starter, flags=re.S)
-        )
-    elif page == "validation.md":
-        Path("study.toml").write_text(first_block(manual, "toml"))
-        Path("book.toml").write_text(Path("book.toml").read_text() + '\n[[costs]]\nuse = "fee"\nbps = 1\n')
-    for name in set(re.findall(r"fxsim \w+ benchmarks/(\w+)/", manual)):
-        copy_benchmark(name, folder)
-
-
-def pipe_the_pages_bar(manual, words):
-    """The page's own config and line, for each of its symbols over three minutes."""
-    (folder := Path("piped")).mkdir()
-    (folder / "book.toml").write_text((config := first_block(manual, "toml")) + HOLD)
-    bar, symbols = json.loads(first_block(manual, "json")), tomllib.loads(config)["data"][0]["symbols"]
-    times = [bar["time"].replace(":00:00", f":0{minute}:00") for minute in range(3)]
-    lines = "".join(json.dumps(bar | {"time": time, "symbol": x}) + "\n" for time in times for x in symbols)
-    program = [sys.executable, "-c", "from fxsim.cli.main import main; main()"]
-    subprocess.run([*program, *words], input=lines, text=True, cwd=folder, check=True)
-    assert list(fxsim.status(folder / "session")["positions"]) == symbols
-
-
-def run_on_a_stand_in(words):
-    """A command of the page on feeds, whose session ends with the stand-in's clock."""
-    pytest.importorskip("ccxt", reason="the feeds extra is not installed")
-    from mock_services import binance, guard, server
-
-    with guard.only_stand_ins() as refused, binance.Binance(server.ms("2024-01-20T00:00:30")) as exchange:
-        tables = ["data.0"] if "--example" in words else ["data.0", "series.0"]
-        addresses = [f"--set={table}.url={exchange.url}" for table in tables]
-        command(*words, *addresses, *(["--end", "2024-01-19"] if "--follow" in words else []))
-    assert not refused
-
-
-def shorten_training(monkeypatch):
-    monkeypatch.setattr(workers, "_cores", lambda: 1)  # another process would have the usual defaults
-    for name, value in {"steps": 200, "warmup_steps": 100, "scaler_steps": 200}.items():
-        monkeypatch.setattr(fxsim.Dqn, name, value)
-        monkeypatch.setattr(fxsim.DqnSleeve, name, value)
-    for name, value in {"steps": 128, "rollout_steps": 128, "epochs": 1, "scaler_steps": 128}.items():
-        monkeypatch.setattr(fxsim.Ppo, name, value)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs(page, tmp_path, monkeypatch):
-    """A block whose first line is a comment with a file's name is saved under that name."""
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_pages_code_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    manual, scope = page.read_text(), {"fxsim": fxsim}
-    bring_what_the_reader_would(page.name, manual, tmp_path)
-    if page.name in ("learning.md", "study.md"):
-        shorten_training(monkeypatch)
-    for language, text in blocks(manual, "python|console|sh|toml"):
-        if named := re.match(r"# (\w+\.\w+)\n", text):
-            Path(named[1]).write_text(text)
-        elif language == "toml":
-            tomllib.loads(text)
-        elif language == "python":
-            shutil.rmtree("session", ignore_errors=True)  # the page's commands used it for another book
-            exec(compile(text, page, "exec"), scope)
-        for line in re.finditer(r"^(?:.*([$&|]) )?fxsim (.*)", text, re.M):
-            words = shlex.split(re.sub(r"--speed \d+", "--speed max", line[2]), comments=True)
-            if line[1] == "|":
-                pipe_the_pages_bar(manual, words)
-            elif page.name == "feeds.md":
-                run_on_a_stand_in(words)
-            else:
-                command(*words)
+    for shown, printed in run_page(page, monkeypatch):
+        assert shows(shown, printed), f"The page shows:\n{shown}\nIts code printed:\n{printed}"
 
 
 def test_the_manuals_config_runs(tmp_path):
     command("init", str(tmp_path))
-    config = first_block((ROOT / "docs" / "reference" / "config.md").read_text(), "toml")
-    (tmp_path / "manual.toml").write_text(config)
+    (tmp_path / "manual.toml").write_text(first_block(text_of(DOCS / "reference" / "config.md"), "toml"))
     command("backtest", str(tmp_path / "manual.toml"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_worked_days_table_has_the_numbers_that_its_code_prints():
+    page = text_of(DOCS / "concepts.md")
+    table = page[page.index("| When |") : page.index("```python")]
+    by_hand = {float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", table)}
+    printed = {float(number) for number in re.findall(r"\d+\.\d+", first_block(page, "text"))}
+    assert len(printed) == 11
+    assert printed <= by_hand
+
+
+def test_the_notebooks_cells_run_and_keep_no_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for cell in json.loads(text_of(DOCS / "tour.ipynb"))["cells"]:
+        if cell["cell_type"] == "code":
+            assert cell["outputs"] == []
+            exec(compile("".join(cell["source"]), cell["id"], "exec"), scope)
+    assert scope["found"].verdict == "REJECT"
+    assert "<iframe" in scope["found"]._repr_html_()
+
+
+@pytest.mark.parametrize("page", HOW_TOS, ids=name_of)
+def test_a_how_to_is_under_600_words_and_shows_its_output(page):
+    """Code and output count as words. The rules of tables do not."""
+    text = text_of(page)
+    assert sum(any(map(str.isalnum, word)) for word in text.split()) < 600
+    assert "```text" in text
+
+
+def test_the_api_page_has_every_public_name():
+    assert set(re.findall(r"fxsim\.(\w+)", text_of(DOCS / "reference" / "api.md"))) == set(fxsim.__all__)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    """As plain Markdown. `mkdocs build --strict` checks those of the built site."""
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}

@@ -271,7 +271,8 @@ def test_the_example_trades_out_of_sample_without_torch():
 def test_the_manuals_own_network_trades_and_its_own_feature_is_observed():
     page = (Path(__file__).parents[3] / "docs" / "reference" / "learning.md").read_text()
     blocks, scope = re.findall(r"```python\n(.*?)```", page, re.S), {}
-    exec("\n".join(blocks[1:4]), scope)
+    wanted = [block for block in blocks if re.search(r"class (Careful|Mine)|import example_path", block)]
+    exec("\n".join(wanted), scope)
     assert scope["result"].summary["fills"] > 0
     model = fxsim.train(two_sleeves(scope["Careful"](**SHORT, **QUICK)))
     assert "rsi[coin]" in model.card.observation
