@@ -30,6 +30,7 @@ plugins:
             docstring_options:
               warn_missing_types: false
               warn_unknown_params: false  # one entry may describe several
+            docstring_section_style: list
             extensions: [scripts/fence_examples.py]
             filters: ["!^_"]
             heading_level: 3

@@ -65,7 +65,8 @@ def test_a_how_to_is_under_600_words_and_shows_its_output(page):
 
 
 def test_the_api_page_has_every_public_name():
-    assert set(re.findall(r"fxsim\.(\w+)", text_of(DOCS / "reference" / "api.md"))) == set(fxsim.__all__)
+    page = text_of(DOCS / "reference" / "api.md")
+    assert set(re.findall(r"fxsim\.(?:\w+\.)*(\w+)", page)) == set(fxsim.__all__)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)

@@ -21,7 +21,7 @@ _TICK_GAP = HOUR  # a longer silence between ticks is a closed market
 
 @dataclass
 class Controls:
-    """Steers a paper session. Another thread may change these while it runs.
+    """Steers a paper session. Another thread may set `speed`, `paused`, `steps` or `stop` while it runs.
 
     >>> controls = fxsim.Controls()  # for `paper(..., controls=controls)`
     >>> controls.paused = True

@@ -23,6 +23,7 @@ def report(source: Any, out: str | Path | None = None, *, overwrite: bool = Fals
     `source` is a folder of results, a model's file, or what a backtest, paper session, sweep, validation,
     study or training returned. `out` defaults to report.html in the results' folder, or else in this one.
     A list of two results or folders sets them side by side, by default in comparison.html.
+    An existing file is replaced only with `overwrite`.
 
     >>> fxsim.report(fxsim.run("book.toml"), "book.html").name
     'book.html'

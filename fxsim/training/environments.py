@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 def make_env(config: str | Path | Config, changes: Mapping[str, Any] | None = None, **agent: Any) -> "Env":
     """A Gymnasium environment whose actions are those of the config's agent, between its start and end.
 
+    `config` and `changes` are as for `run`.
     The keywords are the agent's parameters, such as `action`, `observation`, `reward` and `episode`.
 
     >>> observation, info = fxsim.make_env("book.toml", action="target_vol").reset(seed=0)
@@ -30,6 +31,8 @@ def make_vector_env(
     config: str | Path | Config, num_envs: int, changes: Mapping[str, Any] | None = None, **agent: Any
 ) -> "EngineVectorEnv":
     """Make `num_envs` copies of `make_env`'s environment, which step together in one compiled call.
+
+    The other arguments are as for `make_env`.
 
     >>> observations, infos = fxsim.make_vector_env("book.toml", 4, action="target_vol").reset(seed=0)
     """

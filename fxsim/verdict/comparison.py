@@ -109,7 +109,9 @@ def compare(
     `figures` has their summaries side by side.
 
     Args:
-        min_uplift, max_p_value, drawdown_limit: The bar; see `PassBar`.
+        periods_per_year: For annualising the Sharpe ratios.
+        resamples, seed: The bootstrap's number of draws, and their seed.
+        min_uplift, max_p_value, drawdown_limit: What a PASS needs.
         cash_returns: What cash earns a period, as one number or a series. It is subtracted for the
             Sharpe ratios and not for the drawdown.
         max_drawdown: A drawdown measured more finely than `returns` allow, to judge instead of theirs.
