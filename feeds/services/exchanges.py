@@ -1,6 +1,7 @@
 """Crypto exchanges, through ccxt."""
 
 import asyncio
+import itertools
 import logging
 import re
 import time
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fxsim.engine.base.durations import DAY, MINUTE, SECOND
+from fxsim.engine.base.durations import DAY, HOUR, MINUTE, SECOND
 from fxsim.engine.base.errors import ConfigError, FeedError, Unavailable, UnknownSymbol, suggestion
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.calendar.bar_clock import format_bar
@@ -24,11 +25,18 @@ MILLISECOND = 10**6
 CANDLES_A_PAGE = 100  # where ccxt does not know the exchange's own limit
 PAYMENTS_A_PAGE = 100  # which every large exchange allows
 FUNDING_WINDOW = 28 * DAY
+SETTLING = 15 * SECOND  # after its close, for a candle that no later one shows to be final
 GATHER_SECONDS = 0.02  # for a step's streamed candles, so that they are stored together
 SYMBOLS_A_SUBSCRIPTION = 200
 _CREDENTIALS = {"apiKey": "API_KEY", "secret": "SECRET", "password": "PASSWORD"}
 _COLUMNS = ("open", "high", "low", "close", "volume")
 _SILENT = logging.Logger("ccxt", logging.CRITICAL + 1)  # ccxt's own would show each request's headers
+
+# Where ccxt leaves an exchange's own ways as they are.
+_LAGS = {"coinbaseexchange": 8 * MINUTE}  # its candles come from a cache
+_COUNT_CONTRACTS = (ccxt.gate, ccxt.kucoin, ccxt.mexc)  # as their volume
+_PAGE_NUMBERS = {"bitget": "pageNo", "mexc": "page_num"}  # their funding is newest first, whatever the start
+_PAID_RATES = {"deribit": "interest_1h"}  # ccxt gives each hour the rate for eight
 
 
 class Ccxt(Service):
@@ -45,13 +53,12 @@ class Ccxt(Service):
         self._exchange = self._made(getattr(ccxt, venue), {key: each for key, each in keys.items() if each})
         self._exchange.session.hooks["response"].append(self._note_response)
         self._status, self._headers = 0, dict[str, Any]()
-        self._clock = ServerClock()
+        self._clock, self.lag = ServerClock(), _LAGS.get(venue, self.lag)
 
     def _made(self, kind: Any, settings: dict[str, Any]) -> Any:
         uses_proxy = not self.is_local  # the user's, if the environment names one
-        exchange = kind(
-            {"timeout": int(TIMEOUT * 1000), "logger": _SILENT, "trust_env": uses_proxy, **settings}
-        )
+        proxies = dict.fromkeys(("requests_trust_env", "aiohttp_trust_env"), uses_proxy)
+        exchange = kind({"timeout": int(TIMEOUT * 1000), "logger": _SILENT, **proxies, **settings})
         if self.url:
             exchange.urls["api"] = _moved(exchange.urls["api"], self.url)
         return exchange
@@ -97,7 +104,10 @@ class Ccxt(Service):
 
     def _timeframe(self, bar: int) -> str:
         names = self._exchange.timeframes if self._exchange.has.get("fetchOHLCV") else None
-        lengths = {self._exchange.parse_timeframe(name) * SECOND: str(name) for name in names or ()}
+        names = [
+            name for name in names or () if re.fullmatch(r"\d+[smhd]", name)
+        ]  # ccxt cannot read them all
+        lengths = {self._exchange.parse_timeframe(name) * SECOND: str(name) for name in names}
         if bar not in lengths:
             offered = (
                 ", ".join(format_bar(length) for length in sorted(lengths) if length <= DAY) or "no length"
@@ -119,31 +129,54 @@ class Ccxt(Service):
     def bars(self, symbol: str, bar: int, since: int) -> Rows:
         """Exchanges differ in whether a page's first and last instants count, so pages overlap."""
         timeframe, limit = self._timeframe(bar), self._limit(symbol)
-        start = max(since - bar, 0) // MILLISECOND
+        start, now = max(since - bar, 0) // MILLISECOND, self._clock.now()
         with self._translated():
-            return _rows_of(self._exchange.fetch_ohlcv(symbol, timeframe, start, limit))
+            rows = _rows_of(self._exchange.fetch_ohlcv(symbol, timeframe, start, limit))
+        if len(rows["time"]) and rows["time"][last := rows["time"].argmax()] + bar + SETTLING > now:
+            rows["close"][last] = np.nan  # so it is not stored, and still shows the one before to be final
+        market = self._market(symbol)
+        if market["contract"] and isinstance(self._exchange, _COUNT_CONTRACTS):
+            rows["volume"] *= market["contractSize"] / (rows["close"] if market["inverse"] else 1)
+        return rows
 
     def funding(self, symbol: str, since: int) -> Rows:
-        """Some exchanges fill a page from its end, so a full one that begins late is asked for up to there."""
-        start, end = since // MILLISECOND, (since + FUNDING_WINDOW) // MILLISECOND
-        page = self._payments(
-            symbol, start, min(end, self._clock.now() // MILLISECOND + MINUTE // MILLISECOND)
+        page = (self._numbered if self.venue in _PAGE_NUMBERS else self._earliest)(
+            symbol, since // MILLISECOND
         )
+        stamps = np.array([each["timestamp"] for each in page], np.int64) * MILLISECOND
+        if len(gaps := np.diff(np.unique(stamps))) and np.median(gaps) < HOUR // 2:
+            raise FeedError("its funding rates are minutes apart, so they are quotes and not payments.")
+        key = _PAID_RATES.get(self.venue)
+        rates = [each["info"][key] if key else each["fundingRate"] for each in page]
+        return {"time": stamps, "funding": np.array(rates, float)}
+
+    def _numbered(self, symbol: str, start: int) -> list[dict[str, Any]]:
+        """Every page back to `start`. ccxt's own paging would pass over one that fails."""
+        found: dict[int, dict[str, Any]] = {}
+        for number in itertools.count(1):
+            query, before = {_PAGE_NUMBERS[self.venue]: number}, len(found)
+            page = self._payments(symbol, start, query) or self._payments(symbol, start, query)
+            found |= {each["timestamp"]: each for each in page}
+            if len(page) < PAYMENTS_A_PAGE or len(found) == before:
+                break
+        return list(found.values())
+
+    def _earliest(self, symbol: str, start: int) -> list[dict[str, Any]]:
+        """Some exchanges fill a page from its end, so a full one that begins late is asked for up to there."""
+        end = min(start + FUNDING_WINDOW // MILLISECOND, (self._clock.now() + MINUTE) // MILLISECOND)
+        page = self._payments(symbol, start, {"until": end})
         while len(page) >= PAYMENTS_A_PAGE and page[0]["timestamp"] > start:
-            if not (earlier := self._payments(symbol, start, page[0]["timestamp"] + 1)):
+            if not (earlier := self._payments(symbol, start, {"until": page[0]["timestamp"] + 1})):
                 raise Unavailable("a page of its funding was empty, which a moment before was not.")
             if earlier[0]["timestamp"] >= page[0]["timestamp"]:
                 break
             page = earlier
-        return {
-            "time": np.array([each["timestamp"] for each in page], np.int64) * MILLISECOND,
-            "funding": np.array([each["fundingRate"] for each in page], float),
-        }
+        return page
 
-    def _payments(self, symbol: str, start: int, end: int) -> list[dict[str, Any]]:
+    def _payments(self, symbol: str, start: int, query: dict[str, int]) -> list[dict[str, Any]]:
         self._market(symbol)
         with self._translated():
-            found = self._exchange.fetch_funding_rate_history(symbol, start, PAYMENTS_A_PAGE, {"until": end})
+            found = self._exchange.fetch_funding_rate_history(symbol, start, PAYMENTS_A_PAGE, query)
         return sorted(found, key=lambda each: each["timestamp"])
 
     def now(self) -> int:
@@ -186,23 +219,30 @@ class Ccxt(Service):
                 if message["k"]["x"]:
                     super().handle_ohlcv(client, message)
 
-        exchange = self._made(ClosedOnly, {})
-        exchange.set_markets([self._exchange.markets[symbol] for symbol in symbols])
-        tasks = [asyncio.create_task(_listen(exchange, each, timeframe)) for each in _subscriptions(exchange)]
+        # A client for each, since ccxt tells a coin's spot candles from its perpetual's by the stream's host.
+        groups = list(_subscriptions([self._exchange.markets[symbol] for symbol in symbols]))
+        exchanges = [self._made(ClosedOnly, {}) for _ in groups]
+        tasks = [
+            asyncio.create_task(_listen(*each, timeframe)) for each in zip(exchanges, groups, strict=True)
+        ]
         try:
             while not stop.is_set():
                 for failed in (await asyncio.wait(tasks, timeout=GATHER_SECONDS))[0]:
                     raise Unavailable(f"its stream broke: {failed.exception()}")
                 # What `watch_ohlcv` returns misses the candles that come between two calls. Its cache has them all.
-                caches, exchange.ohlcvs = exchange.ohlcvs, {}
+                caches: dict[str, Any] = {}
+                for exchange in exchanges:
+                    caches |= exchange.ohlcvs
+                    exchange.ohlcvs = {}
                 if caches:
                     yield {symbol: _rows_of(list(each[timeframe])) for symbol, each in caches.items()}
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            with suppress(ccxt.BaseError):
-                await exchange.close()
+            for exchange in exchanges:
+                with suppress(ccxt.BaseError):
+                    await exchange.close()
 
     def close(self) -> None:
         self._exchange.session.close()
@@ -212,19 +252,20 @@ async def _next_of(candles: AsyncIterator[dict[str, Rows]]) -> dict[str, Rows] |
     return await anext(candles, None)
 
 
-async def _listen(exchange: Any, symbols: list[str], timeframe: str) -> None:
+async def _listen(exchange: Any, markets: list[dict[str, Any]], timeframe: str) -> None:
+    exchange.set_markets(markets)
     while True:
-        await exchange.watch_ohlcv_for_symbols([[symbol, timeframe] for symbol in symbols])
+        await exchange.watch_ohlcv_for_symbols([[market["symbol"], timeframe] for market in markets])
 
 
-def _subscriptions(exchange: Any) -> Iterator[list[str]]:
+def _subscriptions(markets: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     """Spot, linear and inverse markets each have their own stream."""
-    kinds: dict[tuple[str, str], list[str]] = {}
-    for symbol, market in exchange.markets.items():
-        kinds.setdefault((market["type"], market["subType"]), []).append(symbol)
-    for symbols in kinds.values():
-        for first in range(0, len(symbols), SYMBOLS_A_SUBSCRIPTION):
-            yield symbols[first : first + SYMBOLS_A_SUBSCRIPTION]
+    kinds: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for market in markets:
+        kinds.setdefault((market["type"], market["subType"]), []).append(market)
+    for alike in kinds.values():
+        for first in range(0, len(alike), SYMBOLS_A_SUBSCRIPTION):
+            yield alike[first : first + SYMBOLS_A_SUBSCRIPTION]
 
 
 def _rows_of(candles: list[list[Any]]) -> Rows:

@@ -21,6 +21,7 @@ with feeds_extra():
 
 TOKEN, ACCOUNT = "OANDA_TOKEN", "OANDA_ACCOUNT_ID"
 CANDLES_A_PAGE = 5000
+SETTLING = 8 * SECOND  # after its end. Only the next price marks a candle complete, and that may take minutes
 _HOSTS = {"": "fxpractice", "practice": "fxpractice", "live": "fxtrade"}
 _GRANULARITIES = {
     **{count * SECOND: f"S{count}" for count in (5, 10, 15, 30)},
@@ -96,7 +97,7 @@ class Oanda(Service):
     def bars(self, symbol: str, bar: int, since: int) -> Rows:
         """Days end at 17:00 in New York and are stamped with their dates. Shorter bars lie on the UTC clock."""
         start = int(_FX.opens(np.array([since // DAY]))[0]) if bar == DAY else since
-        if start > self.now():  # which OANDA refuses
+        if start > (now := self.now()):  # which OANDA refuses
             return {"time": np.empty(0, np.int64)}
         query = {
             "price": "BA",
@@ -106,7 +107,11 @@ class Oanda(Service):
             "dailyAlignment": 17 if bar == DAY else 0,
             "alignmentTimezone": _FX.zone if bar == DAY else "UTC",
         }
-        candles = [candle for candle in self._candles(symbol, query) if candle["complete"]]
+        candles = [
+            candle
+            for candle in self._candles(symbol, query)
+            if candle["complete"] or _instant(candle["time"]) + bar + SETTLING <= now
+        ]
         stamps = np.array([_instant(candle["time"]) for candle in candles], np.int64)
         prices = {
             f"{side}_{name}": np.array([candle[side][letter] for candle in candles], float)

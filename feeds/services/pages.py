@@ -9,6 +9,9 @@ from fxsim.engine.base.durations import NEVER
 from fxsim.engine.base.errors import FeedError
 from fxsim.feeds.base.rows import Rows, changes, take
 
+SHORT_STEPS = 4  # to a window
+MOST_PASSES = 4  # over a stretch that was given as empty, and then is shown to have rows
+
 
 def tidy(given: Mapping[str, Any]) -> Rows:
     """A page as arrays, in time order. Of several rows with one stamp, the last stays."""
@@ -26,20 +29,26 @@ def pages(ask: Callable[[int], Rows], start: int, after: int, end: int, window: 
 
     Each request begins at the latest row so far, so a short page costs nothing. A stretch with no rows is
     stepped over by the `window` that a page covers, and is believed only when a second pass finds it empty too.
+    Some pages cover less than ccxt says, so a stretch's last window is gone through in shorter steps.
     """
     at = start
     doubted = -NEVER  # how far the first pass over an empty stretch went
+    passes = 1
     while after < end:
         rows = ask(at)
         is_new = len(rows["time"]) and rows["time"][-1] > after
-        is_last = not is_new and (window is None or at + window > end)
-        if (is_last or (is_new and at > start)) and at > doubted:
-            at, doubted = start, at
+        step = window or 0
+        if at + step > end or at < doubted <= at + step:
+            step //= SHORT_STEPS
+        is_last = not is_new and (window is None or at + step > end)
+        was_missed = is_new and start < at and rows["time"][0] <= at and passes < MOST_PASSES
+        if was_missed or ((is_last or (is_new and at > start)) and at > doubted):
+            at, doubted, passes = start, max(at, doubted), passes + 1
         elif is_new:
             yield rows
             at = start = after = int(rows["time"][-1])
-            doubted = -NEVER
+            doubted, passes = -NEVER, 1
         elif is_last:
             return
         else:
-            at += window or 0
+            at += step

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fxsim.engine.base.durations import DAY, MINUTE, SECOND, WEEK, to_datetime
-from fxsim.engine.base.errors import ConfigError, Unavailable, UnknownSymbol
+from fxsim.engine.base.errors import ConfigError, FeedError, Unavailable, UnknownSymbol
+from fxsim.feeds.base.currency_units import currency_code, major_unit
 from fxsim.feeds.base.rows import Rows
 from fxsim.feeds.services.service import TIMEOUT, Service, feeds_extra, http_error
 
@@ -96,10 +97,10 @@ class Yahoo(Service):
             return ticker.history(interval="1d", auto_adjust=False, keepna=True, timeout=TIMEOUT, **period)
         return None
 
-    def _meta(self) -> dict[str, Any]:
-        """Of the latest answer. yfinance's own accessor would make another request."""
+    def _answer(self) -> dict[str, Any]:
+        """The latest, as Yahoo gave it. yfinance's own accessors would make another request."""
         results = self._session.chart.json()["chart"]["result"]
-        return dict(results[0]["meta"]) if results else {}
+        return dict(results[0]) if results else {"meta": {}}
 
     def describe(self, symbol: str, bar: int | None) -> dict[str, Any]:
         if bar is None:
@@ -109,7 +110,7 @@ class Yahoo(Service):
                 'only daily bars are taken from Yahoo. Set bar = "1d", and any longer as `resample`.'
             )
         self._history(symbol, period="5d")
-        meta = self._meta()
+        meta = self._answer()["meta"]
         facts = {
             "market": _MARKETS.get(meta.get("exchangeName", "")),
             "currency": meta.get("currency"),
@@ -121,12 +122,15 @@ class Yahoo(Service):
 
         So no row changes when another split or dividend comes. The page runs to today, and so has every split.
         """
+        now = self.now()
         frame = self._history(symbol, start=to_datetime(since).date().isoformat())
         if frame is None or frame.empty:
             return {"time": np.empty(0, np.int64)}
-        frame = frame.sort_index()
-        if frame.index[-1].value + WEEK < (self._meta().get("regularMarketTime") or 0) * SECOND:
+        frame, answer = frame.sort_index(), self._answer()
+        if frame.index[-1].value + WEEK < (answer["meta"].get("regularMarketTime") or 0) * SECOND:
             raise Unavailable("its history stops before its latest trade, and so may lack a split.")
+        _refuse_other_units(frame, answer)
+        frame.loc[_is_forming(frame.index, answer["meta"], now), "Close"] = np.nan
         splits = frame["Stock Splits"].fillna(0).to_numpy(float)
         ratios = np.where(splits > 0, splits, 1.0)
         later = np.append(np.cumprod(ratios[:0:-1])[::-1], 1.0)
@@ -141,3 +145,27 @@ class Yahoo(Service):
     def close(self) -> None:
         """yfinance has one session for the whole process, and goes on using this one."""
         self._session.url = None
+
+
+def _is_forming(dates: Any, meta: dict[str, Any], now: int) -> Any:
+    """The `market` that a config gives may close before Yahoo's day does, as `fx` does by two hours."""
+    session = (meta.get("currentTradingPeriod") or {}).get("regular")
+    if meta.get("exchangeName") in _MARKETS or not session or session["end"] * SECOND <= now:
+        return np.zeros(len(dates), bool)
+    return dates.date >= to_datetime(session["start"] * SECOND).astimezone(dates.tz).date()
+
+
+def _refuse_other_units(frame: Any, answer: dict[str, Any]) -> None:
+    """Yahoo has stretches of pounds among pence, and yfinance drops the currency that a dividend names."""
+    currency, cure = answer["meta"].get("currency") or "", "Give a later `since`, or use files."
+    for dividend in answer.get("events", {}).get("dividends", {}).values():
+        if (paid := dividend.get("currency") or currency) != currency:
+            day = to_datetime(dividend["date"] * SECOND).date()
+            raise FeedError(f"its dividend of {day} is in {paid}, and its prices are in {currency}. {cure}")
+    major, units = major_unit(currency_code(currency))
+    closes = frame["Close"][frame["Close"] > 0]
+    if units > 1 and len(days := closes.index[np.log(closes).diff().abs() > np.log(units / 2)]):
+        raise FeedError(
+            f"its price changes about {units} times over on {days[-1].date()}, as when Yahoo mixes {currency} "
+            f"with {major}. {cure} If that day is recent, Yahoo may yet correct it."
+        )

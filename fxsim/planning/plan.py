@@ -305,7 +305,7 @@ class Plan:
         notes = [*summary["assumptions"], *self._notes, *self._unmodelled(simulation)]
         notes += [
             *self._late_weights(simulation),
-            *self._ended_series(simulation.last_step),
+            *self._short_series(min(simulation.first_step, simulation.last_step), simulation.last_step),
             *self._late_delistings(summary["positions"], simulation.last_step),
         ]
         if (sleeve := self.end()[1]) and not simulation.ruined:
@@ -363,9 +363,11 @@ class Plan:
                         f"{payout:g}. The results value it at its last price."
                     )
 
-    def _ended_series(self, end: int) -> Iterator[str]:
+    def _short_series(self, first: int, end: int) -> Iterator[str]:
         """Splits, dividends and delistings are left out: they may well have stopped long ago."""
         for name, series in sorted(self.inputs.series.items()):
             patience, after = _AFTER_A_SERIES.get(self._uses.get(name, "plugin"), (NEVER, ""))
+            if self._uses.get(name) == "funding" and int(series.time[0]) - first > patience:
+                yield f"The series '{name}' begins at {format_instant(int(series.time[0]))}, before which {after}."
             if end - int(series.time[-1]) > patience:
                 yield f"The series '{name}' ends at {format_instant(int(series.time[-1]))}, after which {after}."

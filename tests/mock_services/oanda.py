@@ -30,6 +30,7 @@ def refusal(status, message):
 
 class Oanda(Server):
     instruments = ("EUR_USD", "GBP_USD")
+    quiet = 0  # from a candle's end to the next price, which marks it complete
 
     def routes(self):
         handlers = {
@@ -84,7 +85,7 @@ class Oanda(Server):
             if name[0].upper() in query.get("price", "")
         }
         rows = [
-            {"complete": stamp + bar <= now, "volume": int(values[4]), "time": written(stamp)}
+            {"complete": stamp + bar + self.quiet <= now, "volume": int(values[4]), "time": written(stamp)}
             | {
                 side: {k: f"{x + shift:.5f}" for k, x in zip("ohlc", values, strict=False)}
                 for side, shift in sides.items()

@@ -19,6 +19,7 @@ class Yahoo(Server):
         self.listings = {"AAA": ("NMS", "USD"), "BBB": ("NYQ", "USD")}
         self.splits, self.dividends = {}, {}
         self.lists_splits, self.crumb = True, "a1B2c3"
+        self.paid_in, self.day_ends = "", 6.5 * HOUR  # the dividends' currency, and the time from the open
 
     def routes(self):
         return {
@@ -56,7 +57,7 @@ class Yahoo(Server):
             return web.json_response({"chart": {"result": None, "error": NOT_FOUND}}, status=404)
         days, opens = self.sessions()
         values, later = self.as_traded(symbol, days), np.ones(len(days))
-        values[opens + 6.5 * HOUR > self.now(), 1:4] = values[-1, 0]
+        values[opens + self.day_ends > self.now(), 1:4] = values[-1, 0]
         splits = {
             ms(date): ratio for date, ratio in self.splits.get(symbol, {}).items() if ms(date) <= days[-1]
         }
@@ -82,7 +83,14 @@ class Yahoo(Server):
         exchange, currency = self.listings[symbol]
         meta = {"symbol": symbol, "currency": currency, "exchangeName": exchange, "instrumentType": "EQUITY"}
         meta |= {"exchangeTimezoneName": NEW_YORK, "priceHint": 2, "validRanges": ["1d", "5d", "1mo", "max"]}
-        meta["regularMarketTime"] = int(self.sessions()[1][-1]) // 1000
+        meta["regularMarketTime"] = start = int(self.sessions()[1][-1]) // 1000
+        session = {
+            "start": start,
+            "end": start + int(self.day_ends) // 1000,
+            "timezone": "EDT",
+            "gmtoffset": 0,
+        }
+        meta["currentTradingPeriod"] = dict.fromkeys(("pre", "regular", "post"), session)
         if not rows:
             return {
                 "chart": {
@@ -98,7 +106,9 @@ class Yahoo(Server):
                 for t, _, x, _ in rows
                 if x
             },
-            "dividends": {str(t): {"amount": x, "date": t} for t, _, _, x in rows if x},
+            "dividends": {
+                str(t): {"amount": x, "date": t, "currency": self.paid_in} for t, _, _, x in rows if x
+            },
         }
         indicators = {"quote": [quote], "adjclose": [{"adjclose": [0.9 * each for each in quote["close"]]}]}
         result = {

@@ -1,5 +1,9 @@
 """The ways in which exchanges page, their funding, and their clocks."""
 
+from contextlib import closing
+from unittest import mock
+
+import numpy as np
 import pytest
 from mock_services.binance import funding_rate
 from mock_services.books import book, coins, stored
@@ -7,6 +11,7 @@ from mock_services.exchanges import Kraken, Okx
 from mock_services.server import DAY, HOUR, MINUTE, SECOND, candles, ms
 
 import fxsim
+from fxsim.feeds.services.exchanges import Ccxt
 
 BITCOIN, PERPETUAL = ["BTC/USDT"], "BTC/USDT:USDT"
 
@@ -31,6 +36,12 @@ def test_okxs_windows_without_candles_are_stepped_over(tmp_path, caplog, sound_p
     assert stored(tmp_path)["time"].to_list() == hours("2024-02-01", "2024-02-20") + hours("2024-04-01")
     assert "nothing for BTC/USDT between 2024-01-01 00:00:00 UTC and 2024-02-01" in caplog.text
     assert "between 2024-02-19 23:00:00 UTC and 2024-04-01" in caplog.text
+
+
+def test_a_first_page_that_is_wrongly_empty_twice_loses_nothing(binance, tmp_path):
+    binance.faults += ["empty", None, "empty"]
+    fxsim.fetch(book(tmp_path, coins(binance, symbols=BITCOIN)))
+    assert stored(tmp_path)["time"].to_list() == hours("2024-01-01")
 
 
 def test_candles_that_kraken_no_longer_has_are_remarked_on(tmp_path, caplog):
@@ -64,9 +75,27 @@ def test_a_candle_is_closed_by_the_exchanges_clock_and_a_moment_after(binance, t
     """This machine's clock is years ahead of the stand-in's."""
     config = book(tmp_path, coins(binance, symbols=BITCOIN, since="2024-04-15"))
     binance.holes["BTCUSDT"] = ms("2024-04-15T13:00"), ms("2024-04-16")  # so no later candle shows it
-    for now, last in ((-1, "11"), (SECOND, "11"), (2 * SECOND, "12")):
+    for now, last in ((-1, "11"), (14 * SECOND, "11"), (15 * SECOND, "12")):
         binance.time = ms("2024-04-15T13:00") + now
         assert f"{fxsim.fetch(config)[0]['last']:%H}" == last
+
+
+def test_an_answer_from_before_the_close_does_not_become_the_bar(binance, tmp_path):
+    """As from a cache: its last candle is the forming one, although the exchange's clock has gone on."""
+    config = book(tmp_path, coins(binance, symbols=BITCOIN, since="2024-04-15"))
+    cached = binance.rows("BTCUSDT", HOUR, np.array(hours("2024-04-15", "2024-04-15T13:00")))
+    binance.time = ms("2024-04-15T13:00") + 3 * SECOND
+    with mock.patch.object(binance, "rows", return_value=cached):
+        fxsim.fetch(config)
+    fxsim.fetch(config)
+    expected = candles("BTCUSDT", hours("2024-04-15", "2024-04-15T13:00"), HOUR)
+    np.testing.assert_array_equal(stored(tmp_path).drop("time", "symbol"), expected)
+
+
+def test_an_exchange_is_reached_through_the_users_proxy(binance):
+    for url, is_trusted in ((None, True), (binance.url, False)):
+        with closing(Ccxt("binance", url)) as service:
+            assert service._exchange.session.trust_env == service._exchange.aiohttp_trust_env == is_trusted
 
 
 def test_daily_candles_end_at_midnight(binance, tmp_path):
@@ -98,6 +127,15 @@ def test_a_holder_pays_the_stored_funding(binance, tmp_path):
     prices, quantity = candles("BTCUSDT", stamps, HOUR)[:, 0], result.fills["quantity"][0]
     owed = sum(quantity * price * funding_rate(stamp) for stamp, price in zip(stamps, prices, strict=True))
     assert result.flows["amount"].sum() == pytest.approx(-owed)
+
+
+def test_a_run_says_when_its_funding_begins_late(binance, tmp_path):
+    """OKX keeps three months of it, and years of bars."""
+    for since, is_said in (("2024-04-01", False), ("2024-04-10", True)):
+        config, changes = with_funding(binance, tmp_path, "2024-04-01"), {"series.0.since": since}
+        fxsim.fetch(config, changes)
+        notes = " ".join(fxsim.run(config, changes).summary["assumptions"])
+        assert ("before which no funding is paid" in notes) == is_said
 
 
 def test_a_bar_is_not_stored_before_the_funding_at_its_close(binance, tmp_path):

@@ -50,10 +50,10 @@ def assert_is_backtest(result, config, changes=None):
 
 def test_streamed_candles_are_taken_once_closed_and_without_asking(binance, tmp_path, monkeypatch):
     monkeypatch.setattr("fxsim.feeds.services.exchanges.Ccxt.lag", 10 * 60 * 10**9)
-    config = book(tmp_path, coins(binance, since=SINCE))
+    config = book(tmp_path, coins(binance, since=SINCE, symbols=["BTC/USDT", "ETH/USDT", "ETH/USDT:USDT"]))
     with Running(config, tmp_path / "session") as session:
         session.reach(ms("2024-04-15T12:00"))
-        until(lambda: binance.subscribed == 2)
+        until(lambda: binance.subscribed == 3)
         binance.requests.clear()
         for hour in range(13, 19):
             binance.time = ms(f"2024-04-15T{hour}:00")
@@ -90,6 +90,16 @@ def test_feeds_and_a_file_wait_for_a_feed_that_is_down(binance, broker, tmp_path
     for path in filter(os.path.isfile, tmp_path.rglob("*")):
         assert oanda.TOKEN.encode() not in path.read_bytes()
         assert oanda.ACCOUNT.encode() not in path.read_bytes()
+
+
+def test_a_candle_that_oanda_has_yet_to_mark_complete_is_not_lost(broker, tmp_path):
+    config, broker.quiet = book(tmp_path, pairs(broker, since=SINCE)), 5 * MINUTE
+    with Running(config, tmp_path / "session") as session:
+        session.reach(ms("2024-04-15T12:00"))
+        for hour in (13, 14):
+            broker.time = ms(f"2024-04-15T{hour}:00:11")
+            session.reach(ms(f"2024-04-15T{hour}:00"))
+    assert_is_backtest(session.result, config)
 
 
 def stored_until(folder, symbol):

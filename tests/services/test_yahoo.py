@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from mock_services.books import book, stocks, stored
-from mock_services.server import DAY, candles, ms
+from mock_services.server import DAY, HOUR, candles, ms
 
 import fxsim
 
@@ -85,3 +85,33 @@ def test_a_daily_job_fetches_goes_on_through_actions_and_knows_when_it_is_stale(
     assert summary["paper"]["stale"] == []
     bought, last = candles("AAA", [ms("2024-01-03"), ms("2024-04-16")], DAY)[[0, 1], [0, 3]]
     assert summary["final_equity"] == pytest.approx(1000 / bought * (last + 0.25), rel=1e-5)
+
+
+def test_prices_that_change_from_pence_to_pounds_are_refused(yahoo, tmp_path):
+    yahoo.listings["AAA"], yahoo.splits["AAA"] = ("LSE", "GBp"), {"2024-03-01": 100.0}
+    fxsim.fetch(book(tmp_path / "listed", stocks(yahoo, symbols=["AAA"])))
+    usual = yahoo.as_traded
+    yahoo.as_traded = lambda symbol, days: (
+        usual(symbol, days) / np.where(days < ms("2024-02-01"), 100, 1)[:, None]
+    )
+    with pytest.raises(
+        fxsim.FeedError, match="100 times over on 2024-02-01, as when Yahoo mixes GBp with GBP"
+    ):
+        fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["AAA"])))
+    assert fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["AAA"], since="2024-04-08")))[0]["rows"] == 6
+
+
+def test_a_dividend_in_another_currency_is_refused(yahoo, tmp_path):
+    yahoo.dividends["AAA"], yahoo.paid_in = {"2024-01-17": 7.8}, "HKD"
+    with pytest.raises(fxsim.FeedError, match="dividend of 2024-01-17 is in HKD, and its prices are in USD"):
+        fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["AAA"])))
+
+
+def test_a_day_is_not_taken_before_yahoo_ends_it_whatever_the_market(yahoo, tmp_path):
+    yahoo.listings["EURUSD=X"], yahoo.day_ends = ("CCY", "USD"), 9.5 * HOUR
+    for now, last in (("22:59", 12), ("23:00", 15)):
+        yahoo.time = ms(f"2024-04-15T{now}")
+        assert (
+            fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["EURUSD=X"], market="fx")))[0]["last"].day
+            == last
+        )
