@@ -17,6 +17,9 @@ class Schedule:
         # The latest instant asked about, and the open, close and break of the session after it.
         self._session: tuple[int, ...] = (NEVER,) * 5
         self.keeps_hours = True
+        # A feed, which alone has a `since`, gives splits and dividends with a day's bar. They belong to the step
+        # at its open, so that step waits too.
+        self._brings_actions = bool(source.spec.since and source.clock.dating)
 
     def observe(self, rows: Rows) -> None:
         if self.keeps_hours and not (self._market.always_open or self._clock.dating):
@@ -46,10 +49,9 @@ class Schedule:
             if self._clock.regular_hours:
                 due = pause if open_ < pause < due <= resume else min(due, close)
             frontier = open_ if has_open and bar else due - 1
-        if self._resampler is None:
-            return frontier, due
-        opens, closes = self._resampler.spans(np.array([due]))
-        return int(opens[0]), int(closes[0])
+        if self._resampler:
+            frontier, due = (int(each[0]) for each in self._resampler.spans(np.array([due])))
+        return frontier - (self._brings_actions and frontier > after), due
 
     def _hours_after(self, instant: int) -> tuple[int, int]:
         """The open and close of the first trading day that ends after `instant`."""

@@ -109,6 +109,9 @@ def _market_events(inputs: Inputs, series: Series, key: str, symbols: list[str])
         time = series.time[rows]
         if key == "funding":
             time = time // MINUTE * MINUTE  # exchanges stamp it some milliseconds after its hour
+        elif series.day is not None and series.spec.feed and inputs.sources[k].bar >= DAY:
+            # A feed gives these with the day's bar, for which a session's steps wait only from its open.
+            time = inputs.sources[k].market.opens(series.day[rows])
         elif series.day is not None:
             time = _action_times(inputs.sources[k].market, series.day[rows], key)
         elif key in HEADINGS:

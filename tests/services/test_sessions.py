@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -204,3 +205,19 @@ def test_disconnections_and_kills_change_no_fill(binance, tmp_path):
     counts = troubled_session(config, tmp_path / "session", [binance], troubles=7, kill_every=4)
     assert counts == {"disconnections": 4, "outages": 2, "kills": 1}
     assert_is_backtest(fxsim.load(tmp_path / "session"), config)
+
+
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize("listing", [("NMS", "USD"), ("LSE", "USD")])
+def test_coins_go_on_through_the_night_before_a_split(binance, yahoo, tmp_path, listing, follow):
+    """Yahoo lists a split only once its market has opened. London opens as an hour's bar closes."""
+    yahoo.listings["AAA"] = listing
+    yahoo.splits["AAA"], yahoo.dividends["AAA"] = {"2024-04-16": 4.0}, {"2024-04-16": 0.5}
+    data = coins(binance, since=SINCE), stocks(yahoo, symbols=["AAA"], since="2024-04-08")
+    config, out = book(tmp_path, *data, sleeve={"use": "buy_hold"}), tmp_path / "session"
+    with Running(config, out) if follow else nullcontext() as session:
+        for now, step in (("15T22:30", "15T22"), ("16T07:30", "16T06"), ("16T22:30", "16T22")):
+            binance.time = yahoo.time = ms(f"2024-04-{now}")
+            session.reach(ms(f"2024-04-{step}")) if follow else fxsim.paper(config, out=out, daily=True)
+    assert len(fxsim.load(out).flows) == 1
+    assert_is_backtest(fxsim.load(out), config)

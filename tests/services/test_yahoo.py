@@ -115,3 +115,11 @@ def test_a_day_is_not_taken_before_yahoo_ends_it_whatever_the_market(yahoo, tmp_
             fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["EURUSD=X"], market="fx")))[0]["last"].day
             == last
         )
+
+
+def test_a_buyer_at_the_open_of_an_ex_date_gets_neither_the_shares_nor_the_payment(yahoo, tmp_path):
+    yahoo.splits["AAA"], yahoo.dividends["AAA"] = {"2024-01-03": 4.0}, {"2024-01-03": 1.0}
+    config = book(tmp_path, stocks(yahoo, symbols=["AAA"]), sleeve=HOLD, account={"cash": 1000})
+    fxsim.fetch(config)
+    bought, last = candles("AAA", [ms("2024-01-03"), ms("2024-04-12")], DAY)[[0, 1], [0, 3]]
+    assert fxsim.run(config).summary["final_equity"] == pytest.approx(1000 / bought * last, rel=1e-6)
