@@ -144,7 +144,7 @@ class SourceIndex:
         if spec.symbol and len(present) == 1:
             self.index = {present.pop(): 0}
             return [spec.symbol]
-        if not (spec.symbol or spec.symbols):
+        if not (spec.symbol or spec.symbols or self.readers[0][0].table.symbols):
             refuse_two_spellings(label, present, "list the ones that you want in `symbols`")
         wanted = [spec.symbol] if spec.symbol else spec.symbols or present
         for symbol in wanted:

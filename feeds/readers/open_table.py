@@ -15,9 +15,10 @@ from fxsim.engine.base.forks import refuse_forked_polars
 from fxsim.feeds.config.specs import DataSpec, FileSpec
 from fxsim.feeds.readers.columnar import SETTINGS_KEY, SETTINGS_VERSION, IpcStream, IpcTable, ParquetTable
 from fxsim.feeds.readers.files import JSON_NAME, ZIP, File, file_hash, find_files
-from fxsim.feeds.readers.frames import open_frame
+from fxsim.feeds.readers.frames import Frame, open_frame
 from fxsim.feeds.readers.json_document import JsonDocument
 from fxsim.feeds.readers.jsonlines import JsonLines, is_json_lines
+from fxsim.feeds.readers.stacked import StackedFrames
 from fxsim.feeds.readers.tables import Block, NoRowsError, RawTable, kind_of_cell
 from fxsim.feeds.readers.text import TextTable
 
@@ -26,7 +27,7 @@ class Partition(RawTable):
     """A file's table, with the columns that the names of its folders give."""
 
     def __init__(self, table: RawTable, constants: dict[str, str]) -> None:
-        vars(self).update({name: getattr(table, name) for name in RawTable.__annotations__})
+        self.take_description(table)
         self._table, self._values = table, dict(enumerate(constants.values(), len(table.names)))
         self.names = [*table.names, *constants]
         self.kinds = [
@@ -58,7 +59,9 @@ class Origin:
         self._spec = spec
         on_disk = isinstance(spec.path, str | os.PathLike)
         self.members = _stored_files(spec) if spec.feed else find_files(spec.path) if on_disk else []
-        self._frame = None if on_disk else open_frame(spec.path)
+        self._frame: Frame | StackedFrames | None = None
+        if not on_disk:
+            self._frame = spec.path if isinstance(spec.path, StackedFrames) else open_frame(spec.path)
         self.label = spec.feed or (Path(spec.path).name if on_disk else "table")
         self.files = list(dict.fromkeys(member.path for member in self.members if member.content is None))
 
@@ -79,16 +82,21 @@ class Origin:
         if not found:
             raise DataError(f"No file in {self.label} has any rows.")
 
-    def fingerprint(self) -> dict[str, str]:
+    def fingerprints(self) -> list[tuple[str, str]]:
+        """The label of each file or frame, with a hash of its contents."""
         if self._frame:
-            return {self.label: self._frame.fingerprint()}
+            frames = self._frame.frames() if isinstance(self._frame, StackedFrames) else [self._frame]
+            return [(self.label, frame.fingerprint()) for frame in frames]
         if self._spec.feed:
-            return {
-                file.label: file_hash(file.path) if file.content is None else sha256(file.content).hexdigest()
+            return [
+                (
+                    file.label,
+                    file_hash(file.path) if file.content is None else sha256(file.content).hexdigest(),
+                )
                 for file in self.members
-            }
+            ]
         root = Path(os.path.commonpath([file.parent for file in self.files]))
-        return {file.relative_to(root).as_posix(): file_hash(file) for file in self.files}
+        return [(file.relative_to(root).as_posix(), file_hash(file)) for file in self.files]
 
 
 def _stored_files(spec: FileSpec) -> list[File]:

@@ -118,6 +118,8 @@ class RowReader:
         symbols = layout.symbols
         if layout.key is not None:
             rows["instrument"], symbols, keep = self._read_symbols(block, layout.key, keep)
+        elif block.instruments is not None:
+            rows["instrument"], symbols = block.instruments, list(self.table.symbols)
         if values:
             rows |= {name: self._numbers(block, at, keep, name) for name, at in layout.values.items()}
             rows |= {name: self._matrix(block, at, keep, name) for name, at in layout.matrices.items()}

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from fxsim.engine.base.arrays import F64, Flags
+from fxsim.engine.base.arrays import F64, U32, Flags
 from fxsim.engine.base.errors import DataError, SettingNeeded
 from fxsim.feeds.base import limits
 from fxsim.feeds.cells.numbers import MISSING, Decimal, is_number
@@ -34,6 +34,7 @@ class Block:
     column: Callable[[int], pl.Series]
     matrix: Callable[[Sequence[int]], F64 | None] = lambda _: None  # float columns that are stored together
     array: Callable[[int], F64 | None] = lambda _: None  # a column that is already NumPy numbers
+    instruments: U32 | None = None  # each row's place in the table's `symbols`, if it has those
     overflow: Flags | None = None  # lines with more fields than the header
     cut_short: bool = False  # the file ends part way through the last line
 
@@ -44,6 +45,7 @@ class RawTable(ABC):
     names: list[str]
     kinds: list[Kind]
     owners: list[str] | None = None  # each column's symbol, under a header of two rows
+    symbols: Sequence[str] = ()  # of the rows, where no column names them
     bare: list[str] | None = None  # the first line's cells, when there is no header
     first_row: Sequence[str] = ()  # of a text file, as it is written
     title: str = ""  # the lines before the data
@@ -63,6 +65,10 @@ class RawTable(ABC):
         self, numeric: Sequence[int], other: Sequence[int], part: int | None = None
     ) -> Iterator[Block]:
         """All the rows, or those of one part. Only the columns asked for need be present."""
+
+    def take_description(self, table: "RawTable") -> None:
+        """Have the label, the columns and all else that is known of another table, apart from its rows."""
+        vars(self).update({name: getattr(table, name) for name in RawTable.__annotations__})
 
     def place(self, row: int) -> str:
         return f"{self.label}, {'line' if self.is_text else 'row'} {row}"

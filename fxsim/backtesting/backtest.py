@@ -224,8 +224,9 @@ def resolved_config(plan: Plan) -> dict[str, Any]:
     """The config with absolute paths, what was inferred about the data, and every default."""
     config = plan.config
     tables = config.tables()
-    for entry, source in zip(tables["data"], plan.inputs.sources, strict=True):
-        entry |= complete_spec(source)
+    complete = {source: complete_spec(source) for source in plan.inputs.sources}
+    for entry, source in zip(tables["data"], plan.inputs.sources_by_table, strict=True):
+        entry |= complete[source]
     for entry in tables.get("series", ()):
         inferred = complete_series_spec(plan.series[entry["name"]])
         if entry["name"] not in plan.series_for_plugins:  # dividends and splits each take their own column

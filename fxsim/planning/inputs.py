@@ -17,6 +17,7 @@ from fxsim.feeds.prices import notes
 from fxsim.feeds.prices.index import UNNAMED
 from fxsim.feeds.prices.series_times import with_bars_times
 from fxsim.feeds.prices.source import PriceSource, open_prices
+from fxsim.feeds.prices.stacking import with_frames_stacked
 from fxsim.feeds.prices.weight_labels import Stamp, name_own_bars, weights_known_at
 from fxsim.feeds.series.series import Series, read_series
 from fxsim.feeds.series.weights import read_weights
@@ -41,9 +42,15 @@ class Inputs:
     """`sources` stands in for the config's own, as a live feed does."""
 
     def __init__(self, config: Config, sources: list[PriceSource] | None = None) -> None:
-        self.specs = [config.source(k) for k in range(len(config.data))]
-        self.sources = sources or [open_prices(spec, alone=len(self.specs) == 1) for spec in self.specs]
-        if config.series or (len(self.sources) > 1 and not all(map(_is_pandas_mondays, self.sources))):
+        tables = [config.source(k) for k in range(len(config.data))]
+        alone = len(tables) == 1
+        if not sources:
+            tables = with_frames_stacked(tables)
+        self.specs = list({id(spec): spec for spec in tables}.values())
+        self.sources = sources or [open_prices(spec, alone=alone) for spec in self.specs]
+        opened = dict(zip(map(id, self.specs), self.sources, strict=True))
+        self.sources_by_table = [opened[id(spec)] for spec in tables]  # stacked frames share theirs
+        if config.series or (not alone and not all(map(_is_pandas_mondays, self.sources))):
             for source in self.sources:
                 _refuse_doubt(source)
         self.source_of: dict[str, int] = {}
@@ -165,7 +172,7 @@ class Inputs:
     def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
         """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
         read = [*self._read, *(weights for weights, _ in self._read_as(tables))]
-        return by_label(item for each in read for item in each.origin.fingerprint().items())
+        return by_label(item for each in read for item in each.origin.fingerprints())
 
     def notes(self, series: Mapping[str, Series], columns: Collection[str]) -> list[str]:
         """What was assumed, and then what was found. A run has these `series`, and reads these further `columns`."""

@@ -199,10 +199,10 @@ def test_a_clean_frame_is_not_copied_or_changed():
 def test_a_fingerprint_follows_the_content(load, write):
     bars = long_bars()
     prints = [
-        load(frame).source.origin.fingerprint() for frame in (bars, bars.copy(), bars.assign(volume=1.0))
+        load(frame).source.origin.fingerprints() for frame in (bars, bars.copy(), bars.assign(volume=1.0))
     ]
     assert prints[0] == prints[1] != prints[2]
-    assert load(write("date,close", "2024-01-02,1")).source.origin.fingerprint() == {
+    assert dict(load(write("date,close", "2024-01-02,1")).source.origin.fingerprints()) == {
         "prices.csv": "85bcd2e2866a16276a799b97fc2731394f50dea4810cba01dc69bdfba1296b93"
     }
 
