@@ -7,6 +7,9 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, Phase, settings
 
 from fxsim.cli.main import main
+from fxsim.engine.native import ahead
+
+ahead.MOST_HELPERS = 0  # the tests already keep every core busy
 
 PRICES = "date,A,B\n2024-01-08,10,20\n2024-01-09,10,20\n2024-01-10,12,20\n2024-01-11,15,20\n"
 CONFIG = """

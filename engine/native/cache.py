@@ -1,6 +1,7 @@
 """numba's disk cache, safe for parallel first runs and loading without its compiler."""
 
 import hashlib
+import os
 import pickle
 from contextlib import suppress
 from importlib import import_module
@@ -24,6 +25,9 @@ class _Files(IndexDataCacheFile):  # type: ignore[misc]
     def save(self, key: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk need not stop the run
             self._save_data(self._name_of(key), data)
+
+    def has(self, key: Any) -> bool:
+        return os.path.exists(self._data_path(self._name_of(key)))
 
     def _name_of(self, key: Any) -> str:
         return str(self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:15], 16)))
@@ -52,3 +56,9 @@ def disk_cache(function: Any) -> Any:
         if "cannot cache" not in str(error):
             raise
         return NullCache()
+
+
+def lacks(cache: Any, signature: Any, context: Any) -> bool:
+    """Whether the cache could keep the code for this signature, and does not yet."""
+    is_real = isinstance(cache, _QuickCache)
+    return is_real and not cache._cache_file.has(cache._index_key(signature, context.codegen()))

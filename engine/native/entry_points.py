@@ -1,18 +1,20 @@
 """Entry points: functions of two structs, each compiled on its own and called by its address."""
 
 import ctypes
+import gc
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from types import FunctionType
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numba
 from numba.core import ir, types
 from numba.core.ccallback import CFunc
 
-from fxsim.engine.native.cache import disk_cache
+from fxsim.engine.native.cache import disk_cache, lacks
 from fxsim.engine.native.code_graph import Reach
 from fxsim.engine.native.inlining import InlinedOnly, ignore_literals
 from fxsim.engine.native.intrinsics import COMPILED_FORMS, raise_pending, run_stage, struct_at
@@ -71,11 +73,23 @@ class Argument:
     methods: Mapping[str, FunctionType] = field(default_factory=dict)
 
 
+class StageSpec(NamedTuple):
+    """A part of the engine, with the layouts of the two structs that it is compiled for."""
+
+    function: Callable[[Any, Any], None]
+    first: Layout
+    second: Layout
+
+
+def _key(reach: Reach, arguments: tuple[Argument, Argument], trusted: bool) -> str:
+    shapes = [(each.layout.digest, sorted(reach.names & set(each.methods))) for each in arguments]
+    return cache_key(reach.digest, shapes, trusted)
+
+
 def compile_entry_point(reach: Reach, first: Argument, second: Argument, trusted: bool) -> EntryPoint:
     """Compile a function, or load it. `trusted` code is the engine's: it allocates nothing and is not checked."""
     arguments = first, second
-    shapes = [(each.layout.digest, sorted(reach.names & set(each.methods))) for each in arguments]
-    key = cache_key(reach.digest, shapes, trusted)
+    key = _key(reach, arguments, trusted)
     if key not in _loaded:
         compiled = _compile(reach, arguments, key, trusted)
         inner = compiled._library.get_pointer_to_function(compiled.native_name.removeprefix("cfunc."))
@@ -85,15 +99,37 @@ def compile_entry_point(reach: Reach, first: Argument, second: Argument, trusted
 
 @cache
 def compile_stage(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> EntryPoint:
-    """Compile a part of the engine. Its code cannot change while the process lives."""
-    return compile_entry_point(
-        Reach(cast(FunctionType, function)), Argument(first), Argument(second), trusted=True
-    )
+    """Compile a part of the engine, or load it."""
+    return compile_entry_point(reach_of(function), Argument(first), Argument(second), trusted=True)
+
+
+@cache
+def reach_of(stage: Callable[[Any, Any], None]) -> Reach:
+    """The engine's code cannot change while the process lives."""
+    return Reach(cast(FunctionType, stage))
+
+
+def is_missing_from_cache(stage: StageSpec) -> bool:
+    """False too where numba has no folder for a cache."""
+    key = _key(reach_of(stage.function), (Argument(stage.first), Argument(stage.second)), trusted=True)
+    return key not in _loaded and _Entry(key, dict, trusted=True).is_missing_from_cache()
 
 
 def native(function: Callable[[Any, Any], None], first: Layout, second: Layout) -> Callable[[int, int], None]:
     """A compiled function of two structs, for Python to call with their addresses."""
     return compile_stage(function, first, second).for_python()
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Python's garbage collector would take a tenth of the compiler's time, and find little."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Entry(CFunc):  # type: ignore[misc]
@@ -110,6 +146,10 @@ class _Entry(CFunc):  # type: ignore[misc]
         self._make_globals = make_globals
         self._trusted = trusted
 
+    def is_missing_from_cache(self) -> bool:
+        return lacks(self._cache, self._sig, self._targetdescr.target_context)
+
+    @_without_collector()
     def _compile_uncached(self) -> Any:
         self._pyfunc.__globals__.update(self._make_globals())
         if self._trusted:

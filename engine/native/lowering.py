@@ -1,6 +1,6 @@
 """Teaches numba about structs."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numba
@@ -110,10 +110,19 @@ def _array(context: Any, builder: Any, kind: Any, table: Any, at: int, field: Fi
     strides = [WORD(context.get_abi_sizeof(item))]
     for extent in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], extent))
-    array = context.make_array(kind)(context, builder)
-    data = builder.bitcast(_target(builder, table, at, field), item.as_pointer())
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    members = {
+        "nitems": reduce(builder.mul, shape),
+        "itemsize": strides[-1],
+        "data": builder.bitcast(_target(builder, table, at, field), item.as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    # numba's `populate_array` goes through the stack, which is three times as much code to compile.
+    model = context.data_model_manager[kind]
+    array = context.get_constant_null(kind)
+    for name, value in members.items():
+        array = model.set(builder, array, value, name)
+    return array
 
 
 def _get(context: Any, builder: Any, struct: StructType, table: Any, name: str) -> Any:

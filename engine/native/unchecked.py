@@ -75,7 +75,8 @@ def store(context: Any, builder: Any, kind: Any, address: Any, value: Any, regio
 
 def _item_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, index_type = signature.args[:2]
-    array = context.make_array(kind)(context, builder, args[0])
+    model = context.data_model_manager[kind]
+    shape = model.get(builder, args[0], "shape")
     several = isinstance(index_type, types.BaseTuple)
     indices = (
         zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
@@ -84,13 +85,13 @@ def _item_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     )
     offset = WORD(0)
     for dimension, (index, given) in enumerate(indices):
-        length = builder.extract_value(array.shape, dimension)
+        length = builder.extract_value(shape, dimension)
         position = context.cast(builder, index, given, types.int64)
         if CHECKED:
             cgutils.do_boundscheck(context, builder, position, length)
         if not kind.single[dimension]:
             offset = builder.add(builder.mul(offset, length), position)
-    return builder.gep(array.data, [offset], inbounds=True)
+    return builder.gep(model.get(builder, args[0], "data"), [offset], inbounds=True)
 
 
 def _is_item(signature: Any) -> bool:

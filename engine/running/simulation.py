@@ -61,9 +61,8 @@ class Simulation:
         self.blueprint = blueprint
         self.assembly = assembly = Assembly(blueprint, plain)
         self.state = state = assembly.state
-        self.loop = link(state, blueprint)  # run(state, rows)
-        if any(binding.names & {"order", "protect"} for binding in assembly.sleeves):
-            link_orders(state, blueprint)
+        has_orders = any(binding.names & {"order", "protect"} for binding in assembly.sleeves)
+        self.loop = link(state, blueprint, has_orders)  # run(state, rows)
         self.rows = _NO_BARS.rows()
         self._splits = Splits(assembly, self.rows)
         self._callbacks = (
