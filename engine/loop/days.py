@@ -70,9 +70,13 @@ def _has_prices(state: State, account: AccountState) -> bool:
 
 
 def _borrows_units(state: State, account: AccountState) -> bool:
-    for j in range(len(account.position)):
-        if account.position[j] < 0.0 and state.carry.funded[account.instrument[j]]:
-            return True
+    has_shorts = False
+    for j in range(len(account.position)):  # this vectorises, and spares a long-only book the search
+        has_shorts |= account.position[j] < 0.0
+    if has_shorts:
+        for j in range(len(account.position)):
+            if account.position[j] < 0.0 and state.carry.funded[account.instrument[j]]:
+                return True
     return False
 
 

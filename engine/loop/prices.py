@@ -1,6 +1,6 @@
 """Reading one instant's rows into the market, and valuing units in the account currency."""
 
-from fxsim.engine.base.arrays import I64
+from fxsim.engine.base.arrays import I64, U32
 from fxsim.engine.base.durations import LONG_AGO
 from fxsim.engine.loop.codes import AT_CLOSE, AT_DECISION, AT_OPEN, IN_RANGE
 from fxsim.engine.loop.state import ClockState, MarketState, Rows, State
@@ -37,19 +37,38 @@ def read_opens(market: MarketState, rows: Rows, now: int) -> bool:
 
 def read_closes(market: MarketState, rows: Rows, now: int) -> bool:
     """Returns whether a trade is waiting for one of these instruments."""
-    bars, first, wanted = market.bars, rows.row, False
+    bars, first = market.bars, rows.row
     rows.row = last = _end_of_instant(rows.time, first, len(market.mark))
-    for row in range(first, last):
-        i = rows.instrument[row]
-        market.mark[i] = bars.close[i] = price = rows.close[row]
-        market.unit_value[i] = price * market.worth[i]
-        market.closed_at[i] = now
-        wanted |= market.waiting[i]
+    if _has_all_in_order(rows.instrument, first, last, len(market.mark)):
+        wanted = _mark_closes(market, rows, first, now, True)
+    else:
+        wanted = _mark_closes(market, rows, first, now, False)
     for i in range(len(bars.fresh)):
         bars.fresh[i] = market.closed_at[i] == now
     if rarely(len(rows.open) | len(rows.spread)):
         for row in range(first, last):
             _read_details(market, rows, row, rows.instrument[row])
+    return wanted
+
+
+def _has_all_in_order(instrument: U32, first: int, last: int, count: int) -> bool:
+    if count == 1 or last - first < count:
+        return count == 1
+    in_order = True
+    for i in range(count):
+        in_order &= instrument[first + i] == i
+    return in_order
+
+
+def _mark_closes(market: MarketState, rows: Rows, first: int, now: int, in_order: bool) -> bool:
+    """`in_order` is a constant, so that the loop vectorises where every instrument has a bar."""
+    wanted = False
+    for k in range(len(market.mark) if in_order else rows.row - first):
+        i = k if in_order else rows.instrument[first + k]
+        market.mark[i] = market.bars.close[i] = price = rows.close[first + k]
+        market.unit_value[i] = price * market.worth[i]
+        market.closed_at[i] = now
+        wanted |= market.waiting[i]
     return wanted
 
 

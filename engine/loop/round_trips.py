@@ -30,13 +30,18 @@ def note_ranges(state: State, rows: Rows, first: int) -> None:
         return
     if len(market.mark) > 1 and not rows.has_ranges:  # the marks say the same, and this vectorises
         for i in range(len(market.mark)):
-            market.highest[i] = max(market.highest[i], market.mark[i])
-            market.lowest[i] = min(market.lowest[i], market.mark[i])
+            market.highest[i] = _always_stored(max(market.highest[i], market.mark[i]))
+            market.lowest[i] = _always_stored(min(market.lowest[i], market.mark[i]))
         return
     for row in range(first, rows.row if len(market.mark) > 1 else first + 1):
         i = rows.instrument[row]
         market.highest[i] = max(market.highest[i], rows.high[row])
         market.lowest[i] = min(market.lowest[i], rows.low[row])
+
+
+def _always_stored(extreme: float) -> float:
+    """Keeps LLVM from storing only the extremes that changed. AMD's processors are slow at masked stores."""
+    return extreme + 0.0
 
 
 def follow_extremes(state: State) -> None:
@@ -67,8 +72,8 @@ def _follow_extremes(market: MarketState, sleeve: SleeveState, nets: bool) -> No
         low = min(market.lowest[i], market.mark[i])
         at_high = _gross_at(market, sleeve, j, i, high)
         at_low = _gross_at(market, sleeve, j, i, low)
-        trips.mae[j] = min(trips.mae[j], min(at_high, at_low))
-        trips.mfe[j] = max(trips.mfe[j], max(at_high, at_low))
+        trips.mae[j] = _always_stored(min(trips.mae[j], min(at_high, at_low)))
+        trips.mfe[j] = _always_stored(max(trips.mfe[j], max(at_high, at_low)))
 
 
 def follow_traded_bars(state: State, clock: ClockState) -> None:

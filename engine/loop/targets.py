@@ -112,7 +112,11 @@ def _send_to_weights(sleeve: SleeveState, account: AccountState, market: MarketS
         needed = (sleeve.accepted[j] != 0.0) | (account.position[j] != 0.0)
         account.pending_quantity[j] *= stays
         account.rebalance_pending[j] = (stays & account.rebalance_pending[j]) | (needed & (not stays))
-    await_prices(account, market)
+    if sleeve.narrow:
+        await_prices(account, market)
+    else:  # the same, vectorised
+        for i in range(len(market.waiting)):
+            market.waiting[i] |= account.rebalance_pending[i]
 
 
 def await_prices(account: AccountState, market: MarketState) -> None:

@@ -193,7 +193,8 @@ class PriceSource:
 
     def finders(self, watched: Flags, unsplit: Flags) -> tuple[SplitFinder, WeekendFinder]:
         """What looks for trouble in the `watched` symbols. Splits are sought in the `unsplit` raw shares."""
-        unsplit = watched & unsplit & ~self.signed & np.isin(self.symbols, list(self.adjusted_and_raw[1]))
+        raw = self.adjusted_and_raw[1]
+        unsplit = watched & unsplit & ~self.signed & [symbol in raw for symbol in self.symbols]
         facts = self.symbols, self.market, self.clock.bar
         return SplitFinder(*facts, unsplit), WeekendFinder(*facts, watched)
 

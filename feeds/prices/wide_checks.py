@@ -37,6 +37,8 @@ def refuse_false_symbols(piece: Piece, label: str) -> None:
 
 def _hold_dates(values: F64) -> Flags:
     """Which columns have only numbers such as 202405 or 20240500, as a future's contract months are."""
+    if not (values > 195_000).any():  # remainders are slow
+        return np.zeros(values.shape[1], bool)
     with np.errstate(invalid="ignore"):
         months = np.where(values > 10**7, values // 100, values)
         is_date = (values % 1 == 0) & (months > 195_000) & (months < 210_000)
