@@ -64,15 +64,16 @@ def null_market(kind, seed):
 
 
 def outcome(config, **settings):
-    """Whether it meets the three conditions, would pass without placebos, and passes. Too few days is none."""
+    """Whether it meets the three conditions, would pass without placebos, fails no check, and passes."""
     try:
         found = fxsim.validate(config, resamples=1000, workers=1, **settings)
     except fxsim.DataError as error:
         if "A verdict needs" not in str(error):
             raise
-        return False, False, False
+        return False, False, False, False  # too few days
     failed = set(found.failed)
-    return failed.isdisjoint({"uplift", "p_value", "max_drawdown"}), failed <= {"placebo_p_value"}, not failed
+    is_met = failed.isdisjoint({"uplift", "p_value", "max_drawdown"})
+    return is_met, failed <= {"placebo_p_value"}, not failed, found.verdict == "PASS"
 
 
 def judge_market(styles, task):
@@ -96,7 +97,7 @@ def false_passes(pool, styles, markets):
     rows = []
     for name in styles:
         own = [(kind, seed % 2, *found[name]) for (kind, seed), found in results if name in found]
-        kinds, is_small, met, _, passed = map(np.array, zip(*own, strict=True))
+        kinds, is_small, met, _, passed, _ = map(np.array, zip(*own, strict=True))
         shares = [passed[kinds == kind].mean() for kind in KINDS]
         shares += [passed[is_small == 1].mean(), passed[is_small == 0].mean(), passed.mean(), met.mean()]
         rows.append((name, len(own), *(f"{share:.1%}" for share in shares)))
@@ -142,9 +143,9 @@ def judge_planted(edge, seed):
 def power(pool, markets):
     rows = []
     for edge in ("Trend", "Carry", "Series"):
-        met, without, passed = np.sum(list(pool.map(partial(judge_planted, edge), range(markets))), axis=0)
+        met, without, _, passed = np.sum(list(pool.map(partial(judge_planted, edge), range(markets))), axis=0)
         rows.append((edge, markets, met, without, passed, f"{passed / without:.0%}"))
-    headings = ("Meet the three conditions", "PASS without placebos", "PASS", "Kept by placebos")
+    headings = ("Meet the three conditions", "PASS without placebos", "PASS", "Kept")
     print_table(("Planted edge", "Markets", *headings), rows)
 
 

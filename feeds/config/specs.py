@@ -103,6 +103,10 @@ class MarketSpec(Settings):
         return Market(name, self.zone, before_close(self.open), close, self.seven_day, priced)
 
 
+def build_market(given: str | MarketSpec) -> Market:
+    return given.build() if isinstance(given, MarketSpec) else stated_market(given)
+
+
 def _market(value: Any) -> Any:
     """Checked here so that a mistake gets one message, not one for each side of the union."""
     if isinstance(value, dict):

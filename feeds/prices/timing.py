@@ -20,10 +20,10 @@ from fxsim.feeds.calendar.bar_clock import (
     infer_market,
     parse_bar,
 )
-from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, Market, stated_market
+from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, Market
 from fxsim.feeds.calendar.zones import dates_of, distinct_zones
 from fxsim.feeds.cells.column_names import key_of
-from fxsim.feeds.config.specs import DataSpec, MarketSpec
+from fxsim.feeds.config.specs import DataSpec, MarketSpec, build_market
 from fxsim.feeds.prices.index import SourceIndex
 from fxsim.feeds.prices.trading_days import has_weekend_stubs, own_days
 from fxsim.feeds.readers.row_reader import NO_ZONE
@@ -56,7 +56,7 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
         named = _UTC_DAYS
         notes.append("its daily bars cover the UTC day, outside regular hours too, and are known at its end.")
     if named:
-        market = named.build() if isinstance(named, MarketSpec) else stated_market(named)
+        market = build_market(named)
     elif alone:
         # Months begin on every day of the week, so their stamps do not show when the market is open.
         are_months = len(store.head) > 1 and bool(np.diff(store.head).min() > 3 * WEEK)

@@ -26,8 +26,8 @@ from fxsim.engine.base.durations import (
 )
 from fxsim.engine.base.errors import FeedError, Unavailable, UnknownSymbol
 from fxsim.feeds.base.rows import Rows, concat, size, take
-from fxsim.feeds.calendar.markets import Market, stated_market
-from fxsim.feeds.config.specs import DataSpec, MarketSpec, SeriesSpec
+from fxsim.feeds.calendar.markets import Market
+from fxsim.feeds.config.specs import DataSpec, SeriesSpec, build_market
 from fxsim.feeds.prices.bar_checks import OUTSIDE_LIMIT
 from fxsim.feeds.services import client as clients
 from fxsim.feeds.services.client import Client
@@ -244,8 +244,9 @@ class Bars(Download):
 
     def prepare(self) -> None:
         super().prepare()
-        market = self._spec.market or shared_settings(self._spec, self._settings)["market"]
-        self._market = market.build() if isinstance(market, MarketSpec) else stated_market(market)
+        self._market = build_market(
+            shared_settings(self._spec, self._settings).get("market", self._spec.market)
+        )
 
     def offer(self, bars: Mapping[str, Rows]) -> None:
         """Closed bars from a stream. Each waits until it follows on from the symbol's last."""

@@ -37,7 +37,8 @@ _EXCHANGES = {
     "XTKS": "JPX",
     "XTSE": "TOR",
 }
-_MARKETS = {code: market for market, codes in _EXCHANGES.items() for code in codes.split()}
+_MARKETS: dict[str, Any] = {code: market for market, codes in _EXCHANGES.items() for code in codes.split()}
+_MARKETS["CCY"] = {"zone": "Europe/London", "open": "00:00", "close": "24:00"}  # two hours after `fx`
 
 
 class _Session(requests.Session):  # type: ignore[type-arg]
@@ -148,7 +149,7 @@ class Yahoo(Service):
 
 
 def _is_forming(dates: Any, meta: dict[str, Any], now: int) -> Any:
-    """The `market` that a config gives may close before Yahoo's day does, as `fx` does by two hours."""
+    """On an exchange that is not known here, the config's `market` may close before Yahoo's day does."""
     session = (meta.get("currentTradingPeriod") or {}).get("regular")
     if meta.get("exchangeName") in _MARKETS or not session or session["end"] * SECOND <= now:
         return np.zeros(len(dates), bool)

@@ -5,14 +5,17 @@ import re
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fxsim.engine.base.durations import parse_duration
+import numpy as np
+
+from fxsim.engine.base.durations import DAY, parse_duration
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.symbols import split_pair
 from fxsim.feeds.calendar.bar_clock import format_bar
-from fxsim.feeds.config.specs import DataSpec, SeriesSpec
+from fxsim.feeds.config.specs import DataSpec, MarketSpec, SeriesSpec, build_market
 
 ACTIONS = ("splits", "dividends")  # columns of a service's bars that are stored as series of their own
+_WINTER_AND_SUMMER = np.array(["2024-01-17", "2024-07-17"], "datetime64[D]").astype(np.int64)
 Spec = TypeVar("Spec", DataSpec, SeriesSpec)
 
 
@@ -46,6 +49,10 @@ def as_stored(spec: Spec, store: Path) -> Spec:
 
 def shared_settings(spec: DataSpec, by_symbol: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The `market` and `currency`, if the table leaves them to its service. One source has one of each."""
+    by_symbol = {
+        symbol: settings | {"market": _market_in(settings)} for symbol, settings in by_symbol.items()
+    }
+    _refuse_early_close(spec, {settings["market"]: symbol for symbol, settings in by_symbol.items()})
     shared = {}
     for key in (key for key in ("market", "currency") if getattr(spec, key) is None):
         examples = {settings.get(key): symbol for symbol, settings in by_symbol.items()}
@@ -60,6 +67,27 @@ def shared_settings(spec: DataSpec, by_symbol: dict[str, dict[str, Any]]) -> dic
             raise ConfigError(f"{listed(cases)} differ in their {key}. Give each {key} its own [[data]].")
         shared[key] = next(iter(examples))
     return shared
+
+
+def _market_in(settings: dict[str, Any]) -> str | MarketSpec | None:
+    market = settings.get("market")
+    return MarketSpec(**market) if isinstance(market, dict) else market
+
+
+def _refuse_early_close(spec: DataSpec, examples: dict[str | MarketSpec | None, str]) -> None:
+    """A daily bar is known at its market's close, so an earlier close than the service's would look ahead."""
+    if spec.market is None or parse_duration(spec.bar or "") < DAY:
+        return
+    for market, symbol in examples.items():
+        if market and market != spec.market:
+            stated, own = (
+                build_market(each).usual.closes(_WINTER_AND_SUMMER) for each in (spec.market, market)
+            )
+            if (stated < own).any():
+                raise ConfigError(
+                    f"{spec.feed} ends the day of {symbol} after your `market` has closed, so its bars would be known "
+                    "early. Leave out `market`."
+                )
 
 
 def _names_it(symbol: str, currency: str | None) -> bool:

@@ -108,13 +108,21 @@ def test_a_dividend_in_another_currency_is_refused(yahoo, tmp_path):
 
 
 def test_a_day_is_not_taken_before_yahoo_ends_it_whatever_the_market(yahoo, tmp_path):
-    yahoo.listings["EURUSD=X"], yahoo.day_ends = ("CCY", "USD"), 9.5 * HOUR
+    yahoo.listings["GC=F"], yahoo.day_ends = ("CMX", "USD"), 9.5 * HOUR
     for now, last in (("22:59", 12), ("23:00", 15)):
         yahoo.time = ms(f"2024-04-15T{now}")
         assert (
-            fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["EURUSD=X"], market="fx")))[0]["last"].day
-            == last
+            fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["GC=F"], market="fx")))[0]["last"].day == last
         )
+
+
+def test_a_currencys_day_is_known_at_midnight_in_london(yahoo, tmp_path):
+    yahoo.listings["EURUSD=X"] = ("CCY", "USD")
+    with pytest.raises(fxsim.ConfigError, match=r"known early\. Leave out `market`"):
+        fxsim.fetch(book(tmp_path, stocks(yahoo, symbols=["EURUSD=X"], market="fx")))
+    fxsim.fetch(config := book(tmp_path, stocks(yahoo, symbols=["EURUSD=X"])))
+    closes = fxsim.run(config).equity["time"].dt.convert_time_zone("Europe/London")
+    assert len(closes) > 20 and set(closes.dt.hour()) == {0}
 
 
 def test_a_buyer_at_the_open_of_an_ex_date_gets_neither_the_shares_nor_the_payment(yahoo, tmp_path):
