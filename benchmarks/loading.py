@@ -84,6 +84,33 @@ def tables_in_memory():
     print_table(("Table in memory", "fxsim"), ((name, duration(seconds)) for name, seconds in times.items()))
 
 
+def many_instruments(folder):
+    """500 instruments' daily bars, each in its own frame or file."""
+    closes = portfolio(2500, 500)[0].round(4).rename_axis("date")
+    frames = {symbol: closes[symbol].to_frame("close") for symbol in closes}
+    for symbol, frame in frames.items():
+        close = frame["close"]
+        frame.assign(open=close, high=close + 0.01, low=close * 0.99, volume=1000).round(4).to_csv(
+            folder / f"{symbol}.csv"
+        )
+    backtest = partial(fxsim.backtest, sleeves="sma_cross", market="crypto")
+    pairs = {
+        "A backtest on a dict of frames, and on one wide frame": (
+            partial(backtest, frames),
+            partial(backtest, closes),
+        ),
+        "A folder of CSV files, and polars reading each": (
+            partial(load, folder),
+            lambda: [pl.read_csv(file, try_parse_dates=True) for file in folder.iterdir()],
+        ),
+    }
+    rows = []
+    for work, runs in pairs.items():
+        ours, other = best_times(dict(enumerate(runs))).values()
+        rows.append((work, duration(ours), duration(other), f"{ours / other:.1f}"))
+    print_table(("500 instruments", "First", "Second", "Ratio"), rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the large files; 0 skips them")
@@ -93,3 +120,5 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             large_files(rows, Path(scratch))
     tables_in_memory()
+    with tempfile.TemporaryDirectory() as scratch:
+        many_instruments(Path(scratch))

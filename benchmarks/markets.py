@@ -38,6 +38,19 @@ class Bracketed(Trend):
         self._above = above
 
 
+class Momentum(fxsim.Sleeve):
+    """Plain NumPy. It holds the instruments that have risen, in proportion to their rise."""
+
+    window: int = 60
+
+    def features(self):
+        return {"rise": fxsim.returns(self.window)}
+
+    def on_bar(self, bar):
+        rises = np.fmax(bar.rise, 0.0)
+        bar.target[:] = rises * (0.95 / (rises.sum() or 1.0))
+
+
 CompiledTrend = fxsim.compiled(Trend)
 CompiledBracketed = fxsim.compiled(Bracketed)
 

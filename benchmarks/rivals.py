@@ -56,6 +56,11 @@ def vectorbt_portfolio(closes, weights, call_seq):
     return _figures(book)
 
 
+def vectorbt_momentum(closes, window):
+    rises = (closes / closes.shift(window) - 1).clip(lower=0)
+    return vectorbt_portfolio(closes, (0.95 * rises.div(rises.sum(axis=1), axis=0)).fillna(0), "auto")
+
+
 def raptorbt_terms():
     import raptorbt
 

@@ -221,10 +221,11 @@ def _take_market_events(state: State, clock: ClockState, rows: Rows) -> None:
         row = rows.event_row
         slot = rows.event_slot[row]
         if rows.event_kind[row] == SERIES:
-            market.series[slot] = rows.event_value[row]
-            market.series_time[slot] = clock.now
-            market.series_total[slot] += rows.event_value[row]
-            market.series_count[slot] += 1.0
+            if slot < len(market.series):  # runs share batches, which may bring columns that only others read
+                market.series[slot] = rows.event_value[row]
+                market.series_time[slot] = clock.now
+                market.series_total[slot] += rows.event_value[row]
+                market.series_count[slot] += 1.0
         elif rows.event_kind[row] == DAY_END:
             end_day_soon(clock, slot, int(rows.event_value[rows.event_row]))
         else:

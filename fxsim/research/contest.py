@@ -31,7 +31,7 @@ class BaselineRun:
 
     def setup(self, run_cache: RunCache) -> Setup:
         plan, book = run_cache.plan(self.changes), run_cache.plan(self.book)
-        # The batches bring the columns that either reads, and the loop writes each to its slot unchecked.
+        # The batches must bring the columns that either reads.
         book.columns = book.columns or plan.columns
         setup = Setup(plan.blueprint, run_cache.data_cache.history(book), plan.summary)
         setup = setup.but(series=book.inputs.slots | book.columns, **self.fields)
