@@ -14,6 +14,7 @@ import polars as pl
 from markets import minute_bars, portfolio
 from timing import best_times, duration, print_table
 
+import fxsim
 from fxsim.feeds.config.specs import DataSpec
 from fxsim.feeds.prices.source import open_prices
 from fxsim.feeds.series.weights import read_weights
