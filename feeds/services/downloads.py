@@ -244,9 +244,8 @@ class Bars(Download):
 
     def prepare(self) -> None:
         super().prepare()
-        self._market = build_market(
-            shared_settings(self._spec, self._settings).get("market", self._spec.market)
-        )
+        shared = shared_settings(self._spec, self._settings)
+        self._market = build_market(self._spec.market or shared["market"])
 
     def offer(self, bars: Mapping[str, Rows]) -> None:
         """Closed bars from a stream. Each waits until it follows on from the symbol's last."""
