@@ -1,3 +1,4 @@
+import signal
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +11,8 @@ from fxsim.cli.main import main
 from fxsim.engine.native import ahead
 
 ahead.MOST_HELPERS = 0  # the tests already keep every core busy
+# A run in the background ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 PRICES = "date,A,B\n2024-01-08,10,20\n2024-01-09,10,20\n2024-01-10,12,20\n2024-01-11,15,20\n"
 CONFIG = """

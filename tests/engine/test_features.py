@@ -185,7 +185,7 @@ def test_every_feature_is_the_same_in_plain_python(window):
     features |= {name: getattr(fxsim, name)("signal") for name in ("series", "series_age", "series_mean")}
     features |= {"latest": fxsim.latest(), "trailing": fxsim.trailing(3), "ratio": fxsim.close_of("A", "B")}
     data = {"A": random_bars(1, 60), "B": random_bars(2, 60).sample(50, random_state=0).sort_index()}
-    signal = rows(data["A"].index[3::2], value=np.arange(29.0))
+    signal = rows(data["A"].sample(29, random_state=1).index.sort_values(), value=np.arange(29.0))
 
     class Idle(fxsim.Sleeve):
         def features(self):
