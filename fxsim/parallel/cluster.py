@@ -1,6 +1,7 @@
 """Running on a Dask cluster, whose workers are sent the config with its data and plugin files."""
 
 import inspect
+import io
 import pickle
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -43,7 +45,7 @@ class Cluster:
             raise ConfigError(
                 'A cluster needs Dask. Install it with: pip install "fxsim-engine[cluster]"'
             ) from None
-        parcel = cloudpickle.dumps(_pack(run_cache, changes))
+        parcel = _pickled(_pack(run_cache, changes))
         try:
             self._client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -106,7 +108,7 @@ class Cluster:
         if self._failure:
             raise self._failure
         # Pickled whole, or Dask would search the task's lists and tuples for its own keys.
-        job = cloudpickle.dumps((work, task))
+        job = _pickled((work, task))
         try:
             remote = self._client.submit(_work_there, self._token, self._parcel, job, pure=False)
         except Exception as error:
@@ -170,18 +172,25 @@ def _pack(run_cache: RunCache, changes: Any) -> _Parcel:
             f"The config's files come to {size / 2**30:.1f} GiB, and at most {MOST_BYTES >> 30} GiB is sent to a "
             "cluster. Convert them to Parquet with `fxsim data FILE --out`, or run locally."
         )
-    for _, value in values:
-        if isinstance(value, Plugin):
-            _send_by_value(type(value))
     files = {path: path.read_bytes() for path in paths}
     return _Parcel(version(_PACKAGE), config.tables(), config.folder, files, absolute)
 
 
-def _send_by_value(cls: type) -> None:
-    """Workers cannot import a module that is not installed."""
-    for module in {inspect.getmodule(base) for base in cls.__mro__}:
-        if module and getattr(module, "__file__", None) and is_users(module.__name__):
-            cloudpickle.register_pickle_by_value(module)
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the user's classes, functions and modules whole, as workers can import only what is installed."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType | ModuleType):
+            module = inspect.getmodule(value)
+            if module and getattr(module, "__file__", None) and is_users(module.__name__):
+                cloudpickle.register_pickle_by_value(module)
+        return super().reducer_override(value)
+
+
+def _pickled(value: Any) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
 
 
 _unpacked: dict[str, RunCache] = {}  # on a worker: by token

@@ -9,7 +9,7 @@ from rigs.agents import episode
 from rigs.functions import paper_bar_by_bar
 from rigs.paper import assert_same, bars, config, json_lines, piped, stop_after
 from rigs.research import trending
-from rigs.signals import same, table
+from rigs.signals import mixed, same, table
 from support import random_bars, rows
 
 import fxsim
@@ -39,12 +39,6 @@ KINDS = {
     "rank": sma(2, of=fxsim.ranked(fxsim.returns(2))),
     "z": fxsim.standardised(fxsim.returns()),
 }
-
-
-def mixed(fast=4, slow=12, longer="1w"):
-    trend = (fxsim.ema(fast) - fxsim.ema(slow)) / fxsim.std(slow)
-    link = fxsim.correlation(slow, fxsim.demeaned(fxsim.returns()))
-    return fxsim.ranked(fxsim.where(latest() > sma(2).on(longer), trend, link * fast)) - 0.5
 
 
 @fxsim.compiled

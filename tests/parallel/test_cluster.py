@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from rigs.research import Hold, project, stocks, walk
+from rigs.signals import mixed
 
 import fxsim
 
@@ -67,6 +68,16 @@ def test_a_cluster_gives_the_local_results_while_it_has_a_worker_of_our_version(
         fxsim.validate(in_memory, **settings, **where) for where in ({"cluster": address}, {"workers": 1})
     )
     assert there.summary == here.summary
+
+    # The workers cannot import the module of the signal's function.
+    ranked = stocks(
+        {name: walk(k, 300) for k, name in enumerate("ABCD")}, fxsim.LongShort(mixed, quantiles=2)
+    )
+    there, here = (
+        fxsim.sweep(ranked, {"sleeves.0.signal.fast": [2, 3]}, **where)
+        for where in ({"cluster": address}, {"workers": 1})
+    )
+    assert there.trials.equals(here.trials)
 
     with monkeypatch.context() as patch:
         patch.setattr("distributed.versions._version_cached", lambda package: "0.0")  # this process's only

@@ -17,3 +17,9 @@ def table(data, named, **settings):
 def same(found, expected, name=""):
     found, expected = np.asarray(found, float), np.asarray(expected, float)
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11, err_msg=name)
+
+
+def mixed(fast=4, slow=12, longer="1w"):
+    trend = (fxsim.ema(fast) - fxsim.ema(slow)) / fxsim.std(slow)
+    link = fxsim.correlation(slow, fxsim.demeaned(fxsim.returns()))
+    return fxsim.ranked(fxsim.where(fxsim.latest() > fxsim.sma(2).on(longer), trend, link * fast)) - 0.5
