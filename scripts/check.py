@@ -37,6 +37,26 @@ QUICK_TESTS = [
     "tests/strategies/test_sleeves.py",
 ]
 ENGINE_TESTS = ["tests/engine", "tests/backtesting/test_references.py", "tests/planning"]
+# Other versions run one path through each library. Every test would take each of them ten minutes.
+VERSION_TESTS = [
+    *QUICK_TESTS,
+    "tests/backtesting/test_references.py",
+    "tests/cli",
+    "tests/engine/test_annotations.py",
+    "tests/engine/test_cache.py",
+    "tests/engine/test_code_graph.py",
+    "tests/engine/test_declarations.py",
+    "tests/engine/test_plugins.py",
+    "tests/engine/test_signal_uses.py",
+    "tests/functions",
+    "tests/papertrade/test_upgrades.py",
+    "tests/parallel/test_cluster.py",
+    "tests/reporting/test_files.py",
+    "tests/research/test_validate.py",
+    "tests/screening",
+    "tests/services/test_using.py",
+    "tests/test_stored.py",
+]
 
 
 def run(tool, *words, environment=MAIN, cwd=ROOT, stdout=None, **variables):
@@ -80,12 +100,12 @@ def checked(words):
 
 
 def newest(words):
-    """the tests on the newest Python and dependencies, without the rl extra"""
+    """a selection of tests on the newest Python and dependencies, without the rl extra"""
     check_versions("newest", NEWEST_PYTHON, "highest", words)
 
 
 def lowest(words):
-    """the tests on the oldest Python and the lowest dependencies allowed, without the rl extra"""
+    """the same selection on the oldest Python and the lowest dependencies allowed, without the rl extra"""
     check_versions("lowest", OLDEST_PYTHON, "lowest-direct", words)
 
 
@@ -99,7 +119,7 @@ def check_versions(name, python, resolution, words):
     with pins.open("w") as file:
         run("uv", "pip", "freeze", "--exclude-editable", "--python", environment, stdout=file)
     run("uv", *install, ".[cluster,feeds,test]", "--constraint", pins)
-    run("pytest", "-q", *IN_PARALLEL, *words, environment=environment)
+    run("pytest", "-q", *IN_PARALLEL, *VERSION_TESTS, *words, environment=environment)
 
 
 def main():
