@@ -9,7 +9,7 @@ from rigs.agents import episode
 from rigs.functions import paper_bar_by_bar
 from rigs.paper import assert_same, bars, config, json_lines, piped, stop_after
 from rigs.research import trending
-from rigs.signals import mixed, same, table
+from rigs.signals import Hold, mixed, same, table
 from support import random_bars, rows
 
 import fxsim
@@ -39,18 +39,6 @@ KINDS = {
     "rank": sma(2, of=fxsim.ranked(fxsim.returns(2))),
     "z": fxsim.standardised(fxsim.returns()),
 }
-
-
-@fxsim.compiled
-class Hold(fxsim.Sleeve):
-    signal: fxsim.Feature
-
-    def features(self):
-        return {"signal": self.signal}
-
-    def on_bar(self, bar):
-        for i in range(bar.n):
-            bar.target[i] = 0.0 if np.isnan(bar.signal[i]) else bar.signal[i] / bar.n
 
 
 def book(sleeve, **settings):

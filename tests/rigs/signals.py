@@ -23,3 +23,15 @@ def mixed(fast=4, slow=12, longer="1w"):
     trend = (fxsim.ema(fast) - fxsim.ema(slow)) / fxsim.std(slow)
     link = fxsim.correlation(slow, fxsim.demeaned(fxsim.returns()))
     return fxsim.ranked(fxsim.where(fxsim.latest() > fxsim.sma(2).on(longer), trend, link * fast)) - 0.5
+
+
+@fxsim.compiled
+class Hold(fxsim.Sleeve):
+    signal: fxsim.Feature
+
+    def features(self):
+        return {"signal": self.signal}
+
+    def on_bar(self, bar):
+        for i in range(bar.n):
+            bar.target[i] = 0.0 if np.isnan(bar.signal[i]) else bar.signal[i] / bar.n
