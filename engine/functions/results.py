@@ -77,9 +77,8 @@ def read_result(returned: Any, frame: Frame, count: int) -> Result:
 def _are_period_ends(days: I64) -> bool:
     """Whether these dates end months, or weeks. Such a period is over at its last close, even if that is earlier."""
     dates = days.astype("datetime64[D]")
-    end_months = np.busday_offset(dates + 1, 0, "forward").astype("datetime64[M]") > dates.astype(
-        "datetime64[M]"
-    )
+    next_weekdays = np.busday_offset(dates, 1, "backward")
+    end_months = next_weekdays.astype("datetime64[M]") > dates.astype("datetime64[M]")
     return bool(end_months.all() or any(np.is_busday(dates, weekmask=day).all() for day in ("Fri", "Sun")))
 
 

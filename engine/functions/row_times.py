@@ -62,7 +62,7 @@ def _last_days(days: I64, length: int) -> I64:
     """The last day of each date's week or, for bars of a month or more, of its month."""
     if length % MONTH:
         return days + 6 - (days + 3) % 7
-    months: Any = days.astype("datetime64[D]").astype("datetime64[M]") + 1
+    months: Any = days.astype("datetime64[D]").astype("datetime64[M]") + np.timedelta64(1, "M")
     last: I64 = months.astype("datetime64[D]").astype(np.int64) - 1
     return last
 
