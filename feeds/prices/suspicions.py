@@ -13,6 +13,7 @@ from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import Rows, previous_of, previous_values, size, take
 from fxsim.feeds.calendar.markets import SATURDAY, Market, weekdays
+from fxsim.feeds.calendar.zones import dates_of
 
 # The common splits, as new shares for an old one. Smaller ones cannot be told from a bad day.
 _RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
@@ -23,6 +24,7 @@ _NEARER = {1.5: (0.01, 0.03), 2.0: (0.03, _NEAR)}
 _SURGE = 3  # news multiplies the value traded by at least this, and a split does not
 _NIGHT = 4 * HOUR  # the shortest pause in which a split could take effect
 _FLAT_SATURDAYS = 4
+_TELLING_WEEKENDS = 20  # dates; so many would all swap into weekdays by chance once in 800 times
 
 
 class Jump(NamedTuple):
@@ -182,3 +184,19 @@ def refuse_suspicions(label: str, splits: SplitFinder, weekends: WeekendFinder, 
     weekends.add(bars)
     if problem := weekends.problem():
         raise DataError(f"{label}: {problem}")
+
+
+def refuse_swapped_dates(stamps: I64, label: str) -> None:
+    """A parser that takes 03/04 for March and 13/04 for April shuffles the prices, which then seem to revert."""
+    dates = dates_of(stamps).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    days, is_weekend = (dates - months).astype(int), ~np.is_busday(dates)  # days count from 0
+    if len(np.unique(dates[is_weekend])) < _TELLING_WEEKENDS or days[is_weekend].max() >= 12:
+        return
+    month = months[is_weekend].astype(int) % 12
+    swapped = (months[is_weekend].astype(int) - month + days[is_weekend]).astype("datetime64[M]")
+    if (days >= 12).mean() > 0.5 and np.is_busday(swapped + month.astype("timedelta64[D]")).all():
+        raise DataError(
+            f"{label} has weekend dates, such as {dates[is_weekend][0]}, that are all weekdays with the day and the "
+            "month swapped. Parse the original dates again in one order, as with pandas' `dayfirst=True`."
+        )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from fxsim.engine.base.arrays import I64
 from fxsim.engine.base.durations import DAY, WEEK
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import count_of
@@ -26,11 +25,11 @@ from fxsim.feeds.calendar.zones import dates_of, distinct_zones
 from fxsim.feeds.cells.column_names import key_of
 from fxsim.feeds.config.specs import DataSpec, MarketSpec, build_market
 from fxsim.feeds.prices.index import SourceIndex
+from fxsim.feeds.prices.suspicions import refuse_swapped_dates
 from fxsim.feeds.prices.trading_days import has_weekend_stubs, own_days
 from fxsim.feeds.readers.row_reader import NO_ZONE
 
 _UTC_DAYS = MarketSpec(zone="UTC", open="00:00", close="24:00")
-_TELLING_WEEKENDS = 20  # dates; so many would all swap into weekdays by chance once in 800 times
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
     bar = _stated_bar(catalog, spec)
     dated = store.midnights and not (bar and bar < DAY)
     if dated:
-        _refuse_swapped_dates(store.calendar, label)
+        refuse_swapped_dates(store.calendar, label)
     notes = [vendor.note] if vendor.note else []
     named = spec.market or vendor.market
     if dated and vendor.utc_days and reader.zone in (None, "UTC") and not isinstance(named, MarketSpec):
@@ -206,19 +205,3 @@ def _stated_bar(catalog: SourceIndex, spec: DataSpec) -> int | None:
     gaps = np.diff(store.head)
     uneven = store.repeats or not len(gaps) or 2 * (gaps == commonest(gaps)).sum() <= len(gaps)
     return 0 if layout.quoted or (layout.traded and uneven) else None
-
-
-def _refuse_swapped_dates(stamps: I64, label: str) -> None:
-    """A parser that takes 03/04 for March and 13/04 for April shuffles the prices, which then seem to revert."""
-    dates = dates_of(stamps).astype("datetime64[D]")
-    months = dates.astype("datetime64[M]")
-    days, is_weekend = (dates - months).astype(int), ~np.is_busday(dates)  # days count from 0
-    if len(np.unique(dates[is_weekend])) < _TELLING_WEEKENDS or days[is_weekend].max() >= 12:
-        return
-    month = months[is_weekend].astype(int) % 12
-    swapped = (months[is_weekend].astype(int) - month + days[is_weekend]).astype("datetime64[M]")
-    if (days >= 12).mean() > 0.5 and np.is_busday(swapped + month.astype("timedelta64[D]")).all():
-        raise DataError(
-            f"{label} has weekend dates, such as {dates[is_weekend][0]}, that are all weekdays with the day and the "
-            "month swapped. Parse the original dates again in one order, as with pandas' `dayfirst=True`."
-        )

@@ -85,10 +85,8 @@ class Plan:
             kind: [self._with_paths(self._with_tables(plugin)) for plugin in each]
             for kind, each in plugins.items()
         }
-        self._settings = settings_by_symbol(config, inputs.symbols)
-        draft = Blueprint(
-            instruments=describe(config, inputs, self._settings), series=inputs.slots, **plugins
-        )
+        self.settings = settings_by_symbol(config, inputs.symbols)
+        draft = Blueprint(instruments=describe(config, inputs, self.settings), series=inputs.slots, **plugins)
         self._chosen = {
             name: choose_instruments(draft, sleeve, f"Sleeve '{name}'")
             for name, sleeve in zip(sleeve_names(draft.sleeves), draft.sleeves, strict=True)
@@ -102,7 +100,7 @@ class Plan:
         self._traded_sources = {inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
         evenings = any(source.bar < DAY and source.hours.has_evenings for source in self._traded_sources)
         self.book_day = BookDay((source.market for source in self._traded_sources), evenings)
-        payments, notes = payment_events(inputs, self._settings)
+        payments, notes = payment_events(inputs, self.settings)
         rolls = any(each.swap for each in instruments)
         self.series = {
             name: each if name in self._uses else inputs.on_bars(each) for name, each in inputs.series.items()
@@ -169,7 +167,7 @@ class Plan:
     def _uses(self) -> dict[Any, str]:
         """The key that names each series which the engine itself pays or charges by."""
         keys = (*KINDS, "swap_rates", "borrow_fee")
-        named = {getattr(spec, key): key for spec in self._settings.values() for key in keys}
+        named = {getattr(spec, key): key for spec in self.settings.values() for key in keys}
         return named | {self.config.account.cash_rate: "cash_rate"}
 
     @property
@@ -279,7 +277,7 @@ class Plan:
         """What looks for undeclared splits and filled weekends in those of a source's symbols that are traded."""
         is_traded = np.bincount(self.traded, minlength=len(self.inputs.symbols)) > 0
         traded = is_traded[self.inputs.book_index[self.inputs.sources.index(source)]]
-        return source.finders(traded, np.array([not self._settings[each].splits for each in source.symbols]))
+        return source.finders(traded, np.array([not self.settings[each].splits for each in source.symbols]))
 
     def _watch(self, source: PriceSource, end: int) -> Watch:
         finders = self.finders(source)

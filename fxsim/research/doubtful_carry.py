@@ -19,7 +19,6 @@ from fxsim.engine.running.simulation import History
 from fxsim.feeds.base.rows import concat, previous_values, take
 from fxsim.feeds.base.symbols import is_fx
 from fxsim.parallel.run_cache import Setup
-from fxsim.planning.instruments import settings_by_symbol
 from fxsim.planning.plan import Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 
@@ -96,8 +95,7 @@ def _mean_closes(history: History, count: int) -> F64:
 def _funding_units(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Exchanges show funding in percent and serve it in fractions. A feed's are known to be fractions."""
     symbols = setup.blueprint.symbols
-    specs = settings_by_symbol(plan.config, symbols)
-    names = {i: name for i in plan.traded if (name := specs[symbols[i]].funding)}
+    names = {i: name for i in plan.traded if (name := plan.settings[symbols[i]].funding)}
     unsaid = {
         i: f"'{name}'"
         for i, name in names.items()
@@ -114,8 +112,7 @@ def _funding_units(plan: Plan, setup: Setup, survives: Survives) -> Found:
 def _filled_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Funding is paid at every row, so a rate that was filled forward onto the bars is paid many times over."""
     symbols = setup.blueprint.symbols
-    specs = settings_by_symbol(plan.config, symbols)
-    if not (paying := [i for i in plan.traded if specs[symbols[i]].funding]):
+    if not (paying := [i for i in plan.traded if plan.settings[symbols[i]].funding]):
         return
     rows = concat(
         [take(each.market_events, each.market_events["kind"] == codes.FUNDING) for each in setup.history()]
@@ -146,12 +143,13 @@ def _copies(times: I64, rates: F64) -> int:
 def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """A swap of 0 that was meant for the pairs also lets a fund be held with cash that goes on earning."""
     blueprint = setup.blueprint
-    specs = settings_by_symbol(plan.config, blueprint.symbols)
     free = [
         each.symbol
         for each in (blueprint.instruments[i] for i in plan.traded)
         if each.swap and each.swap.long >= 0.0 and not is_fx(each.symbol)
-        if (spec := specs[each.symbol]).funded is None and spec.funding is None and spec.multiplier == 1
+        if (spec := plan.settings[each.symbol]).funded is None
+        and spec.funding is None
+        and spec.multiplier == 1
     ]
 
     def paid_for(setup: Setup) -> Setup:
@@ -171,8 +169,7 @@ def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
 def _dividends(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Prices that already include their dividends look like raw ones, except that they do not fall by them."""
     symbols = setup.blueprint.symbols
-    specs = settings_by_symbol(plan.config, symbols)
-    paying = [i for i in plan.traded if specs[symbols[i]].dividends]
+    paying = [i for i in plan.traded if plan.settings[symbols[i]].dividends]
     unsaid = [i for i in paying if plan.inputs.specs[plan.inputs.source_of[symbols[i]]].adjusted is None]
     if unsaid and not survives(partial(_with_payments, codes.DIVIDEND, unsaid, 0.0), NEARLY_ALL):
         yield (

@@ -6,9 +6,8 @@ from fxsim.engine.base.durations import DAY, HOUR
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.symbols import is_fx
 from fxsim.parallel.run_cache import Setup
-from fxsim.planning.instruments import settings_by_symbol
 from fxsim.planning.plan import Plan
-from fxsim.research import untradable
+from fxsim.research import bar_shapes, untradable
 from fxsim.research.contest import NEARLY_ALL, Found, Survives, Variation
 
 HALF = 0.5  # of the uplift. A fast signal loses some by chance with any hour of the day
@@ -83,7 +82,7 @@ def _spreads_at_rolls(plan: Plan, setup: Setup, survives: Survives) -> Found:
     pairs = [i for i, source in sources.items() if source in unquoted]
     fine = [i for i in pairs if instruments[i].bar <= untradable.THIN_AFTER_ROLL]
     # Without a whole longer bar, a true signal would lose too much. Its open shows the dip, and the close before none.
-    coarse = [i for i in pairs if i not in fine and instruments[i].has_opens and not blueprint.same_close]
+    coarse = [i for i in pairs if i not in fine and instruments[i].has_opens]
 
     def needs_the_hour_after(roll: int | None) -> bool:
         bars = untradable.bars_after_rolls(setup, fine, roll)
@@ -106,10 +105,11 @@ def _spreads_at_rolls(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
     elif needs_the_hour_after(None):
         yield "columns", f"{why} Without the bars of {names} in that hour, the book would not pass. {how}"
-    elif coarse and not survives(lambda each: each.but(same_close=True), HALF):
+    elif coarse and not survives(partial(untradable.without_gaps, coarse), HALF):
         yield (
             "columns",
-            f"{why} Bars of {names} may open then, and with `same_close` the book would not pass. {how}",
+            f"{why} Bars of {names} may open then, and had each opened at the last close, the book would not pass. "
+            f"{how}",
         )
 
 
@@ -120,10 +120,10 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     start, end = blueprint.start, plan.end()[0]
     repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
     chosen = {i for i, source in sources.items() if source in repaired}
-    chosen.update(untradable.with_stale_opens(setup.history, blueprint.instruments, plan.traded, start))
+    chosen.update(bar_shapes.with_stale_opens(setup, plan.traded))
     if plan.series_for_plugins or len({each.market for each in inputs.sources}) > 1:  # news comes overnight
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
-        chosen.update(untradable.with_copied_opens(setup.history, blueprint.instruments, shut, start))
+        chosen.update(bar_shapes.with_copied_opens(setup, shut))
     if chosen and not survives(partial(untradable.at_closes, chosen), NEARLY_ALL):
         yield (
             "columns",
@@ -137,8 +137,7 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
 def _stale_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """A close that copies its open is a bar old, and that bar's range and other data show where the price went."""
     blueprint = setup.blueprint
-    among = plan.traded if blueprint.same_close else []
-    found = untradable.with_stale_closes(setup.history, blueprint.instruments, among, blueprint.start)
+    found = bar_shapes.with_stale_closes(setup, plan.traded if blueprint.same_close else [])
     if found and not survives(_at_next_prices, NEARLY_ALL):
         yield (
             "fill",
@@ -155,9 +154,7 @@ def _at_next_prices(setup: Setup) -> Setup:
 def _averaged_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """A Heikin-Ashi open lags the market, so any trend follower buys below it. None of the four prices is real."""
     blueprint = setup.blueprint
-    if found := untradable.with_averaged_bars(
-        setup.history, blueprint.instruments, plan.traded, blueprint.start
-    ):
+    if found := bar_shapes.with_averaged_bars(setup, plan.traded):
         yield (
             "columns",
             f"The bars of {listed([blueprint.symbols[i] for i in found])} open midway between the last open and "
@@ -172,9 +169,7 @@ def _adjusted_levels(plan: Plan, setup: Setup, survives: Survives) -> Found:
     Many vendors' unadjusted prices lack only the dividends, so only a list of splits shows that prices are raw.
     """
     instruments = setup.blueprint.instruments
-    has_splits = any(
-        spec.splits for spec in settings_by_symbol(plan.config, setup.blueprint.symbols).values()
-    )
+    has_splits = any(spec.splits for spec in plan.settings.values())
     stocks = [
         i
         for i in plan.traded

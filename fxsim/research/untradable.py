@@ -23,12 +23,9 @@ from fxsim.feeds.prices.source import PriceSource
 from fxsim.parallel.run_cache import Setup
 
 FEW = 0.01  # of an instrument's or a source's bars: so few cannot carry a verdict
-MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
-NEAR_MIDWAY = 0.1  # of a bar's move from open to close, which allows for rounded prices
-BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few bars may have only odd ones
-LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
-NO_BODY = 0.1  # of the move from close to close
-MOST_WITHOUT_BODIES = 1 / 3  # the share of bars with a range that may truly close where they opened
+LIKE_SPREADS = (
+    0.1  # a made-up ask, such as bid * 1.0001, changes the spread by less from one price to the next
+)
 THIN_AFTER_ROLL = HOUR  # currency dealers' spreads are many times their usual width
 
 ROUNDING = 1e-12  # of a value
@@ -92,13 +89,17 @@ def _numbered(instrument: U32, seen: I64) -> I64:
 
 
 def has_own_spreads(source: PriceSource, start: int, end: int) -> bool:
-    """Whether each of its prices has the spread of its instant. One figure for a whole bar is not that."""
-    if "close_spread" not in source.fields or "open" not in source.fields:
-        return "close_spread" in source.fields
-    return any(
-        not np.allclose(bars.get("open_spread", bars["close_spread"]), bars["close_spread"], atol=0.0)
-        for bars in source.bars(Counter(), start=start, end=end)
-    )
+    """Whether each of its prices has the spread of its instant. One figure for a bar, or for all bars, is not that."""
+    last = np.full(len(source.symbols), np.nan)
+    for bars in source.bars(Counter(), start=start, end=end) if "close_spread" in source.fields else ():
+        spread = bars["close_spread"]
+        if "open" in source.fields:
+            before = bars.get("open_spread", spread)
+        else:
+            before = previous_values(bars["instrument"], spread, last)
+        if (np.abs(spread - before) > LIKE_SPREADS * spread).any():
+            return True
+    return False
 
 
 def bars_after_rolls(setup: Setup, among: list[int], roll: int | None = None) -> I64:
@@ -132,6 +133,36 @@ def _without_bars(history: History, bars: I64, count: int) -> Iterator[Batch]:
         yield Batch(closes, opens, batch.market_events)
 
 
+def without_gaps(chosen: list[int], setup: Setup) -> Setup:
+    """These instruments open at their last close, and the end of a bar's range that its gap led to moves back."""
+    return setup.on(partial(_without_gaps, setup.history, chosen, len(setup.blueprint.instruments)))
+
+
+def _without_gaps(history: History, chosen: list[int], count: int) -> Iterator[Batch]:
+    last_close, last_price = np.full((2, count), np.nan)
+
+    def at_last_close(rows: Columns, name: str, before: F64) -> F64:
+        return np.where(np.isin(rows["instrument"], chosen) & ~np.isnan(before), before, rows[name])
+
+    for batch in history():
+        closes, opens = dict(batch.closes), dict(batch.opens)
+        # In time order, an instrument's opens and closes take turns.
+        order = np.argsort(np.concatenate([closes["time"], opens["time"]]), kind="stable")
+        instrument = np.concatenate([closes["instrument"], opens["instrument"]])[order]
+        before = np.concatenate([closes["close"], opens["price"]])
+        before[order] = previous_values(instrument, before[order], last_price)
+        opens["price"] = at_last_close(opens, "price", before[len(batch) :])
+
+        close = closes["close"]
+        opened = at_last_close(closes, "open", previous_values(closes["instrument"], close, last_close))
+        gap = closes["open"] - opened
+        closes["open"] = opened
+        if "high" in closes:
+            closes["high"] = np.maximum(closes["high"] - np.maximum(gap, 0.0), np.maximum(opened, close))
+            closes["low"] = np.minimum(closes["low"] - np.minimum(gap, 0.0), np.minimum(opened, close))
+        yield Batch(closes, opens, batch.market_events)
+
+
 def has_many_repairs(source: PriceSource, start: int, end: int) -> bool:
     """Whether more than a few of its bars lacked an open, high or low, or had some that the close does not fit."""
     if "open" not in source.fields:
@@ -139,64 +170,6 @@ def has_many_repairs(source: PriceSource, start: int, end: int) -> bool:
     counts = Counter[str]()
     rows = sum(map(size, source.bars(counts, start=start, end=end, as_written=True)))
     return sum(counts[name] for name in _REPAIRS) > FEW * rows
-
-
-def with_copied_opens(
-    history: History, instruments: Sequence[Instrument], among: list[int], start: int
-) -> list[int]:
-    """Those that too often open exactly at their last close, as some vendors' indices do."""
-    among, count = [i for i in among if instruments[i].has_opens], len(instruments)
-    last, excess = np.full(count, np.nan), np.zeros(count)
-    for batch in history() if among else ():
-        closes, tested = batch.closes, batch.closes["time"] > start
-        copied = closes["open"] == previous_values(closes["instrument"], closes["close"], last)
-        excess += np.bincount(closes["instrument"][tested], copied[tested] - MOST_WITHOUT_GAPS, count)
-    return [i for i in among if excess[i] > 0.0]
-
-
-def with_stale_opens(
-    history: History, instruments: Sequence[Instrument], among: list[int], start: int
-) -> list[int]:
-    """Those whose opens are older than their last close, as in a log of a ticker that gives the day's open."""
-    among, count = [i for i in among if instruments[i].has_opens], len(instruments)
-    last, excess = np.full(count, np.nan), np.zeros(count)
-    for batch in history() if among else ():
-        closes = batch.closes
-        moves = np.abs(closes["close"] - previous_values(closes["instrument"], closes["close"], last))
-        beyond = np.abs(closes["close"] - closes["open"]) - LONGEST_BODIES * moves
-        tested = (closes["time"] > start) & (moves > 0.0)  # a bar that was filled forward is another matter
-        excess += np.bincount(closes["instrument"][tested], beyond[tested], count)
-    return [i for i in among if excess[i] > 0.0]
-
-
-def with_stale_closes(
-    history: History, instruments: Sequence[Instrument], among: list[int], start: int
-) -> list[int]:
-    """Those that too often have a range and yet close at their open, as Yahoo's daily currency pairs do."""
-    among, count = [i for i in among if instruments[i].has_opens], len(instruments)
-    last, excess = np.full(count, np.nan), np.zeros(count)
-    for batch in history() if among else ():
-        closes, close = batch.closes, batch.closes["close"]
-        moves = np.abs(close - previous_values(closes["instrument"], close, last))
-        tested = (closes["time"] > start) & (closes.get("high", close) > closes.get("low", close))
-        is_stale = np.abs(close - closes["open"]) < NO_BODY * moves
-        excess += np.bincount(closes["instrument"][tested], is_stale[tested] - MOST_WITHOUT_BODIES, count)
-    return [i for i in among if excess[i] > BEYOND_CHANCE]
-
-
-def with_averaged_bars(
-    history: History, instruments: Sequence[Instrument], among: list[int], start: int
-) -> list[int]:
-    """Those that mostly open midway between their last open and close, as Heikin-Ashi bars do."""
-    among, count = [i for i in among if instruments[i].has_opens], len(instruments)
-    last, excess = np.full((2, count), np.nan), np.zeros(count)
-    for batch in history() if among else ():
-        closes, tested = batch.closes, batch.closes["time"] > start
-        opened = previous_values(closes["instrument"], closes["open"], last[0])
-        closed = previous_values(closes["instrument"], closes["close"], last[1])
-        is_midway = np.abs(closes["open"] - (opened + closed) / 2) < NEAR_MIDWAY * np.abs(closed - opened)
-        excess += np.bincount(closes["instrument"][tested], 2.0 * is_midway[tested] - 1, count)
-    return [i for i in among if excess[i] > BEYOND_CHANCE]
 
 
 def at_closes(chosen: Collection[int], setup: Setup) -> Setup:

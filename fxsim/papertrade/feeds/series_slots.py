@@ -17,7 +17,7 @@ from fxsim.papertrade.resume.identity import START_AFRESH
 from fxsim.papertrade.store.journal import Journal
 from fxsim.papertrade.store.randomness import load_generators, save_generators
 from fxsim.planning.inputs import Inputs
-from fxsim.planning.instruments import borrowers, settings_by_symbol
+from fxsim.planning.instruments import borrowers
 from fxsim.planning.plan import Plan
 
 
@@ -123,7 +123,7 @@ def _first_layout(plan: Plan) -> dict[str, Any]:
     look_ups = _LookUps(plan.columns | watched)
     if any(slots.keys for slots in watched.values()):
         try_out(replace(plan.blueprint, series=look_ups))
-    for name, symbols in borrowers(settings_by_symbol(plan.config, plan.inputs.symbols)).items():
+    for name, symbols in borrowers(plan.settings).items():
         watched[name].asked.update(symbols)
     return {
         name: {

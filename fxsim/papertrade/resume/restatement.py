@@ -15,7 +15,6 @@ from fxsim.engine.base.words import count_of
 from fxsim.engine.io.batch import OPENS, Batch, no_closes, no_rows
 from fxsim.engine.loop import codes
 from fxsim.feeds.base.rows import Rows, between, concat, size, take
-from fxsim.planning.instruments import settings_by_symbol
 from fxsim.planning.payments import KINDS
 from fxsim.planning.plan import Plan
 
@@ -129,7 +128,7 @@ class Comparison:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._symbols = plan, plan.inputs.symbols
-        self._settings = settings_by_symbol(plan.config, self._symbols)
+        self._settings = plan.settings
         self.found = Restatement()
 
     def bars(self, old: Batch, new: Batch, fewest: int = 2) -> None:

@@ -1,0 +1,83 @@
+"""Instruments whose opens and closes do not lie as those of real bars do.
+
+Each test scores the bars, so that real ones add up to less than nothing.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fxsim.engine.base.arrays import F64, Flags
+from fxsim.feeds.base.rows import previous_values
+from fxsim.parallel.run_cache import Setup
+
+MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
+LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
+NO_BODY = 0.1  # of the move from close to close
+MOST_WITHOUT_BODIES = 1 / 3  # the share of bars with a range that may truly close where they opened
+NEAR_MIDWAY = 0.1  # of a bar's move from open to close, which allows for rounded prices
+BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few bars may have only odd ones
+
+
+class _Bars(NamedTuple):
+    open: F64
+    close: F64
+    has_range: Flags
+    last_open: F64
+    last_close: F64
+
+
+def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
+    """Those that too often open exactly at their last close, as some vendors' indices do."""
+    return _scoring_over(0, setup, among, lambda bars: (bars.open == bars.last_close) - MOST_WITHOUT_GAPS)
+
+
+def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:
+    """Those whose opens are older than their last close, as in a log of a ticker that gives the day's open."""
+
+    def score(bars: _Bars) -> F64:
+        moves = np.abs(bars.close - bars.last_close)
+        # A bar that was filled forward is another matter.
+        return np.where(moves > 0.0, np.abs(bars.close - bars.open) - LONGEST_BODIES * moves, 0.0)
+
+    return _scoring_over(0, setup, among, score)
+
+
+def with_stale_closes(setup: Setup, among: list[int]) -> list[int]:
+    """Those that too often have a range and yet close at their open, as Yahoo's daily currency pairs do."""
+
+    def score(bars: _Bars) -> F64:
+        is_stale = np.abs(bars.close - bars.open) < NO_BODY * np.abs(bars.close - bars.last_close)
+        return np.where(bars.has_range, is_stale - MOST_WITHOUT_BODIES, 0.0)
+
+    return _scoring_over(BEYOND_CHANCE, setup, among, score)
+
+
+def with_averaged_bars(setup: Setup, among: list[int]) -> list[int]:
+    """Those that mostly open midway between their last open and close, as Heikin-Ashi bars do."""
+
+    def score(bars: _Bars) -> F64:
+        off = np.abs(bars.open - (bars.last_open + bars.last_close) / 2)
+        return np.where(off < NEAR_MIDWAY * np.abs(bars.last_close - bars.last_open), 1.0, -1.0)
+
+    return _scoring_over(BEYOND_CHANCE, setup, among, score)
+
+
+def _scoring_over(limit: float, setup: Setup, among: list[int], score: Callable[[_Bars], F64]) -> list[int]:
+    """Those with opens whose tested bars' scores add up to more than `limit`."""
+    instruments = setup.blueprint.instruments
+    among, count = [i for i in among if instruments[i].has_opens], len(instruments)
+    last, totals = np.full((2, count), np.nan), np.zeros(count)
+    for batch in setup.history() if among else ():
+        closes, tested = batch.closes, batch.closes["time"] > setup.blueprint.start
+        instrument, opened, close = closes["instrument"], closes["open"], closes["close"]
+        bars = _Bars(
+            opened,
+            close,
+            closes.get("high", close) > closes.get("low", close),
+            previous_values(instrument, opened, last[0]),
+            previous_values(instrument, close, last[1]),
+        )
+        totals += np.bincount(instrument[tested], score(bars)[tested], count)
+    return [i for i in among if totals[i] > limit]
