@@ -5,6 +5,9 @@ import pandas as pd
 
 import fxsim
 
+QUICK = {"resamples": 500, "placebos": 20, "workers": 1}
+STATED = {"costs": [], "cash_rate": 0}
+
 PLUGIN = """
 import os
 import time
@@ -50,6 +53,11 @@ def trending(seed, days=600):
 def stocks(data, sleeves, **settings):
     data = {"A": data} if isinstance(data, pd.DataFrame) else data
     return fxsim.configure(data, sleeves, **{"market": "us_equity", **settings})
+
+
+def verdict(config, **settings):
+    found = fxsim.validate(config, **QUICK, **settings)
+    return found.verdict, list(found.unstated)
 
 
 def project(folder, extra=""):

@@ -1,0 +1,124 @@
+"""A PASS may not rest on swaps, funding or dividends that nobody would have been paid."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from rigs.research import STATED, Hold, stocks, trending, verdict, walk
+
+import fxsim
+
+
+def test_swaps_that_pay_both_sides_are_no_edge():
+    def pair(prices, sleeve, long, short):
+        swaps = {"*": {"swap_long": long, "swap_short": short}}
+        return fxsim.configure({"EURUSD": prices}, sleeve, instruments=swaps, **STATED)
+
+    calm = walk(1, step=0.001)
+    assert verdict(pair(calm, Hold(), 0.05, 0.05), baseline="cash") == ("UNTESTED", ["swap"])
+    assert verdict(pair(calm, Hold(), 0.05, -0.05), baseline="cash") == ("PASS", [])
+    assert verdict(pair(trending(3, 1200), fxsim.SmaCross(2, 8), 0.01, 0.0)) == ("PASS", [])
+
+
+def test_dividends_that_may_be_counted_twice_need_adjusted():
+    prices = walk(1, step=0.002)
+    paid = {
+        "series": {"d": pd.Series(0.8, prices.index[10::21], name="dividend")},
+        "instruments": {"A": {"dividends": "d"}},
+    }
+    found = [
+        verdict(stocks(prices, Hold(), **STATED, **paid, **keys), baseline="cash")
+        for keys in ({}, {"adjusted": True}, {"adjusted": False})
+    ]
+    assert found == [("UNTESTED", ["adjusted"]), ("REJECT", []), ("UNTESTED", ["dividends"])]
+
+
+@pytest.mark.parametrize(("days_late", "expected"), [(0, ("PASS", [])), (2, ("UNTESTED", ["dividends"]))])
+def test_dividends_count_only_on_the_dates_when_prices_fall_by_them(days_late, expected):
+    prices = walk(1, step=0.002, drift=0.01 / 21)[["close"]]
+    is_ex_date = np.arange(len(prices)) % 21 == 10
+    prices["close"] *= np.where(is_ex_date, 0.99, 1).cumprod()
+    amounts = (0.01 * prices["close"].shift().where(is_ex_date)).shift(days_late).dropna()
+    paid = {"series": {"d": amounts.rename("dividend")}, "instruments": {"A": {"dividends": "d"}}}
+    assert verdict(stocks(prices, Hold(), adjusted=False, **STATED, **paid), baseline="cash") == expected
+
+
+def test_a_drift_that_outweighs_small_dividends_casts_no_doubt_on_them():
+    prices = walk(1, step=0.002, drift=0.002)[["close"]]
+    amounts = 0.0001 * prices["close"].iloc[10::21]
+    paid = {"series": {"d": amounts.rename("dividend")}, "instruments": {"A": {"dividends": "d"}}}
+    assert verdict(stocks(prices, Hold(), adjusted=False, **STATED, **paid), baseline="cash") == ("PASS", [])
+
+
+def test_a_swap_in_percent_or_in_points_is_no_edge():
+    def pair(prices, sleeve, **swap):
+        return fxsim.configure({"EURUSD": prices / 100}, sleeve, instruments={"*": swap}, **STATED)
+
+    calm, doubted = walk(1, step=0.001), ("UNTESTED", ["swap"])
+    assert verdict(pair(calm, Hold(), swap_long=0.3, swap_short=-0.8), baseline="cash") == doubted
+    # At a price near 1, a pip a night is 3.65% a year.
+    assert verdict(pair(calm, Hold(), swap_long_pips=4, swap_short_pips=-9), baseline="cash") == doubted
+    assert verdict(pair(calm, Hold(), swap_long_pips=2, swap_short_pips=-9), baseline="cash") == ("PASS", [])
+
+
+def test_funding_that_may_be_in_percent_needs_its_unit():
+    prices = walk(1, step=0.005)
+    rates = pd.Series(-0.002, prices.index.tz_localize("UTC") + pd.Timedelta(hours=16))
+
+    def paid(**keys):
+        series = {"rate": {"path": rates, **keys}}
+        config = stocks(prices, Hold(), series=series, instruments={"A": {"funding": "rate"}}, **STATED)
+        return verdict(config, baseline="cash")
+
+    assert paid() == ("UNTESTED", ["unit"])
+    assert paid(unit="percent") == ("REJECT", [])
+    assert paid(unit="fraction") == ("PASS", [])
+
+
+def test_funding_that_is_filled_forward_is_no_edge():
+    hours = pd.date_range("2021-01-01", periods=24 * 100, freq="h", tz="UTC")
+    random = np.random.default_rng(1)
+    closes = pd.DataFrame({"close": 100 * np.cumprod(1 + random.normal(0, 0.002, len(hours)))}, hours)
+    rates = pd.Series(random.normal(-0.0005, 0.0001, len(hours)), hours)
+
+    def paid(rates):
+        series = {"rate": {"path": rates, "unit": "fraction"}}
+        keys = {"series": series, "instruments": {"*": {"funding": "rate"}}, "stamp": "open", **STATED}
+        return verdict(fxsim.configure({"BTCUSD": closes}, Hold(), **keys), baseline="cash")
+
+    assert paid(rates[::8]) == ("REJECT", [])
+    assert paid(rates[::8].reindex(hours).ffill()) == ("UNTESTED", ["funding"])
+    assert paid(rates.where(hours.day < 5, -0.0005)) == ("PASS", [])  # hourly, and mostly at rest
+    assert paid(rates[::72].reindex(hours).ffill()) == ("PASS", [])  # hourly, and set every three days
+
+
+@pytest.mark.parametrize(
+    ("amount", "step", "expected"), [(0.5, 0.005, ("UNTESTED", ["dividends"])), (0.02, 0.0001, ("PASS", []))]
+)
+def test_a_dividend_in_every_bar_is_a_money_funds_or_was_filled_forward(amount, step, expected):
+    prices = walk(1, step=step)
+    series = {"d": pd.Series(amount, prices.index, name="dividend")}
+    paid = {"series": series, "instruments": {"A": {"dividends": "d"}}}
+    assert verdict(stocks(prices, Hold(), adjusted=False, **STATED, **paid), baseline="cash") == expected
+
+
+def test_a_fund_that_pays_in_nearly_every_bar_may_keep_its_price():
+    prices = walk(1, step=0.0001)
+    series = {"d": pd.Series(0.02, prices.index, name="dividend").drop(prices.index[::20])}
+    paid = {"series": series, "instruments": {"A": {"dividends": "d"}}}
+    assert verdict(stocks(prices, Hold(), adjusted=False, **STATED, **paid), baseline="cash") == ("PASS", [])
+
+
+def test_a_fund_that_earns_only_interest_does_not_pass_by_a_free_swap_or_hedge():
+    fund, free = walk(1, drift=0.05 / 252, step=0.0005), {"swap_long": 0, "swap_short": 0}
+
+    def at_home(**keys):
+        return stocks(fund, Hold(), costs=[], cash_rate=0.05, instruments={"*": free | keys})
+
+    assert verdict(at_home(), baseline="cash") == ("UNTESTED", ["funded"])
+    assert verdict(at_home(funded=True), baseline="cash") == ("REJECT", [])
+    data = [
+        {"path": fund, "symbol": "A", "currency": "EUR"},
+        {"path": walk(2) / 100, "symbol": "EURUSD", "tradable": False},
+    ]
+    abroad = stocks(data, Hold(), instruments={"A": {"hedged": True}}, **STATED)
+    assert verdict(abroad, baseline="cash") == ("UNTESTED", ["swap"])
