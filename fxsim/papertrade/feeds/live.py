@@ -287,7 +287,8 @@ class LiveFeed(Feed):
 
     def _report_late_events(self, source: str, count: int) -> None:
         if count:
-            self._report(LateRow, source, count, "Rows came after their time, and apply from now on.")
+            detail = "Rows came after their time. Payments are booked as of then, and plugins see the rest from now."
+            self._report(LateRow, source, count, detail)
 
     def _report(self, kind: type[FeedEvent], source: str, count: int, detail: str) -> None:
         when = self._gate.released if self._gate.released > LONG_AGO else time.time_ns()
