@@ -144,7 +144,7 @@ class Inputs:
             self._tables[key] = given, weights, Table(np.max(times, axis=0), symbols, weights.values)
         return self._tables[key][2]
 
-    def _read_as(self, tables: Iterable[Table]) -> list[tuple[Any, Table]]:
+    def read_as(self, tables: Iterable[Table]) -> list[tuple[Any, Table]]:
         """Those of the tables that were read here, each after the weights that it was made from."""
         used = set(map(id, tables))
         return [(weights, table) for _, weights, table in self._tables.values() if id(table) in used]
@@ -171,7 +171,7 @@ class Inputs:
 
     def fingerprints(self, tables: Iterable[Table]) -> dict[str, str]:
         """A hash of the contents of each file or frame: the data's, the series' and those of these `tables`."""
-        read = [*self._read, *(weights for weights, _ in self._read_as(tables))]
+        read = [*self._read, *(weights for weights, _ in self.read_as(tables))]
         return by_label(item for each in read for item in each.origin.fingerprints())
 
     def notes(self, series: Mapping[str, Series], columns: Collection[str]) -> list[str]:

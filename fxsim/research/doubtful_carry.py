@@ -141,15 +141,13 @@ def _copies(times: I64, rates: F64) -> int:
 
 
 def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """A swap of 0 that was meant for the pairs also lets a fund be held with cash that goes on earning."""
+    """A swap of 0 that was meant for the pairs, or a multiplier for pence, lets a fund be held while cash earns."""
     blueprint = setup.blueprint
     free = [
         each.symbol
         for each in (blueprint.instruments[i] for i in plan.traded)
-        if each.swap and each.swap.long >= 0.0 and not is_fx(each.symbol)
-        if (spec := plan.settings[each.symbol]).funded is None
-        and spec.funding is None
-        and spec.multiplier == 1
+        if not (each.funded or is_fx(each.symbol)) and (not each.swap or each.swap.long >= 0.0)
+        if (spec := plan.settings[each.symbol]).funded is None and spec.funding is None
     ]
 
     def paid_for(setup: Setup) -> Setup:
@@ -161,8 +159,9 @@ def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
     if free and (blueprint.cash_rate or blueprint.cash_slot >= 0) and not survives(paid_for, NEARLY_ALL):
         yield (
             "funded",
-            f"With a swap, buying {listed(free)} takes no cash, and here the swap charges nothing for that. Paying "
-            "in cash, the book would not pass. Give `funded` under [instruments], or keep the swap to the pairs.",
+            f"With a swap or a multiplier, buying {listed(free)} takes no cash, and here nothing is charged for that. "
+            "Paying in cash, the book would not pass. Give `funded` under [instruments]: false for futures, and true "
+            "for a stock, a fund or an index's own level.",
         )
 
 

@@ -8,66 +8,27 @@ from fxsim.feeds.base.symbols import is_fx
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan
 from fxsim.research import bar_shapes, untradable
-from fxsim.research.contest import NEARLY_ALL, Found, Survives, Variation
+from fxsim.research.contest import NEARLY_ALL, Found, Survives
+from fxsim.research.doubtful_times import delayed
 
 HALF = 0.5  # of the uplift. A fast signal loses some by chance with any hour of the day
 LOCAL_ROLLS = 0, 17 * HOUR  # when a currency's day ends on a broker's clock, and on New York's
 
 
-def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """Bars that are stamped at their close, and read as stamped at their open, can be foretold from other data.
-
-    A price of a week's or month's first day is gone by the period's end, but only `same_close` trades at it then.
-    """
-    blueprint, inputs = setup.blueprint, plan.inputs
-    if len(inputs.sources) == 1 and not plan.series_for_plugins:
-        return
-    sources = dict.fromkeys(inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded)
-    unsaid = [
-        each
-        for each in sources
-        if not each.timing.stated_stamp
-        if 0 < each.clock.bar < DAY
-        or (each.clock.bar > DAY and each.clock.stamp == "open" and blueprint.same_close)
-    ]
-    if unsaid and not survives(_delayed(plan, max(each.clock.bar for each in unsaid)), NEARLY_ALL):
-        yield (
-            "stamp",
-            f"The stamps of {listed(list(dict.fromkeys(each.label for each in unsaid)))} are taken to mark each "
-            "bar's open. If they mark its close, other data shows those bars early, and one bar later the book would "
-            "not pass. Give each [[data]] its `stamp`.",
-        )
-
-
-def _close_times(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """One table of daily closes may hold Tokyo's and New York's, and Tokyo's is gone when New York's is known."""
-    mixed = [each for each in plan.inputs.sources if each.market_inferred and len(each.symbols) > 1]
-    is_exposed = setup.blueprint.same_close and any(each.timing.dated for each in mixed)
-    if is_exposed and not survives(_at_next_prices, NEARLY_ALL):
-        yield (
-            "market",
-            "All instruments are taken to close at one time, and without `same_close` the book would not pass. "
-            "Give the data's `market`, with a [[data]] for each one that closes at another hour.",
-        )
-
-
-def _delayed(plan: Plan, length: int) -> Variation:
-    """Holds decisions back for at least `length`, or for one tick."""
-    bar = min(plan.blueprint.instruments[i].bar for i in plan.traded)
-    more = max(1, -(-length // bar)) if bar else 1
-    return lambda setup: setup.but(delay=setup.blueprint.delay + more)
-
-
 def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A price that was filled forward is stale. One filled backward or interpolated is early, even as a signal."""
     blueprint = setup.blueprint
-    repeats = untradable.find_repeats(setup.history, blueprint.instruments, plan.traded, blueprint.start)
-    if repeats.instruments and not survives(partial(untradable.without_bars, repeats.bars), NEARLY_ALL):
+    every = list(range(len(blueprint.instruments)))
+    repeats = untradable.find_repeats(setup.history, blueprint.instruments, every, blueprint.start)
+    if repeats.instruments and not all(
+        survives(partial(untradable.without_bars, bars), NEARLY_ALL) for bars in (repeats.bars, repeats.early)
+    ):
         yield (
             "volume",
             f"Without the bars of {listed([blueprint.symbols[i] for i in repeats.instruments])} that only repeat "
-            "the one before or lie midway to the next, the book would not pass. If they were filled in, nobody "
-            "could trade at them: "
-            "leave them blank. If they are real, give the data their `volume`, or bids and asks.",
+            "the one before or after, or lie midway between them, the book would not pass. If they were filled in, "
+            "nobody had those prices then: leave them blank. If they are real, give the data their `volume`, or "
+            "bids and asks.",
         )
 
 
@@ -138,17 +99,13 @@ def _stale_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """A close that copies its open is a bar old, and that bar's range and other data show where the price went."""
     blueprint = setup.blueprint
     found = bar_shapes.with_stale_closes(setup, plan.traded if blueprint.same_close else [])
-    if found and not survives(_at_next_prices, NEARLY_ALL):
+    if found and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
         yield (
             "fill",
             f"Many bars of {listed([blueprint.symbols[i] for i in found])} close at their open, as Yahoo's daily "
             "currency pairs do. That price was gone by the close, and without `same_close` the book would not pass. "
             'Use `fill = "next_open"`, or give the real closes.',
         )
-
-
-def _at_next_prices(setup: Setup) -> Setup:
-    return setup.but(same_close=False)
 
 
 def _averaged_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -194,7 +151,7 @@ def _stale_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
     if not foreign or survives(_hedged, NEARLY_ALL):
         return
     rate_bar = max(each.bar for each in blueprint.instruments if each.base)
-    if not survives(_delayed(plan, rate_bar), NEARLY_ALL):
+    if not survives(delayed(plan, rate_bar), NEARLY_ALL):
         yield (
             "hedged",
             f"The edge is in the currency of {listed([each.symbol for each in foreign])}, and is gone by the next "
@@ -208,8 +165,6 @@ def _hedged(setup: Setup) -> Setup:
 
 
 PRICE_CHECKS = (
-    _bar_stamps,
-    _close_times,
     _repeated_bars,
     _spreads_at_rolls,
     _doubtful_opens,

@@ -11,7 +11,7 @@ import numpy as np
 
 from fxsim.config.plugin_loader import BASES
 from fxsim.engine.base.arrays import I64
-from fxsim.engine.base.durations import DAY, HOUR, MINUTE
+from fxsim.engine.base.durations import DAY, MINUTE
 from fxsim.engine.base.ownership import is_users
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
@@ -30,10 +30,10 @@ from fxsim.planning.plan import Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.doubtful_carry import CARRY_CHECKS
 from fxsim.research.doubtful_prices import PRICE_CHECKS
+from fxsim.research.doubtful_times import TIME_CHECKS, ZONES_APART
 from fxsim.research.stitching import Stretch, fills_of
 
 LIKELY_CASH_RATE = 0.05
-ZONES_APART = 18 * HOUR  # as San Francisco's clocks are behind Sydney's
 UNEVEN_MONTHS = 0.1  # of a period's length
 
 
@@ -41,7 +41,7 @@ def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) 
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
     setup = runs[0][0].setup
     found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
-    checks = _zones, *CARRY_CHECKS, *PRICE_CHECKS
+    checks = _zones, *CARRY_CHECKS, *TIME_CHECKS, *PRICE_CHECKS
     reasons: dict[str, str] = {}
     for key, reason in chain(*found, _own_tables(setup), *(check(plan, setup, survives) for check in checks)):
         reasons[key] = f"{reasons[key]} {reason}" if key in reasons else reason

@@ -36,28 +36,36 @@ _REPAIRS = ("missing_part", "outside", "wild_open")
 
 class Repeats(NamedTuple):
     instruments: list[int]  # those that have more than a few
-    bars: I64  # by `_numbered`
+    bars: I64  # by `_numbered`, of equal bars all but the first
+    early: I64  # or all but the last, which after bfill is the real one
 
 
 def find_repeats(
-    history: History, instruments: Sequence[Instrument], traded: list[int], start: int
+    history: History, instruments: Sequence[Instrument], among: list[int], start: int
 ) -> Repeats:
     """The bars after `start` that have nothing new, as after pandas' ffill or interpolate. Any quote can be traded."""
     count = len(instruments)
     watched = np.zeros(count, bool)
-    watched[traded] = [instruments[i].bar > 0 and not instruments[i].has_quotes for i in traded]
-    seen, tested, found = np.zeros(count, np.int64), np.zeros(count, np.int64), [np.empty(0, np.int64)]
+    watched[among] = [instruments[i].bar > 0 and not instruments[i].has_quotes for i in among]
+    seen, tested = np.zeros((2, count), np.int64)
+    copies, midway = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     last, ends = np.full((3, 2, count), np.nan), []
     for batch in history() if watched.any() else ():
         instrument = batch.closes["instrument"]
         counts = watched[instrument] & (batch.closes["time"] > start)
         tested += np.bincount(instrument[counts], minlength=count)
         numbers, (repeats, in_line) = _numbered(instrument, seen), _steps_like(batch.closes, last)
-        found += numbers[counts & repeats], numbers[counts & in_line] - count  # the bar before lies midway
+        copies.append(numbers[counts & repeats])
+        midway.append(numbers[counts & in_line] - count)  # the bar before lies midway
         ends.append(numbers[-1])  # a batch must end with a close
-    bars = np.setdiff1d(np.concatenate(found), np.array(ends, np.int64))
+    kept = np.array([*ends, *range(count)], np.int64)  # and a first bar may be the only exchange rate so far
+    bars, early = (
+        np.setdiff1d(np.concatenate([np.concatenate(copies) - back, *midway]), kept) for back in (0, count)
+    )
     has_many = np.bincount(bars % count, minlength=count) > FEW * tested
-    return Repeats(np.flatnonzero(has_many).tolist(), bars[has_many[bars % count]])
+    return Repeats(
+        np.flatnonzero(has_many).tolist(), *(each[has_many[each % count]] for each in (bars, early))
+    )
 
 
 def _steps_like(closes: Columns, last: F64) -> tuple[Flags, Flags]:

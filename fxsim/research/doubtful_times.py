@@ -1,0 +1,138 @@
+"""Whether a PASS rests on bars that are read as earlier or later than they were, so that other data foretells them.
+
+Placebos cannot show this: they toss a coin for each instant as it is read, and leave series as they were.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from fxsim.config.config import LONGEST_DELAY
+from fxsim.engine.base.durations import DAY, HOUR
+from fxsim.engine.base.words import listed
+from fxsim.feeds.base.rows import previous_values, size
+from fxsim.feeds.calendar.markets import SUNDAY, weekdays
+from fxsim.feeds.prices.source import PriceSource
+from fxsim.parallel.run_cache import Setup
+from fxsim.planning.plan import Plan, plugin_tables
+from fxsim.research.bar_shapes import BEYOND_CHANCE
+from fxsim.research.contest import NEARLY_ALL, Found, Survives, Variation
+
+ZONES_APART = 18 * HOUR  # as San Francisco's clocks are behind Sydney's
+
+
+def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Bars that are stamped at their close, and read as stamped at their open, can be foretold from other data.
+
+    A price of a week's or month's first day is gone by the period's end, but only `same_close` trades at it then.
+    """
+    blueprint, inputs = setup.blueprint, plan.inputs
+    if len(inputs.sources) == 1 and not plan.series_for_plugins:
+        return
+    sources = dict.fromkeys(inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded)
+    unsaid = [
+        each
+        for each in sources
+        if not each.timing.stated_stamp
+        if 0 < each.clock.bar < DAY
+        or (
+            each.clock.bar == DAY and each.market.always_open
+        )  # such a day closes at the next date's midnight
+        or (each.clock.bar > DAY and each.clock.stamp == "open" and blueprint.same_close)
+    ]
+    if unsaid and not survives(delayed(plan, max(each.clock.bar for each in unsaid)), NEARLY_ALL):
+        has_days = any(each.clock.bar == DAY for each in unsaid)
+        yield (
+            "stamp",
+            f"The stamps of {_labels(unsaid)} are taken to mark each bar's open. If they mark its close, other data "
+            "shows those bars early, and one bar later the book would not pass. Give each [[data]] its `stamp`."
+            + (" A date marks the midnight at which a bar closed only if it has a `timezone`." * has_days),
+        )
+
+
+def _close_times(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """One table of daily bars may hold several markets'.
+
+    Tokyo's close is gone when New York's is known, and a future's next open when a coin's close is.
+    """
+    mixed = [
+        each
+        for each in plan.inputs.sources
+        if each.market_inferred and len(each.symbols) > 1 and each.clock.dating
+    ]
+    is_exposed = any(setup.blueprint.same_close or "open" in each.fields for each in mixed)
+    if is_exposed and not survives(delayed(plan, DAY), NEARLY_ALL):
+        yield (
+            "market",
+            "All instruments are taken to open and close at one time, and deciding one bar later the book would not "
+            "pass. Give the data's `market`, with a [[data]] for each one that keeps other hours.",
+        )
+
+
+def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Local times that are read as UTC lag whatever keeps a clock further west: a series, a table or a symbol."""
+    inputs = plan.inputs
+    tables = inputs.read_as(plugin_tables(plan.blueprint).values())
+    has_clocks = any(
+        each.day is not None or not each.reader.zone_assumed for each in plan.series_for_plugins.values()
+    ) or any(not (rows.naive or rows.dated) for rows, _ in tables)
+    unsaid = [
+        each for each in inputs.sources if each.timing.zone_assumed and (has_clocks or len(each.symbols) > 1)
+    ]
+    # Ticks and very short bars cannot be held back for so long.
+    is_too_fine = any(each.bar * LONGEST_DELAY < ZONES_APART for each in unsaid)
+    if unsaid and (is_too_fine or not survives(delayed(plan, ZONES_APART), NEARLY_ALL)):
+        yield (
+            "timezone",
+            f"The stamps of {_labels(unsaid)} give no zone, and are read as UTC. If they are local times, a series, a "
+            "table or a symbol on another clock may show their prices hours early. Give the data's `timezone`, with "
+            "a [[data]] for each clock.",
+        )
+
+
+def _early_dates(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Midnight in Frankfurt or Tokyo is the day before in UTC, and taking that date moves every bar a day early."""
+    inputs = plan.inputs
+    if len(inputs.symbols) == 1 and not plan.series_for_plugins:
+        return
+    span = setup.blueprint.start, plan.end()[0]
+    early = [symbol for each in inputs.sources for symbol in _dated_a_day_early(each, *span)]
+    if early and not survives(delayed(plan, DAY), NEARLY_ALL):
+        yield (
+            "market",
+            f"The weeks of {listed(early)} run from Sunday to Thursday, and deciding a day later the book would not "
+            "pass. Their dates may be a day early, as when local midnights are converted to UTC: take the dates in "
+            "the exchange's own zone. If it does trade on Sundays, give that exchange as the `market`.",
+        )
+
+
+def _dated_a_day_early(source: PriceSource, start: int, end: int) -> list[str]:
+    """Those that move on Sundays when their market is shut, and mostly have not moved since Thursday."""
+    market, count = source.market, len(source.symbols)
+    if source.clock.dating is None or source.clock.bar != DAY or market.seven_day:
+        return []
+    (last_close, last_day), totals = np.full((2, count), np.nan), np.zeros(count)
+    for bars in filter(size, source.bars(Counter(), start=start, end=end, as_written=True)):
+        moved = bars["close"] != previous_values(bars["instrument"], bars["close"], last_close)
+        if not moved.any():
+            continue
+        instrument, days = bars["instrument"][moved], market.days_after(bars["time"][moved] - 1)
+        has_no_friday = days - previous_values(instrument, days.astype(float), last_day) > 2
+        is_odd = (weekdays(days) == SUNDAY) & ~market.is_open(days)
+        totals += np.bincount(instrument[is_odd], np.where(has_no_friday, 1.0, -1.0)[is_odd], count)
+    return [source.symbols[i] for i in np.flatnonzero(totals > BEYOND_CHANCE)]
+
+
+def _labels(sources: Iterable[PriceSource]) -> str:
+    return listed(list(dict.fromkeys(each.label for each in sources)))
+
+
+def delayed(plan: Plan, length: int) -> Variation:
+    """Holds decisions back for at least `length`, or for one tick."""
+    bar = min(plan.blueprint.instruments[i].bar for i in plan.traded)
+    more = max(1, -(-length // bar)) if bar else 1
+    return lambda setup: setup.but(delay=setup.blueprint.delay + more)
+
+
+TIME_CHECKS = _bar_stamps, _close_times, _zones, _early_dates

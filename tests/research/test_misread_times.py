@@ -1,0 +1,121 @@
+"""Two prices that move together are no edge, though one is read as earlier than it was."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from rigs.research import Hold, stocks, trending, walk
+
+import fxsim
+
+STATED = {"costs": [], "cash_rate": 0}
+
+
+def verdict(config):
+    found = fxsim.validate(config, baseline="cash", resamples=500, placebos=20, workers=1)
+    return found.verdict, list(found.unstated)
+
+
+def hourly(days):
+    times = pd.date_range("2021-01-01", periods=24 * days, freq="h", tz="UTC", name="time")
+    return pd.Series(100 * np.cumprod(1 + np.random.default_rng(0).normal(0, 0.002, len(times))), times)
+
+
+def daily(prices, opens, closes, freq="B"):
+    """Bars from one hour in UTC to another."""
+    dates = pd.date_range(prices.index[48], prices.index[-72].normalize(), freq=freq, name="date")
+    hours = {"open": opens, "close": closes}
+    parts = {name: prices[dates + pd.Timedelta(hours=hour)].to_numpy() for name, hour in hours.items()}
+    return pd.DataFrame(parts, dates.tz_localize(None))
+
+
+def on_clock(prices, zone):
+    return prices.tz_convert(zone).tz_localize(None).to_frame("close")
+
+
+def one_table(**frames):
+    return pd.concat([frame.assign(symbol=symbol) for symbol, frame in frames.items()])
+
+
+def b_follows_a():
+    return fxsim.Weights(lambda closes: np.sign(closes.A.diff()).to_frame("B") / 4, blank="zero")
+
+
+class Follow(fxsim.Sleeve):
+    signal: fxsim.Feature
+
+    def features(self):
+        return {"lead": self.signal}
+
+    def on_bar(self, bar):
+        bar.target[:] = np.nan_to_num(np.sign(bar.lead)) / 4
+
+
+@pytest.mark.parametrize("given", ["series", "table"])
+@pytest.mark.parametrize(
+    ("zone", "expected"), [(None, ("UNTESTED", ["timezone"])), ("Etc/GMT-2", ("REJECT", []))]
+)
+def test_prices_on_a_local_clock_need_its_zone_beside_times_that_have_one(given, zone, expected):
+    prices = hourly(45)
+    moves = np.sign(prices.diff()).dropna().rename("value") / 4
+    keys = {"timezone": zone, "stamp": "close", "market": "crypto", **STATED}
+    if given == "series":
+        sleeve, keys["series"] = Follow(signal=fxsim.series("x")), {"x": {"path": moves, "stamp": "close"}}
+    else:
+        sleeve = fxsim.Weights(moves, stamp="close")
+    assert verdict(fxsim.configure(on_clock(prices, "Etc/GMT-2"), sleeve, **keys)) == expected
+
+
+def test_one_table_on_two_clocks_is_no_edge():
+    prices = hourly(45)
+    table = one_table(A=on_clock(prices, "UTC"), B=on_clock(prices, "Etc/GMT-2"))
+    assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["timezone"])
+
+
+def test_one_table_whose_days_overlap_needs_its_markets():
+    prices = hourly(700)
+    table = one_table(A=daily(prices, 0, 24), B=daily(prices, -10, 12))
+    assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["market"])
+
+
+@pytest.mark.parametrize(("early", "expected"), [(1, ("UNTESTED", ["market"])), (0, ("REJECT", []))])
+def test_dates_that_are_a_day_early_are_no_edge(early, expected):
+    prices = hourly(400)
+    data = [
+        {"path": daily(prices, 8, 16).shift(-early, "D"), "symbol": "A", "market": "XETR"},
+        {"path": daily(prices, 14, 20), "symbol": "B", "market": "us_equity"},
+    ]
+    assert verdict(fxsim.configure(data, b_follows_a(), fill="same_close", **STATED)) == expected
+
+
+def test_an_exchange_that_trades_on_sundays_may_pass():
+    data = {"A": trending(3, 1200).shift(-1, "D"), "B": trending(4, 1200).shift(-1, "D")}
+    assert verdict(stocks(data, fxsim.SmaCross(2, 8), market="XSAU", **STATED)) == ("PASS", [])
+
+
+@pytest.mark.parametrize(("stamp", "expected"), [(None, ("UNTESTED", ["stamp"])), ("close", ("REJECT", []))])
+def test_a_coins_days_that_are_stamped_at_their_close_need_their_stamp(stamp, expected):
+    bars, keys = daily(hourly(200), 0, 24, "D"), {"market": "crypto", "timezone": "UTC"}
+    data = [
+        {"path": bars, "symbol": "A", "stamp": "open", **keys},
+        {"path": bars.shift(1, "D"), "symbol": "B", "stamp": stamp, **keys},
+    ]
+    assert verdict(fxsim.configure(data, b_follows_a(), **STATED)) == expected
+
+
+@pytest.mark.parametrize("fill", ["bfill", "interpolate"])
+def test_a_price_that_is_only_a_signal_may_not_be_filled_from_later_ones(fill):
+    bars = daily(hourly(700), 14, 20)
+    weekly = getattr(bars[["close"]][bars.index.dayofweek == 4].reindex(bars.index), fill)().dropna()
+    data = [{"path": weekly, "symbol": "A", "tradable": False}, {"path": bars, "symbol": "B"}]
+    lead = fxsim.close_of("A") - fxsim.latest()
+    config = fxsim.configure(data, Follow(signal=lead), market="us_equity", **STATED)
+    assert verdict(config) == ("UNTESTED", ["volume"])
+
+
+@pytest.mark.parametrize(
+    ("funded", "expected"), [(None, ("UNTESTED", ["funded"])), (True, ("REJECT", [])), (False, ("PASS", []))]
+)
+def test_a_multiplier_does_not_let_a_fund_earn_interest_twice(funded, expected):
+    fund = walk(1, drift=0.05 / 252, step=0.0005)
+    instruments = {"A": {"multiplier": 0.01, "funded": funded}}
+    assert verdict(stocks(fund, Hold(), costs=[], cash_rate=0.05, instruments=instruments)) == expected
