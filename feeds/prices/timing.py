@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from fxsim.engine.base.durations import DAY, WEEK
+from fxsim.engine.base.durations import DAY, HOUR, WEEK
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import count_of
 from fxsim.feeds.base.symbols import is_fx
@@ -167,9 +167,18 @@ def _refuse_mixed_markets(symbols: list[str], label: str) -> None:
 
 
 def _refuse_mixed_lengths(catalog: SourceIndex, bar: int) -> None:
-    """A daily file among hourly ones would have its closes known after an hour."""
+    """A daily file among hourly ones would have its closes known after an hour.
+
+    So would daily bars that are stamped at several exchanges' midnights, which are hours apart.
+    """
+    if 0 < bar < DAY - HOUR and (labels := catalog.store.staggered_days):
+        raise DataError(
+            f"{labels[0]} has at most one row a day for each symbol, but at different hours, so they would be read "
+            f"as bars of {format_bar(bar)}. Give each market's rows a [[data]] table of their own, with its `market`. "
+            "If the bars are that short, set `bar`."
+        )
     for label, gap in catalog.store.least_gaps.items():
-        if bar and gap >= 2 * bar and len(catalog.readers) > 1:
+        if bar and (gap >= 2 * bar or bar < DAY - HOUR <= gap) and len(catalog.readers) > 1:
             raise DataError(
                 f"{label} has stamps at least {format_bar(gap)} apart, but other files in "
                 f"{catalog.origin.label} have bars of {format_bar(bar)}. Give each length its own [[data]] "

@@ -155,3 +155,21 @@ def test_dates_whose_day_and_month_were_swapped_are_refused():
         fxsim.backtest(swapped, "buy_hold")
     monthly = prices.set_axis(pd.date_range("1980-01-01", periods=500, freq="MS"))
     assert fxsim.backtest(monthly, "buy_hold").summary["fills"] == 1
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Asia/Tokyo"])
+def test_days_that_are_stamped_at_two_exchanges_midnights_are_not_read_as_hours(zone, tmp_path):
+    zones = {"A": zone, "B": "America/New_York"}
+    frames = {name: TRUE.tz_localize(each).tz_convert("UTC") for name, each in zones.items()}
+    table = pd.concat([frame.assign(symbol=name) for name, frame in frames.items()])
+    with pytest.raises(fxsim.DataError, match="one row a day for each symbol"):
+        fxsim.backtest(table, "buy_hold")
+    for name, frame in frames.items():
+        frame.to_csv(tmp_path / f"{name}.csv", index_label="time")
+    with pytest.raises(fxsim.DataError, match="stamps at least 1d apart"):
+        fxsim.backtest(tmp_path, "buy_hold")
+    data = [
+        {"path": frames[name], "symbol": name, "market": market}
+        for name, market in (("A", "XETR" if "Berlin" in zone else "XTKS"), ("B", "XNYS"))
+    ]
+    assert fxsim.backtest(data, "buy_hold").summary["fills"] == 2
