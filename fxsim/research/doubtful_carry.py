@@ -1,4 +1,4 @@
-"""Whether a PASS rests on swaps, funding or dividends that nobody would have been paid.
+"""Whether a PASS rests on swaps, funding or dividends that nobody would have been paid, or on fees left unpaid.
 
 Placebos leave carry out, so they cannot show a mistake in it.
 """
@@ -165,6 +165,49 @@ def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
+def _free_shorts(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """What is known to fall, such as a geared fund, costs about as much to borrow as it falls by."""
+    instruments = setup.blueprint.instruments
+    free = [
+        i
+        for i in plan.traded
+        if instruments[i].funded and "borrow_fee" not in plan.settings[instruments[i].symbol].model_fields_set
+    ]
+    if not free:
+        return
+    gains = _yearly_gains(setup)
+    fees = {i: -gains[i] for i in free if gains[i] < 0.0}
+
+    def paying(setup: Setup) -> Setup:
+        instruments = list(setup.blueprint.instruments)
+        for i, fee in fees.items():
+            instruments[i] = instruments[i]._replace(borrow_fee=fee)
+        return setup.but(instruments=instruments)
+
+    if fees and not survives(paying, NEARLY_ALL):
+        yield (
+            "borrow_fee",
+            f"Short sales are free here. Had {listed([instruments[i].symbol for i in fees])} cost as much to borrow "
+            "as each fell, the book would not pass. Give `borrow_fee` under [instruments]: a rate, a series' "
+            "name or 0.",
+        )
+
+
+def _yearly_gains(setup: Setup) -> F64:
+    """Each instrument's tested returns, added up and divided by their years. Moves like a split's are left out."""
+    count = len(setup.blueprint.instruments)
+    last, (gains, years) = np.full((2, count), np.nan), np.zeros((2, count))
+    for batch in setup.history():
+        instrument, times, close = (batch.closes[name] for name in ("instrument", "time", "close"))
+        before = previous_values(instrument, close, last[0])
+        lengths = times - previous_values(instrument, times.astype(float), last[1])
+        kept = (np.abs(close - before) < LIKE_A_SPLIT * before) & (times > setup.blueprint.start)
+        gains += np.bincount(instrument[kept], close[kept] / before[kept] - 1, count)
+        years += np.bincount(instrument[kept], lengths[kept] / YEAR, count)
+    yearly: F64 = gains / np.where(years > 0.0, years, np.nan)
+    return yearly
+
+
 def _dividends(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Prices that already include their dividends look like raw ones, except that they do not fall by them."""
     symbols = setup.blueprint.symbols
@@ -248,4 +291,4 @@ def _scaled_events(history: History, kind: int, chosen: list[int], share: float)
         )
 
 
-CARRY_CHECKS = _free_swaps, _high_swaps, _funding_units, _filled_funding, _funded, _dividends
+CARRY_CHECKS = _free_swaps, _high_swaps, _funding_units, _filled_funding, _funded, _free_shorts, _dividends

@@ -122,3 +122,24 @@ def test_a_fund_that_earns_only_interest_does_not_pass_by_a_free_swap_or_hedge()
     ]
     abroad = stocks(data, Hold(), instruments={"A": {"hedged": True}}, **STATED)
     assert verdict(abroad, baseline="cash") == ("UNTESTED", ["swap"])
+
+
+@pytest.mark.parametrize(
+    ("fee", "expected"), [(None, ("UNTESTED", ["borrow_fee"])), (0.02, ("REJECT", [])), (0, ("PASS", []))]
+)
+def test_shorting_both_geared_funds_needs_their_borrow_fee(fee, expected):
+    moves, slips = (
+        walk(seed, step=step)["close"].pct_change().fillna(0) for seed, step in ((1, 0.01), (2, 1e-4))
+    )
+    funds = pd.DataFrame(
+        {
+            name: 100 * (1 + gear * moves + slips - 0.01 / 252).cumprod()
+            for name, gear in (("A", 3), ("B", -3))
+        }
+    )
+    both = fxsim.BuyHold(weights={"A": -0.4, "B": -0.4}, rebalance="day")
+    instruments = {} if fee is None else {"*": {"borrow_fee": fee}}
+    config = fxsim.configure(
+        funds, both, market="us_equity", fill="same_close", instruments=instruments, **STATED
+    )
+    assert verdict(config, baseline="cash") == expected

@@ -3,15 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.research import Hold, stocks, trending, walk
+from rigs.research import QUICK, STATED, Hold, stocks, trending, walk
 
 import fxsim
 
-STATED = {"costs": [], "cash_rate": 0}
-
 
 def verdict(config):
-    found = fxsim.validate(config, baseline="cash", resamples=500, placebos=20, workers=1)
+    found = fxsim.validate(config, baseline="cash", **QUICK)
     return found.verdict, list(found.unstated)
 
 
@@ -105,7 +103,7 @@ def test_a_coins_days_that_are_stamped_at_their_close_need_their_stamp(stamp, ex
 @pytest.mark.parametrize("fill", ["bfill", "interpolate"])
 def test_a_price_that_is_only_a_signal_may_not_be_filled_from_later_ones(fill):
     bars = daily(hourly(700), 14, 20)
-    weekly = getattr(bars[["close"]][bars.index.dayofweek == 4].reindex(bars.index), fill)().dropna()
+    weekly = getattr(bars[["close"]][bars.index.day_of_week == 4].reindex(bars.index), fill)().dropna()
     data = [{"path": weekly, "symbol": "A", "tradable": False}, {"path": bars, "symbol": "B"}]
     lead = fxsim.close_of("A") - fxsim.latest()
     config = fxsim.configure(data, Follow(signal=lead), market="us_equity", **STATED)
