@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fxsim.config.config import LONGEST_DELAY
-from fxsim.engine.base.durations import DAY, HOUR
+from fxsim.engine.base.durations import DAY, HOUR, MINUTE
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
 from fxsim.feeds.calendar.markets import SUNDAY, weekdays
@@ -18,8 +18,11 @@ from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research.bar_shapes import BEYOND_CHANCE
 from fxsim.research.contest import NEARLY_ALL, Found, Survives, Variation
+from fxsim.research.untradable import FEW
 
 ZONES_APART = 18 * HOUR  # as San Francisco's clocks are behind Sydney's
+UNEVEN_BARS = 1.1  # months differ in length, and so do days when the clocks change
+LONGEST_TICK = MINUTE  # prices that are further apart may be bars
 
 
 def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -28,7 +31,7 @@ def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
     A price of a week's or month's first day is gone by the period's end, but only `same_close` trades at it then.
     """
     blueprint, inputs = setup.blueprint, plan.inputs
-    if len(inputs.sources) == 1 and not plan.series_for_plugins:
+    if _is_alone(plan):
         return
     sources = dict.fromkeys(inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded)
     unsaid = [
@@ -46,9 +49,47 @@ def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
         yield (
             "stamp",
             f"The stamps of {_labels(unsaid)} are taken to mark each bar's open. If they mark its close, other data "
-            "shows those bars early, and one bar later the book would not pass. Give each [[data]] its `stamp`."
+            "shows those bars early, and one bar later the book would not pass. Give the data's `stamp`, with a "
+            "[[data]] for each way of stamping."
             + (" A date marks the midnight at which a bar closed only if it has a `timezone`." * has_days),
         )
+
+
+def _bar_lengths(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A source has one length of bar, which its first stamps show. A longer bar among them is known too early.
+
+    So is every bar if its symbols keep different grids, since their stamps are then less than a bar apart, or so
+    uneven that they are read as ticks.
+    """
+    if _is_alone(plan):
+        return
+    span = setup.blueprint.start, plan.end()[0]
+    unsaid = [each for each in plan.inputs.sources if not each.spec.bar]
+    spacings = {symbol: gap for each in unsaid for symbol, gap in _spaced_out(each, *span).items()}
+    if spacings and not _survives_waiting(plan, max(spacings.values()), survives):
+        yield (
+            "bar",
+            f"Many rows of {listed(list(spacings))} are further apart than the bars or ticks that they were read as. "
+            "If they are longer bars, their prices were known too early, and after waiting for them the book may not "
+            "pass. Give the data's `bar`, with a [[data]] for each length or market. It is 'tick' if each price is "
+            "that of its stamp.",
+        )
+
+
+def _spaced_out(source: PriceSource, start: int, end: int) -> dict[str, int]:
+    """The symbols that often have bars missing on both sides of a row, each with its mean gap after such rows."""
+    count, longest = len(source.symbols), UNEVEN_BARS * source.clock.bar or LONGEST_TICK
+    last, (rows, lone, gaps) = np.full((2, count), np.nan), np.zeros((3, count))
+    for bars in filter(size, source.bars(Counter(), start=start, end=end, stamps=True, as_written=True)):
+        instrument, stamps = bars["instrument"], bars["stamp"].astype(float)
+        gap = stamps - previous_values(instrument, stamps, last[0])
+        is_lone = np.minimum(gap, previous_values(instrument, gap, last[1])) > longest
+        rows += np.bincount(instrument, minlength=count)
+        lone += np.bincount(instrument[is_lone], minlength=count)
+        gaps += np.bincount(instrument[is_lone], gap[is_lone], count)
+    return {
+        source.symbols[i]: int(gaps[i] / lone[i]) for i in np.flatnonzero(lone > FEW * rows + BEYOND_CHANCE)
+    }
 
 
 def _close_times(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -80,9 +121,7 @@ def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
     unsaid = [
         each for each in inputs.sources if each.timing.zone_assumed and (has_clocks or len(each.symbols) > 1)
     ]
-    # Ticks and very short bars cannot be held back for so long.
-    is_too_fine = any(each.bar * LONGEST_DELAY < ZONES_APART for each in unsaid)
-    if unsaid and (is_too_fine or not survives(delayed(plan, ZONES_APART), NEARLY_ALL)):
+    if unsaid and not _survives_waiting(plan, ZONES_APART, survives):
         yield (
             "timezone",
             f"The stamps of {_labels(unsaid)} give no zone, and are read as UTC. If they are local times, a series, a "
@@ -94,7 +133,7 @@ def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
 def _early_dates(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Midnight in Frankfurt or Tokyo is the day before in UTC, and taking that date moves every bar a day early."""
     inputs = plan.inputs
-    if len(inputs.symbols) == 1 and not plan.series_for_plugins:
+    if _is_alone(plan):
         return
     span = setup.blueprint.start, plan.end()[0]
     early = [symbol for each in inputs.sources for symbol in _dated_a_day_early(each, *span)]
@@ -124,15 +163,29 @@ def _dated_a_day_early(source: PriceSource, start: int, end: int) -> list[str]:
     return [source.symbols[i] for i in np.flatnonzero(totals > BEYOND_CHANCE)]
 
 
+def _is_alone(plan: Plan) -> bool:
+    """Whether there is nothing that could show a symbol's prices early."""
+    return len(plan.inputs.symbols) == 1 and not plan.series_for_plugins
+
+
+def _survives_waiting(plan: Plan, length: int, survives: Survives) -> bool:
+    """Ticks and very short bars cannot be held back for so long."""
+    return _shortest_bar(plan) * LONGEST_DELAY >= length and survives(delayed(plan, length), NEARLY_ALL)
+
+
+def _shortest_bar(plan: Plan) -> int:
+    return min(plan.blueprint.instruments[i].bar for i in plan.traded)
+
+
 def _labels(sources: Iterable[PriceSource]) -> str:
     return listed(list(dict.fromkeys(each.label for each in sources)))
 
 
 def delayed(plan: Plan, length: int) -> Variation:
     """Holds decisions back for at least `length`, or for one tick."""
-    bar = min(plan.blueprint.instruments[i].bar for i in plan.traded)
+    bar = _shortest_bar(plan)
     more = max(1, -(-length // bar)) if bar else 1
     return lambda setup: setup.but(delay=setup.blueprint.delay + more)
 
 
-TIME_CHECKS = _bar_stamps, _close_times, _zones, _early_dates
+TIME_CHECKS = _bar_stamps, _bar_lengths, _close_times, _zones, _early_dates

@@ -66,7 +66,10 @@ def test_prices_on_a_local_clock_need_its_zone_beside_times_that_have_one(given,
 def test_one_table_on_two_clocks_is_no_edge():
     prices = hourly(45)
     table = one_table(A=on_clock(prices, "UTC"), B=on_clock(prices, "Etc/GMT-2"))
-    assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["timezone"])
+    assert verdict(fxsim.configure(table, b_follows_a(), stamp="open", **STATED)) == (
+        "UNTESTED",
+        ["timezone"],
+    )
 
 
 def test_one_table_whose_days_overlap_needs_its_markets():
@@ -117,3 +120,44 @@ def test_a_multiplier_does_not_let_a_fund_earn_interest_twice(funded, expected):
     fund = walk(1, drift=0.05 / 252, step=0.0005)
     instruments = {"A": {"multiplier": 0.01, "funded": funded}}
     assert verdict(stocks(fund, Hold(), costs=[], cash_rate=0.05, instruments=instruments)) == expected
+
+
+def cut(prices, hours, first=0):
+    """Bars of so many hours, stamped at their open."""
+    opens = prices[first::hours]
+    return pd.DataFrame({"open": opens, "close": opens.shift(-1)}).dropna()
+
+
+@pytest.mark.parametrize("shape", ["two lengths", "two grids", "longer later", "wide"])
+def test_bars_that_are_read_as_shorter_than_they_are_are_no_edge(shape):
+    prices = hourly(120)
+    table = {
+        "two lengths": one_table(A=cut(prices, 4), B=cut(prices, 1)),
+        "two grids": one_table(A=cut(prices, 2), B=cut(prices, 2, first=1)),
+        "longer later": one_table(
+            A=pd.concat([cut(prices[:1201], 1), cut(prices, 4, 1200)]), B=cut(prices, 1)
+        ),
+        "wide": pd.DataFrame({"A": cut(prices, 4).close, "B": cut(prices, 1).close}),
+    }[shape]
+    assert verdict(fxsim.configure(table, b_follows_a(), stamp="open", **STATED)) == ("UNTESTED", ["bar"])
+
+
+@pytest.mark.parametrize(("bar", "expected"), [(None, ("UNTESTED", ["bar"])), ("1h", ("PASS", []))])
+def test_a_true_lead_in_bars_with_many_missing_passes_once_their_length_is_stated(bar, expected):
+    bars = cut(hourly(60), 1)
+    table = one_table(A=bars.sample(frac=0.6, random_state=0), B=bars.shift(1, "h"))
+    assert verdict(fxsim.configure(table, b_follows_a(), stamp="open", bar=bar, **STATED)) == expected
+
+
+def test_closes_at_two_markets_midnights_are_not_taken_for_ticks():
+    prices = hourly(700)
+    coin = daily(prices, 0, 24, "D").close.tz_localize("UTC")
+    stock = daily(prices, 14, 20).close.tz_localize("America/New_York").tz_convert("UTC")
+    table = pd.concat({"A": coin, "B": stock}, axis=1, sort=True)
+    assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["bar"])
+
+
+def test_one_table_that_is_stamped_in_two_ways_is_no_edge():
+    bars = cut(hourly(45), 1)
+    table = one_table(A=bars, B=bars.shift(1, "h"))
+    assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["stamp"])
