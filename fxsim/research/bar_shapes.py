@@ -13,6 +13,7 @@ from fxsim.feeds.base.rows import previous_values
 from fxsim.parallel.run_cache import Setup
 
 MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
+MOST_BOUNCES = 0.75  # the share of moves that may truly go back to the last open, where ticks are coarse
 LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
 NO_BODY = 0.1  # of the move from close to close
 MOST_WITHOUT_BODIES = 1 / 3  # the share of bars with a range that may truly close where they opened
@@ -31,6 +32,16 @@ class _Bars(NamedTuple):
 def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
     """Those that too often open exactly at their last close, as some vendors' indices do."""
     return _scoring_over(0, setup, among, lambda bars: (bars.open == bars.last_close) - MOST_WITHOUT_GAPS)
+
+
+def with_early_opens(setup: Setup, among: list[int]) -> list[int]:
+    """Those that mostly open at their next close, as after `close.shift()` in a table that is newest first."""
+
+    def score(bars: _Bars) -> F64:
+        has_moved = np.abs(bars.close - bars.last_close) > 0.0
+        return np.where(has_moved, (bars.last_open == bars.close) - MOST_BOUNCES, 0.0)
+
+    return _scoring_over(BEYOND_CHANCE, setup, among, score)
 
 
 def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:

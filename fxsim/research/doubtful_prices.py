@@ -82,16 +82,22 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
     chosen = {i for i, source in sources.items() if source in repaired}
     chosen.update(bar_shapes.with_stale_opens(setup, plan.traded))
+    chosen.update(bar_shapes.with_early_opens(setup, plan.traded))
     if plan.series_for_plugins or len({each.market for each in inputs.sources}) > 1:  # news comes overnight
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
         chosen.update(bar_shapes.with_copied_opens(setup, shut))
-    if chosen and not survives(partial(untradable.at_closes, chosen), NEARLY_ALL):
+
+    def at_later_closes(setup: Setup) -> Setup:
+        """A part that belongs to the next bar foretells it, and `same_close` trades before that."""
+        return untradable.at_closes(chosen, setup).but(same_close=False)
+
+    if chosen and not survives(at_later_closes, NEARLY_ALL):
         yield (
             "columns",
             f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
-            "have some that the close does not fit, or open at a copy of the last close or an older price. Trading "
-            "only at closes, the book would not pass. Correct them, start later, or leave out the opens with "
-            '`columns = {open = ""}`.',
+            "have some that the close does not fit, or open at another bar's close or an older price. Trading "
+            "only at later closes, the book would not pass. Correct them, start later, or leave out the wrong "
+            'parts, as with `columns = {open = ""}`.',
         )
 
 

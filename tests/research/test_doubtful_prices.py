@@ -228,3 +228,19 @@ def test_buying_the_lowest_adjusted_prices_is_no_edge():
 def test_a_real_edge_passes_whatever_the_levels_of_its_prices():
     data = {"A": trending(3, 1200), "B": trending(4, 1200) / 50}
     assert verdict(stocks(data, fxsim.SmaCross(2, 8), adjusted=True, **STATED)) == ("PASS", [])
+
+
+class TowardsTheRange(fxsim.Sleeve):
+    def on_bar(self, bar):
+        bar.target[0] = np.sign(bar.high[0] + bar.low[0] - 2 * bar.close[0]) / 4
+
+
+@pytest.mark.parametrize("early", ["range", "open"])
+def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early):
+    prices = walk(1)
+    if early == "range":
+        prices = prices.join(with_ranges(prices)[["high", "low"]].shift(-1))
+    else:
+        prices = with_ranges(prices.assign(open=prices["close"].shift(-1)))
+    config = stocks(prices.dropna(), TowardsTheRange(), fill="same_close", **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
