@@ -32,6 +32,8 @@ def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
         name, value, attributes = waiting.pop()
         is_table = isinstance(value, np.ndarray) or hasattr(type(value), "to_numpy")
         if is_table and not isinstance(value, pd.Index) and np.shape(value)[:1] in shapes:
+            if _is_blank(value):
+                continue
             return name
         if _is_plain_table(value, lengths):
             return name
@@ -43,6 +45,11 @@ def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
             seen[id(value), attributes] = value  # kept alive, so that no id is used again
             waiting += _parts(name, value, attributes)
     return None
+
+
+def _is_blank(value: Any) -> bool:
+    """Whether it is only room for what is to come, such as a plugin's own history of prices."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "bif" and len(np.unique(value)) == 1
 
 
 def _is_plain_table(value: Any, lengths: Collection[int]) -> bool:

@@ -25,7 +25,6 @@ from fxsim.feeds.base.symbols import is_fx
 from fxsim.feeds.calendar.markets import MARKETS
 from fxsim.feeds.series.series import Series
 from fxsim.parallel.run_cache import Setup
-from fxsim.planning.columns import features_of
 from fxsim.planning.plan import Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.doubtful_carry import CARRY_CHECKS
@@ -143,8 +142,8 @@ def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
 def _own_tables(setup: Setup) -> Found:
     """A table that a plugin holds itself has no times at which its rows become known, so nothing holds them back."""
     blueprint = setup.blueprint
-    plugins = [*blueprint.sleeves, *blueprint.policies, *blueprint.costs, *(features_of(blueprint) or ())]
-    if not (plugins := [each for each in plugins if is_users(type(each).__module__)]):
+    ready = [each.plugin for each in setup.simulation().plugins]  # `features` or `arrays` may load a table
+    if not (plugins := [each for each in ready if is_users(type(each).__module__)]):
         return
     from fxsim.engine.functions.outside import TELLING_ROWS, table_in  # which imports pandas
 

@@ -194,6 +194,35 @@ def test_a_table_that_has_lost_its_first_rows_is_still_found():
     assert verdict(stocks(walk(1), Replay(is_low[:-20]), **STATED)) == ("UNTESTED", ["series"])
 
 
+class Loads(Replay):
+    path: str = ""
+
+    def arrays(self, n):
+        return {"weights": np.loadtxt(self.path)}
+
+
+def test_a_table_that_a_plugin_loads_as_it_starts_does_not_pass(tmp_path):
+    closes, path = walk(1)["close"], str(tmp_path / "weights.txt")
+    np.savetxt(path, closes < closes.rolling(11, center=True).mean())
+    assert verdict(stocks(walk(1), Loads(path=path), **STATED)) == ("UNTESTED", ["series"])
+
+
+class KeepsCloses(fxsim.Sleeve):
+    row: int = 0
+
+    def arrays(self, n):
+        return {"closes": np.full(1200, np.nan)}
+
+    def on_bar(self, bar):
+        self.closes[self.row] = bar.close[0]
+        bar.target[0] = np.nan_to_num(np.sign(bar.close[0] - self.closes[max(self.row - 5, 0)]))
+        self.row += 1
+
+
+def test_room_for_a_plugins_own_history_is_no_table():
+    assert verdict(stocks(trending(3, 1200), KeepsCloses(), **STATED)) == ("PASS", [])
+
+
 class Remembers(fxsim.Sleeve):
     def __init__(self):
         super().__init__()
