@@ -207,7 +207,8 @@ def test_diluting_a_baseline_that_lost_is_no_edge():
 def test_losing_less_by_choosing_better_is_an_edge_and_so_is_a_short_that_beats_cash(weights):
     falling = walk(1, 1000, drift=-0.0005, step=0.003)
     better = falling * np.cumprod(1 + np.random.default_rng(2).normal(2e-4, 5e-4, (1000, 1)), axis=0)
-    config = stocks({"A": better, "B": falling}, fxsim.BuyHold(weights), costs=[], cash_rate=0)
+    stated = {"costs": [], "cash_rate": 0, "instruments": {"*": {"borrow_fee": 0}}}
+    config = stocks({"A": better, "B": falling}, fxsim.BuyHold(weights), **stated)
     found = fxsim.validate(config, baseline="buy_hold", drawdown_limit=1, placebos=39, **QUICK)
     assert found.baseline_sharpe < -1 and found.alpha_p_value < 0.01 and found.verdict == "PASS"
 
