@@ -58,18 +58,13 @@ def describe_prices(source: PriceSource) -> dict[str, Any]:
         ends.add(bars)
     source.counts = Counter()
     everything = np.ones(len(source.symbols), bool)
-    splits, weekends = source.finders(everything, everything)
+    finders = source.finders(everything, everything)
     jumps: list[Jump] = []
-
-    def watch(bars: Rows) -> None:
-        jumps.extend(splits.jumps(bars))
-        weekends.add(bars)
-
     gaps, count = Gaps(source.symbols, source.market, source.bar), 0
-    for bars in source.bars(source.counts, watch=watch):
+    for bars in source.bars(source.counts, watch=lambda bars: jumps.extend(finders.add(bars))):
         gaps.add(bars)
         count += size(bars)
-    doubts = filter(None, [weekends.problem()])
+    doubts = finders.problems()
     layout = source.catalog.layout
     columns = {"time": layout.time, "time_of_day": layout.clock, "symbol": layout.key} | layout.values
     return {

@@ -14,7 +14,7 @@ from fxsim.feeds.calendar.bar_clock import BarClock
 from fxsim.feeds.cells.column_names import VALUES, role_of
 from fxsim.feeds.live.source import LiveSource
 from fxsim.feeds.prices.store import SAMPLE
-from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder, refuse_suspicions
+from fxsim.feeds.prices.suspicions import Finders, refuse_suspicions
 from fxsim.feeds.readers.json_rows import Records
 from fxsim.feeds.readers.tables import Block
 
@@ -37,14 +37,14 @@ class Review:
         self._found = _Found(catalog.store.head.tolist(), int(max(piece.last for piece in catalog.pieces)))
         self.stamps: list[I64] = []
         self.block: Block | None = None
-        self.finders: tuple[SplitFinder, WeekendFinder] | None = None
+        self.finders: Finders | None = None
 
     def look_at(self, bars: Rows, is_history: bool) -> None:
         """A jump in the history stops the session, as it would a backtest. One that comes live may be real."""
         if self.finders and is_history:
-            refuse_suspicions(self._source.label, *self.finders, bars)
+            refuse_suspicions(self._source.label, self.finders, bars)
         elif self.finders and self._source.clock.bar:
-            self._found.jumps += map(str, self.finders[0].jumps(bars))
+            self._found.jumps += map(str, self.finders.splits.jumps(bars))
 
     def save(self) -> dict[str, Any]:
         self._catch_up()

@@ -137,7 +137,7 @@ class SourceBuffer:
         self.latest = int(self.last.max())
         source.filler.last_close[past["instrument"]] = past["close"]
         if self.review.finders:
-            self.review.finders[0].go_on_from(self.last, source.filler.last_close)
+            self.review.finders.splits.go_on_from(self.last, source.filler.last_close)
         if size(past):
             self._old.note(past)
         if not is_past.all():

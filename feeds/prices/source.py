@@ -28,7 +28,7 @@ from fxsim.feeds.prices.index import SourceIndex, further_columns
 from fxsim.feeds.prices.ordering import merged, whole_steps
 from fxsim.feeds.prices.resample import Resampler
 from fxsim.feeds.prices.store import Piece, depth
-from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder
+from fxsim.feeds.prices.suspicions import Finders, LengthFinder, SplitFinder, WeekendFinder
 from fxsim.feeds.prices.timing import find_timing
 from fxsim.feeds.readers.tables import BLOCK_ROWS
 from fxsim.feeds.series.values import Stamps
@@ -194,12 +194,17 @@ class PriceSource:
         if self.further_columns and not self.catalog.further:
             self.catalog = SourceIndex(self.spec, further=True)
 
-    def finders(self, watched: Flags, unsplit: Flags) -> tuple[SplitFinder, WeekendFinder]:
+    def finders(self, watched: Flags, unsplit: Flags) -> Finders:
         """What looks for trouble in the `watched` symbols. Splits are sought in the `unsplit` raw shares."""
         raw = self.adjusted_and_raw[1]
         unsplit = watched & unsplit & ~self.signed & [symbol in raw for symbol in self.symbols]
         facts = self.symbols, self.market, self.clock.bar
-        return SplitFinder(*facts, unsplit), WeekendFinder(*facts, watched)
+        # A close that is stamped at its own time is right whatever its bar's length.
+        is_settled = self.timing.stated_bar or (
+            self.timing.stated_stamp == "close" and "open" not in self.fields
+        )
+        lengths = LengthFinder(self.symbols, self.clock.bar, np.full(len(watched), not is_settled))
+        return Finders(SplitFinder(*facts, unsplit), WeekendFinder(*facts, watched), lengths)
 
     @property
     def adjusted(self) -> bool:

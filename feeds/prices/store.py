@@ -14,9 +14,8 @@ from typing import IO
 
 import numpy as np
 
-from fxsim.engine.base.arrays import I64, U32, Flags
-from fxsim.engine.base.durations import DAY, HOUR
-from fxsim.feeds.base.rows import Rows, by_stamp, changes, distinct, is_sorted, previous_of, size, take
+from fxsim.engine.base.arrays import I64, Flags
+from fxsim.feeds.base.rows import Rows, by_stamp, changes, distinct, is_sorted, size, take
 from fxsim.feeds.readers.row_reader import Parsed, RowReader
 
 MEMORY_BUDGET = 64 << 20
@@ -47,7 +46,6 @@ class Store:
         self.head: I64 = np.empty(0, np.int64)  # the first distinct stamps
         self.repeats = False  # whether an instrument has two of those rows at one stamp
         self.least_gaps: dict[str, int] = {}  # between the first stamps of each file
-        self.staggered_days: list[str] = []  # the files whose symbols have a row a day, each at its own hour
         self._spread: list[I64] = []
         self._held = 0
         self._crowded, self._counted = False, 0  # and how many pieces there were when that was last asked
@@ -124,8 +122,6 @@ class Store:
         if label not in self.least_gaps:
             gaps = np.diff(stamps[:SAMPLE])
             self.least_gaps[label] = int(gaps[gaps > 0].min()) if np.count_nonzero(gaps) >= 10 else 0
-            if "instrument" in parsed.rows and _are_staggered_days(stamps, parsed.rows["instrument"]):
-                self.staggered_days.append(label)
         if len(self.head) < SAMPLE or stamps[0] < self.head[-1]:
             count = 2 * SAMPLE
             while len(first := stamps[:count][changes(stamps[:count])]) < SAMPLE and count < len(stamps):
@@ -180,16 +176,6 @@ def has_values(piece: Piece, name: str) -> Flags:
         if found.all():
             break
     return found
-
-
-def _are_staggered_days(stamps: I64, instrument: U32) -> bool:
-    """Whether the first stamps are hours apart, though each instrument's own are days apart."""
-    stamps = stamps[: 64 * SAMPLE]
-    if len(first := stamps[changes(stamps)][:30]) < 30 or np.diff(first).min() >= DAY - HOUR:
-        return False
-    previous = previous_of(instrument[: stamps.searchsorted(first[-1])])
-    gaps = (stamps[: len(previous)] - stamps[previous])[previous >= 0]
-    return len(gaps) >= 10 and bool(gaps.min() >= DAY - HOUR)
 
 
 def _stride(stamps: I64) -> int:

@@ -3,6 +3,7 @@
 `fxsim data` lists what is found here, and a run stops at it.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fxsim.engine.base.durations import DAY, HOUR, MONTH, WEEK, format_instant
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import Rows, previous_of, previous_values, size, take
+from fxsim.feeds.calendar.bar_clock import format_bar
 from fxsim.feeds.calendar.markets import SATURDAY, Market, weekdays
 from fxsim.feeds.calendar.zones import dates_of
 
@@ -24,6 +26,8 @@ _NEARER = {1.5: (0.01, 0.03), 2.0: (0.03, _NEAR)}
 _SURGE = 3  # news multiplies the value traded by at least this, and a split does not
 _NIGHT = 4 * HOUR  # the shortest pause in which a split could take effect
 _FLAT_SATURDAYS = 4
+_TELLING_GAPS = 20
+UNEVEN_BARS = 1.15  # months differ in length, and so do days when the clocks change
 _TELLING_WEEKENDS = 20  # dates; so many would all swap into weekdays by chance once in 800 times
 
 
@@ -142,12 +146,8 @@ class WeekendFinder:
         self._counts = np.zeros((len(symbols), 2, 2), np.int64)  # by whether on a Saturday, and whether moved
 
     def add(self, bars: Rows) -> None:
-        first = 0
-        # A short stretch usually clears every instrument, and the rest need not be looked at.
-        while first < size(bars) and self._open.any():
-            last = 4 * first + 8 * len(self._symbols) + 1024
-            self._count(take(bars, slice(first, last)))
-            first = last
+        for stretch in _stretches(bars, self._open):
+            self._count(stretch)
 
     def _count(self, bars: Rows) -> None:
         instrument, close = bars["instrument"].astype(np.int64), bars["close"]
@@ -174,16 +174,78 @@ class WeekendFinder:
         )
 
 
-def refuse_suspicions(label: str, splits: SplitFinder, weekends: WeekendFinder, bars: Rows) -> None:
+class LengthFinder:
+    """Finds instruments whose first bars keep a longer grid than their source's, and so would be known too early."""
+
+    def __init__(self, symbols: list[str], bar: int, watched: Flags) -> None:
+        self._symbols = symbols
+        self._bar = bar
+        self._open = watched & (bar > 0 and len(symbols) > 1)  # not yet seen to have two bars in turn
+        self._last_time = np.full(len(symbols), np.nan)
+        self._gaps: dict[int, list[float]] = {}
+        self._longer: list[int] = []
+
+    def add(self, bars: Rows) -> None:
+        for stretch in _stretches(bars, self._open):
+            is_open = self._open[stretch["instrument"]]
+            instrument, times = stretch["instrument"][is_open], stretch["time"][is_open].astype(float)
+            gaps = times - previous_values(instrument, times, self._last_time)
+            self._open[instrument[gaps <= UNEVEN_BARS * self._bar]] = False
+            for row in np.flatnonzero(self._open[instrument] & (gaps > 0)):
+                self._note(int(instrument[row]), gaps[row])
+
+    def _note(self, i: int, gap: float) -> None:
+        gaps = self._gaps.setdefault(i, [])
+        gaps.append(gap)
+        if len(gaps) == _TELLING_GAPS:
+            self._open[i] = False
+            on_grid = np.isclose(gaps, np.median(gaps), rtol=UNEVEN_BARS - 1)
+            if on_grid.mean() > 0.5:  # a symbol that seldom trades keeps none
+                self._longer.append(i)
+
+    def problem(self) -> str | None:
+        if not self._longer:
+            return None
+        bar = format_bar(self._bar)
+        return (
+            f"its bars are read as {bar}, but the rows of {listed([self._symbols[i] for i in self._longer])} are "
+            "evenly further apart, so their prices may be known too early. List the file in one [[data]] table for "
+            f"each length of bar and each market, with its `symbols`. If all are bars of {bar}, set `bar` (--bar)."
+        )
+
+
+def _stretches(bars: Rows, unsettled: Flags) -> Iterator[Rows]:
+    """Ever longer parts of the bars, while any instrument is unsettled. The first part usually settles them all."""
+    first = 0
+    while first < size(bars) and unsettled.any():
+        last = 4 * first + 8 * len(unsettled) + 1024
+        yield take(bars, slice(first, last))
+        first = last
+
+
+class Finders(NamedTuple):
+    splits: SplitFinder
+    weekends: WeekendFinder
+    lengths: LengthFinder
+
+    def add(self, bars: Rows) -> list[Jump]:
+        self.weekends.add(bars)
+        self.lengths.add(bars)
+        return self.splits.jumps(bars)
+
+    def problems(self) -> list[str]:
+        return list(filter(None, (self.weekends.problem(), self.lengths.problem())))
+
+
+def refuse_suspicions(label: str, finders: Finders, bars: Rows) -> None:
     """Raise for the first thing that these bars show."""
-    if jump := next(iter(splits.jumps(bars)), None):
+    if jump := next(iter(finders.add(bars)), None):
         raise DataError(
             f"{label}: {jump}. If it is one, list it in a [[series]] and name that as the instrument's `splits`, "
             "or use adjusted prices. If the move was real, set adjusted = true (--adjusted)."
         )
-    weekends.add(bars)
-    if problem := weekends.problem():
-        raise DataError(f"{label}: {problem}")
+    if problems := finders.problems():
+        raise DataError(f"{label}: {problems[0]}")
 
 
 def refuse_swapped_dates(stamps: I64, label: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from fxsim.engine.base.durations import DAY, HOUR, WEEK
+from fxsim.engine.base.durations import DAY, WEEK
 from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import count_of
 from fxsim.feeds.base.symbols import is_fx
@@ -40,6 +40,7 @@ class Timing:
     zone_assumed: bool
     stated_market: str | MarketSpec | None
     stated_stamp: str | None
+    stated_bar: bool
     adjusted: bool | None  # if the settings say
     notes: list[str]
     weekdays_only: bool = False  # bars dated Saturday or Sunday are not traded
@@ -121,7 +122,19 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
         )
     weekdays_only = has_weekend_stubs(clock, store.head)
     zones = distinct_zones(zone for reader, _ in catalog.readers for zone in reader.zones)
-    return Timing(clock, dated, zones, zone_assumed, named, stamp, spec.adjusted, notes, weekdays_only, doubt)
+    return Timing(
+        clock,
+        dated,
+        zones,
+        zone_assumed,
+        named,
+        stamp,
+        bool(spec.bar),
+        spec.adjusted,
+        notes,
+        weekdays_only,
+        doubt,
+    )
 
 
 def _are_snapshots(catalog: SourceIndex, market: Market, bar: int | None) -> bool:
@@ -167,18 +180,9 @@ def _refuse_mixed_markets(symbols: list[str], label: str) -> None:
 
 
 def _refuse_mixed_lengths(catalog: SourceIndex, bar: int) -> None:
-    """A daily file among hourly ones would have its closes known after an hour.
-
-    So would daily bars that are stamped at several exchanges' midnights, which are hours apart.
-    """
-    if 0 < bar < DAY - HOUR and (labels := catalog.store.staggered_days):
-        raise DataError(
-            f"{labels[0]} has at most one row a day for each symbol, but at different hours, so they would be read "
-            f"as bars of {format_bar(bar)}. Give each market's rows a [[data]] table of their own, with its `market`. "
-            "If the bars are that short, set `bar`."
-        )
+    """A daily file among hourly ones would have its closes known after an hour."""
     for label, gap in catalog.store.least_gaps.items():
-        if bar and (gap >= 2 * bar or bar < DAY - HOUR <= gap) and len(catalog.readers) > 1:
+        if bar and gap >= 2 * bar and len(catalog.readers) > 1:
             raise DataError(
                 f"{label} has stamps at least {format_bar(gap)} apart, but other files in "
                 f"{catalog.origin.label} have bars of {format_bar(bar)}. Give each length its own [[data]] "

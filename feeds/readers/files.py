@@ -141,7 +141,7 @@ def file_hash(path: Path) -> str:
 
 def _data_files(folder: Path) -> list[str]:
     """The folder's data files. JSON beside other data is taken to describe it, as a vendor's manifest does."""
-    named = (file for file in folder.rglob("*") if _SUFFIXES.search(file.name))
+    named = (file for file in folder.rglob("*") if is_data_file(file))
     files = [file for file in _counted(named, folder) if not _is_hidden(_within(folder, file))]
     return list(map(str, [file for file in files if not JSON_NAME.search(file.name)] or files))
 
@@ -204,3 +204,7 @@ def _refuse_expansion(label: str, packed: int, unpacked: int) -> None:
             f"{label} unpacks to more than the limit of {limits.EXPANSION} times its size. "
             "If it really is market data, unpack it first."
         )
+
+
+def is_data_file(file: Path) -> bool:
+    return bool(_SUFFIXES.search(file.name))

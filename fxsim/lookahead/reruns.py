@@ -21,9 +21,9 @@ from fxsim.engine.running.simulation import History, Simulation
 from fxsim.feeds.base.rows import changes
 from fxsim.lookahead.futures import Future
 from fxsim.lookahead.trace import Recorder, Trace
-from fxsim.lookahead.watching import opened_files
 from fxsim.lookahead.workspace import Workspace
 from fxsim.parallel.run_cache import kept_if_short
+from fxsim.planning.opened_files import opened_files
 from fxsim.planning.plan import Plan
 
 MOST_ROWS_KEPT = 3_000_000  # by each worker; longer data is checked and merged again for each run

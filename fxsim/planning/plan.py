@@ -32,7 +32,7 @@ from fxsim.feeds.batches.market_events import MarketEvents
 from fxsim.feeds.batches.merge import Merger, merge
 from fxsim.feeds.calendar.book_day import BookDay
 from fxsim.feeds.prices.source import PriceSource, Watch
-from fxsim.feeds.prices.suspicions import SplitFinder, WeekendFinder, refuse_suspicions
+from fxsim.feeds.prices.suspicions import Finders, refuse_suspicions
 from fxsim.feeds.series.series import Series
 from fxsim.planning.columns import column_slots, columns_asked_for, slots_by_source
 from fxsim.planning.inputs import Inputs
@@ -273,7 +273,7 @@ class Plan:
         slots = slots_by_source(self.inputs, self.columns) if self.columns else ()
         return Merger(self.inputs.book_index, self.inputs.fields, market_events or self.market_events, slots)
 
-    def finders(self, source: PriceSource) -> tuple[SplitFinder, WeekendFinder]:
+    def finders(self, source: PriceSource) -> Finders:
         """What looks for undeclared splits and filled weekends in those of a source's symbols that are traded."""
         is_traded = np.bincount(self.traded, minlength=len(self.inputs.symbols)) > 0
         traded = is_traded[self.inputs.book_index[self.inputs.sources.index(source)]]
@@ -281,7 +281,7 @@ class Plan:
 
     def _watch(self, source: PriceSource, end: int) -> Watch:
         finders = self.finders(source)
-        return lambda bars: refuse_suspicions(source.label, *finders, between(bars, None, end))
+        return lambda bars: refuse_suspicions(source.label, finders, between(bars, None, end))
 
     def batches(self, rows: int = BATCH_ROWS, since: int | None = None) -> Iterator[Batch]:
         """`since` leaves out earlier bars, for a simulation that has been through them."""

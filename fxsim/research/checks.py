@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from fxsim.engine.base.words import count_of, listed
 from fxsim.engine.plugins.kinds import Sleeve
 from fxsim.engine.setup.assembly import choose_instruments, name_of
 from fxsim.engine.setup.blueprint import Blueprint
+from fxsim.feeds.readers.files import is_data_file
 from fxsim.parallel.run_cache import RunCache, Setup
 from fxsim.parallel.workers import Workers
+from fxsim.planning.opened_files import opened_files
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research import judging
-from fxsim.research.contest import NEARLY_ALL, Contest, Variation, varied, without_lots
+from fxsim.research.contest import NEARLY_ALL, Contest, Found, Variation, varied, without_lots
 from fxsim.research.placebos import PlaceboTest, run_placebos
 from fxsim.research.resumable import TrialLog
 from fxsim.research.stitching import Stretch, fills_of, run_stretches
@@ -101,13 +104,29 @@ class Checks:
             keys.update(untested_stops(self.plan, runs[0], spec.seed, survives))
         if reason := self._why_no_rival(runs, summary, days):
             keys["baseline"] = reason
-        if not native and not self._repeats(workers.run_cache, runs, days):
-            keys["arrays"] = (
+        if not native:
+            keys = dict(self._outside_knowledge(workers.run_cache, runs, days)) | keys
+        return found | ({"verdict": UNTESTED, "unstated": keys} if keys else {}), tables
+
+    def _outside_knowledge(
+        self, run_cache: RunCache, runs: Sequence[Sequence[Stretch]], days: pa.Table
+    ) -> Found:
+        """What plain Python can learn other than from its bars: from an earlier run, or from a file."""
+        with opened_files(opened := set[Path]()):
+            repeats = self._repeats(run_cache, runs, days)
+        if not repeats:
+            yield (
+                "arrays",
                 "Run again on the same data, the book or its baseline did something else. What a plugin keeps in a "
                 "global, a file or an object on its class shows it the future from an earlier run. Make its state "
-                "afresh in `arrays`, and seed any random numbers there."
+                "afresh in `arrays`, and seed any random numbers there.",
             )
-        return found | ({"verdict": UNTESTED, "unstated": keys} if keys else {}), tables
+        elif tables := sorted(each.name for each in opened if _is_users_data(each)):
+            yield (
+                "series",
+                f"A plugin or function reads {listed(tables)} itself, and nothing holds back its later rows. Give "
+                "it as a [[series]]. If it has no times, read it once, when your module is imported.",
+            )
 
     def _repeats(self, run_cache: RunCache, runs: Sequence[Sequence[Stretch]], days: pa.Table) -> bool:
         """Whether both books give the returns that were judged, once this process has run them on other markets.
@@ -228,6 +247,10 @@ class Checks:
                 "A finished table, column or series is taken on trust: it cannot be checked for look-ahead, or "
                 "worked out again on placebo markets. A function can."
             )
+
+
+def _is_users_data(file: Path) -> bool:
+    return is_data_file(file) and "site-packages" not in file.parts
 
 
 def _never_traded(runs: Sequence[Sequence[Stretch]]) -> set[str]:

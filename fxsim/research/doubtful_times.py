@@ -14,6 +14,7 @@ from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
 from fxsim.feeds.calendar.markets import SUNDAY, weekdays
 from fxsim.feeds.prices.source import PriceSource
+from fxsim.feeds.prices.suspicions import UNEVEN_BARS
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research.bar_shapes import BEYOND_CHANCE
@@ -21,7 +22,6 @@ from fxsim.research.contest import NEARLY_ALL, Found, Survives, Variation
 from fxsim.research.untradable import FEW
 
 ZONES_APART = 18 * HOUR  # as San Francisco's clocks are behind Sydney's
-UNEVEN_BARS = 1.1  # months differ in length, and so do days when the clocks change
 LONGEST_TICK = MINUTE  # prices that are further apart may be bars
 
 
@@ -64,7 +64,7 @@ def _bar_lengths(plan: Plan, setup: Setup, survives: Survives) -> Found:
     if _is_alone(plan):
         return
     span = setup.blueprint.start, plan.end()[0]
-    unsaid = [each for each in plan.inputs.sources if not each.spec.bar]
+    unsaid = [each for each in plan.inputs.sources if not each.timing.stated_bar]
     spacings = {symbol: gap for each in unsaid for symbol, gap in _spaced_out(each, *span).items()}
     if spacings and not _survives_waiting(plan, max(spacings.values()), survives):
         yield (

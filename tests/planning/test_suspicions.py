@@ -162,14 +162,46 @@ def test_days_that_are_stamped_at_two_exchanges_midnights_are_not_read_as_hours(
     zones = {"A": zone, "B": "America/New_York"}
     frames = {name: TRUE.tz_localize(each).tz_convert("UTC") for name, each in zones.items()}
     table = pd.concat([frame.assign(symbol=name) for name, frame in frames.items()])
-    with pytest.raises(fxsim.DataError, match="one row a day for each symbol"):
+    with pytest.raises(fxsim.DataError, match="evenly further apart"):
         fxsim.backtest(table, "buy_hold")
     for name, frame in frames.items():
         frame.to_csv(tmp_path / f"{name}.csv", index_label="time")
-    with pytest.raises(fxsim.DataError, match="stamps at least 1d apart"):
+    with pytest.raises(fxsim.DataError, match=r"stamps at least 1d apart|evenly further apart"):
         fxsim.backtest(tmp_path, "buy_hold")
     data = [
         {"path": frames[name], "symbol": name, "market": market}
         for name, market in (("A", "XETR" if "Berlin" in zone else "XTKS"), ("B", "XNYS"))
     ]
     assert fxsim.backtest(data, "buy_hold").summary["fills"] == 2
+
+
+HOURS = pd.Series(np.linspace(10, 20, 2400), pd.date_range("2024-01-01", periods=2400, freq="h", tz="UTC"))
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"A": HOURS[::4], "B": HOURS},
+        {"A": HOURS[::2], "B": HOURS[1::2]},
+        {"A": HOURS[1200::24], "B": HOURS},
+        {
+            "A": HOURS.set_axis(pd.bdate_range("2010-01-04", periods=2400))[::5],
+            "B": HOURS.set_axis(pd.bdate_range("2010-01-04", periods=2400)),
+        },
+    ],
+    ids=["two lengths", "two grids", "a later listing", "weeks among days"],
+)
+def test_a_symbol_with_longer_bars_than_its_table_is_refused(columns, is_wide):
+    table = pd.concat(columns, axis=1, sort=True).rename_axis(index="time", columns="symbol")
+    table = table if is_wide else table.stack().dropna().rename("close").reset_index()
+    with pytest.raises(fxsim.DataError, match=r"the rows of A.* are evenly further apart"):
+        fxsim.backtest(table, "buy_hold")
+    assert fxsim.backtest(table, "buy_hold", stamp="close").summary["fills"] == 2
+
+
+def test_a_symbol_that_seldom_trades_has_no_longer_bars():
+    table = pd.DataFrame(
+        {"A": HOURS.iloc[np.cumsum(np.random.default_rng(0).integers(2, 40, 60))], "B": HOURS}
+    )
+    assert fxsim.backtest(table, "buy_hold").summary["fills"] == 2

@@ -128,17 +128,9 @@ def cut(prices, hours, first=0):
     return pd.DataFrame({"open": opens, "close": opens.shift(-1)}).dropna()
 
 
-@pytest.mark.parametrize("shape", ["two lengths", "two grids", "longer later", "wide"])
-def test_bars_that_are_read_as_shorter_than_they_are_are_no_edge(shape):
+def test_bars_that_get_longer_later_in_a_file_are_no_edge():
     prices = hourly(120)
-    table = {
-        "two lengths": one_table(A=cut(prices, 4), B=cut(prices, 1)),
-        "two grids": one_table(A=cut(prices, 2), B=cut(prices, 2, first=1)),
-        "longer later": one_table(
-            A=pd.concat([cut(prices[:1201], 1), cut(prices, 4, 1200)]), B=cut(prices, 1)
-        ),
-        "wide": pd.DataFrame({"A": cut(prices, 4).close, "B": cut(prices, 1).close}),
-    }[shape]
+    table = one_table(A=pd.concat([cut(prices[:1201], 1), cut(prices, 4, 1200)]), B=cut(prices, 1))
     assert verdict(fxsim.configure(table, b_follows_a(), stamp="open", **STATED)) == ("UNTESTED", ["bar"])
 
 

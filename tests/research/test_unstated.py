@@ -314,3 +314,21 @@ def test_holding_a_stock_does_not_pass_by_leaving_out_an_index_that_is_only_a_si
     found = fxsim.validate(config, **QUICK)
     assert found.verdict == "UNTESTED" and "never trades INDEX" in found.unstated["baseline"]
     assert verdict(config, baseline="buy_hold") == ("PASS", [])
+
+
+def test_a_function_that_reads_a_file_itself_does_not_pass(tmp_path):
+    prices = walk(1)
+    prices["close"].diff().shift(-1).to_csv(tmp_path / "news.csv")
+
+    def follows_news(closes):
+        news = pd.read_csv(tmp_path / "news.csv")["close"].to_numpy()[: len(closes)]
+        return np.nan_to_num(np.sign(news))[:, None]
+
+    def keeps_a_log(closes):
+        closes.tail(1).to_csv(tmp_path / "log.csv")
+        return np.sign(closes.diff(5))
+
+    found = fxsim.validate(stocks(prices, fxsim.Weights(follows_news), **STATED), **QUICK)
+    assert found.verdict == "UNTESTED"
+    assert "reads news.csv itself" in found.unstated["series"]
+    assert verdict(stocks(trending(1), fxsim.Weights(keeps_a_log), **STATED)) == ("PASS", [])

@@ -90,7 +90,7 @@ class LiveFeed(Feed):
         self._open_plan(OpenPlan(config, Inputs(config, [buffer.source for buffer in buffers])))
         for buffer in buffers:
             buffer.review.finders = self.plan.finders(buffer.source)
-            buffer.review.finders[0].go_on_from(buffer.last, buffer.source.filler.last_close)
+            buffer.review.finders.splits.go_on_from(buffer.last, buffer.source.filler.last_close)
         if self._pipe and self.plan.columns:
             self._pipe.read_further_columns()
         self._market_events, self._side_files = LiveMarketEvents(saved.get("notices")), SideFiles(self.plan)

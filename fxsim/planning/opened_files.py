@@ -20,7 +20,7 @@ _watchers: list[set[Path]] = []
 
 @contextmanager
 def opened_files(opened: set[Path]) -> Iterator[None]:
-    """Add to `opened` the files that plugins open through Python. Native readers, such as polars, go unseen."""
+    """Add to `opened` the files that plugins read through Python. Native readers, such as polars, go unseen."""
     _install()
     _watchers.append(opened)
     try:
@@ -37,9 +37,9 @@ def _install() -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or not _watchers:
         return
-    is_descriptor = isinstance(arguments[0], int)
-    if not is_descriptor and _asked_by_plugin(sys._getframe(1)):
-        _watchers[-1].add(Path(os.path.abspath(os.fsdecode(arguments[0]))))
+    path, _, flags = arguments
+    if not isinstance(path, int) and not flags & os.O_WRONLY and _asked_by_plugin(sys._getframe(1)):
+        _watchers[-1].add(Path(os.path.abspath(os.fsdecode(path))))
 
 
 def _asked_by_plugin(frame: FrameType | None) -> bool:
