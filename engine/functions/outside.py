@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from numbers import Real
+from numbers import Integral, Real
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -17,12 +17,14 @@ from fxsim.engine.base.ownership import is_users
 from fxsim.engine.native.code_graph import nested_code
 
 TELLING_ROWS = 100  # a shorter array may be as long as the history by chance
+FEWEST_TIMES = 24  # of a table that is not indexed by times; fewer may be a list of settings
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE_OR_MONTH = re.compile(r"\d{4}-\d\d\b")
+_YEARS = range(1900, 2100)
 
 
 def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
-    """The name of a table that has times in its index, or one of these `lengths`.
+    """The name of a table that has a time for each row, or one of these `lengths`.
 
     It is sought among the values, and in whatever users' code among them names.
     """
@@ -38,13 +40,34 @@ def table_in(values: Mapping[str, Any], lengths: Collection[int]) -> str | None:
         if _is_plain_table(value, lengths):
             return name
         if isinstance(value, pd.Series | pd.DataFrame):
-            levels = getattr(value.index, "levels", [value.index])
-            if any(each.inferred_type in ("datetime64", "datetime", "date", "period") for each in levels):
+            if _has_times(value):
                 return name
         elif not isinstance(value, int | float | str) and (id(value), attributes) not in seen:
             seen[id(value), attributes] = value  # kept alive, so that no id is used again
             waiting += _parts(name, value, attributes)
     return None
+
+
+def _has_times(table: pd.Series | pd.DataFrame) -> bool:
+    """Whether its rows are labelled by times, or have numbers beside a column of them, as after `reset_index`."""
+    levels = getattr(table.index, "levels", [table.index])
+    if any(each.inferred_type in ("datetime64", "datetime", "date", "period") for each in levels):
+        return True
+    if len(table) < FEWEST_TIMES:
+        return False
+    cells = table.iloc[-1].tolist() if table.ndim == 2 and table.index.inferred_type == "integer" else []
+    has_column = any(map(_is_time, cells)) and any(isinstance(each, Real) for each in cells)
+    return has_column or _is_time(table.index[-1])
+
+
+def _is_time(key: Any) -> bool:
+    """Whether it names a time or a period, also as text or as `groupby([year, month])` does."""
+    if isinstance(key, str):
+        return bool(_DATE_OR_MONTH.match(key))
+    if isinstance(key, tuple):
+        numbers = [each for each in key if isinstance(each, Integral)]
+        return any(map(_is_time, key)) or (len(numbers) > 1 and numbers[0] in _YEARS)
+    return isinstance(key, datetime.date | np.datetime64 | pd.Period)
 
 
 def _is_blank(value: Any) -> bool:
@@ -56,11 +79,10 @@ def _is_plain_table(value: Any, lengths: Collection[int]) -> bool:
     """What pandas' `tolist` and `to_dict` make of one. Dates alone may be a calendar of events."""
     if isinstance(value, list | tuple):
         return len(value) in lengths and isinstance(value[-1], Real | list | dict)
-    if not isinstance(value, dict) or len(value) < TELLING_ROWS:
+    if not isinstance(value, dict) or len(value) < FEWEST_TIMES:
         return False
     key, row = next(reversed(value.items()))
-    is_time = _DATE.match(key) if isinstance(key, str) else isinstance(key, datetime.date | np.datetime64)
-    return bool(is_time or len(value) in lengths) and isinstance(row, Real | dict)
+    return (_is_time(key) or len(value) in lengths) and isinstance(row, Real | dict)
 
 
 def _parts(name: str, value: Any, attributes: frozenset[str]) -> Iterator[tuple[str, Any, frozenset[str]]]:

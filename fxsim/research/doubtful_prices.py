@@ -5,6 +5,7 @@ from functools import partial
 from fxsim.engine.base.durations import DAY, HOUR
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.symbols import is_fx
+from fxsim.feeds.prices.source import PriceSource
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan
 from fxsim.research import bar_shapes, untradable
@@ -83,7 +84,7 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     chosen = {i for i, source in sources.items() if source in repaired}
     chosen.update(bar_shapes.with_stale_opens(setup, plan.traded))
     chosen.update(bar_shapes.with_early_opens(setup, plan.traded))
-    if plan.series_for_plugins or len({each.market for each in inputs.sources}) > 1:  # news comes overnight
+    if _has_news_while_shut(plan):
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
         chosen.update(bar_shapes.with_copied_opens(setup, shut))
 
@@ -99,6 +100,32 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
             "only at later closes, the book would not pass. Correct them, start later, or leave out the wrong "
             'parts, as with `columns = {open = ""}`.',
         )
+
+
+def _has_news_while_shut(plan: Plan) -> bool:
+    """Whether a series or another market can show what happens while a market has no prices."""
+    return bool(plan.series_for_plugins) or len({each.market for each in plan.inputs.sources}) > 1
+
+
+def _late_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """`same_close` trades at a close when it becomes known, and other data may have moved on since it was a price."""
+    inputs, symbols = plan.inputs, setup.blueprint.symbols
+    if not (setup.blueprint.same_close and _has_news_while_shut(plan)):
+        return
+    late = [symbols[i] for i in plan.traded if _is_known_late(inputs.sources[inputs.source_of[symbols[i]]])]
+    if late and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
+        yield (
+            "fill",
+            f"Closes of {listed(late)} may be known only after their prices are gone: a fixing is published later, "
+            "and a day's last bar may run on after its last trade. Other data shows what happened meanwhile, and "
+            'without `same_close` the book would not pass. Use `fill = "next_open"`.',
+        )
+
+
+def _is_known_late(source: PriceSource) -> bool:
+    """Whether it is a fixing, or has intraday bars that are not cut short when trading stops for the day."""
+    ends_with_trading = source.market.round_the_clock or source.clock.regular_hours
+    return source.market.priced is not None or (0 < source.bar < DAY and not ends_with_trading)
 
 
 def _stale_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -174,6 +201,7 @@ PRICE_CHECKS = (
     _repeated_bars,
     _spreads_at_rolls,
     _doubtful_opens,
+    _late_closes,
     _stale_closes,
     _averaged_bars,
     _adjusted_levels,

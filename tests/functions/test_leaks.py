@@ -177,6 +177,12 @@ def test_a_table_from_outside_the_function_is_refused(tmp_path):
         )
 
 
+def test_a_function_may_use_facts_by_symbol_though_they_include_dates():
+    symbols = [*CLOSES.columns, *(f"S{k}" for k in range(50))]
+    facts = pd.DataFrame({"listed": pd.Timestamp("2001-02-05"), "weight": 0.3}, symbols)
+    assert len(stocks(CLOSES, fxsim.Weights(lambda closes: closes * 0 + facts.weight[closes.columns])).fills)
+
+
 def test_a_function_that_does_not_repeat_is_told_so():
     with pytest.raises(fxsim.PluginError, match="other values each time"):
         stocks(CLOSES, fxsim.Weights(lambda closes: np.random.default_rng().uniform(0, 0.3, closes.shape)))

@@ -153,3 +153,24 @@ def test_one_table_that_is_stamped_in_two_ways_is_no_edge():
     bars = cut(hourly(45), 1)
     table = one_table(A=bars, B=bars.shift(1, "h"))
     assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["stamp"])
+
+
+@pytest.mark.parametrize("kind", ["fixing", "extended hours"])
+@pytest.mark.parametrize(
+    ("fill", "expected"), [("same_close", ("UNTESTED", ["fill"])), ("next_open", ("REJECT", []))]
+)
+def test_a_close_that_is_known_after_its_price_has_gone_is_no_edge(kind, fill, expected):
+    prices = hourly(300)
+    if kind == "fixing":
+        market = {"zone": "UTC", "open": "09:00", "priced": "13:00", "close": "16:00"}
+        late = {"path": daily(prices, 13, 13)[["close"]], "market": market}
+    else:  # the bar from midnight to 04:00 UTC has its last trade at 01:00
+        bars = (
+            pd.DataFrame({"open": prices, "close": prices.shift(-1)}).dropna().between_time("12:00", "00:00")
+        )
+        bars = bars[(bars.index - pd.Timedelta(hours=1)).day_of_week < 5]
+        late = {"path": bars, "market": "us_equity", "stamp": "open", "resample": "4h"}
+    live = {"path": prices.to_frame("close"), "market": "crypto", "stamp": "close", "tradable": False}
+    sleeve = Follow(signal=fxsim.close_of("A") - fxsim.latest())
+    data = [live | {"symbol": "A"}, late | {"symbol": "B"}]
+    assert verdict(fxsim.configure(data, sleeve, fill=fill, **STATED)) == expected

@@ -332,3 +332,30 @@ def test_a_function_that_reads_a_file_itself_does_not_pass(tmp_path):
     assert found.verdict == "UNTESTED"
     assert "reads news.csv itself" in found.unstated["series"]
     assert verdict(stocks(trending(1), fxsim.Weights(keeps_a_log), **STATED)) == ("PASS", [])
+
+
+class SameMonth(fxsim.Sleeve):
+    look_up: object = None
+
+    def on_bar(self, bar):
+        bar.target[0] = self.look_up(pd.Timestamp(bar.time).to_period("M"))
+
+
+@pytest.mark.parametrize("form", ["groupby", "pairs", "text", "periods", "column"])
+def test_a_plugins_own_table_of_months_does_not_pass(form):
+    """Each month's result is looked up during that month."""
+    prices = walk(1, 1200)
+    moves = prices["close"].diff()
+    rises = (moves.groupby(moves.index.to_period("M")).sum() > 0).astype(float).rename_axis("month")
+    by_pair = rises.groupby([rises.index.year, rises.index.month]).last()
+    pairs, texts, periods = by_pair.to_dict(), rises.rename(str).to_dict(), rises.to_dict()
+    rows = rises.reset_index()
+    look_up = {
+        "groupby": lambda month: by_pair[month.year, month.month],
+        "pairs": lambda month: pairs[month.year, month.month],
+        "text": lambda month: texts[str(month)],
+        "periods": lambda month: periods[month],
+        "column": lambda month: rows["close"][rows["month"].searchsorted(month)],
+    }[form]
+    found = fxsim.validate(stocks(prices, SameMonth(look_up), **STATED), placebos=0, resamples=500)
+    assert (found.verdict, list(found.unstated)) == ("UNTESTED", ["series"])
