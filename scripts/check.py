@@ -56,6 +56,9 @@ VERSION_TESTS = [
     "tests/screening",
     "tests/services/test_using.py",
     "tests/test_stored.py",
+    # These are slow, and use no library that the others leave out.
+    "--deselect=tests/cli/test_commands.py::test_parallel_first_runs",
+    "--deselect=tests/functions/test_leaks.py::test_an_honest_function_equals_its_paper_session",
 ]
 
 
