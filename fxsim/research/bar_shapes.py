@@ -8,15 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fxsim.engine.base.arrays import F64, Flags
+from fxsim.engine.base.arrays import F64
 from fxsim.feeds.base.rows import previous_values
 from fxsim.parallel.run_cache import Setup
 
 MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
-MOST_BOUNCES = 0.75  # the share of moves that may truly go back to the last open, where ticks are coarse
 LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
-NO_BODY = 0.1  # of the move from close to close
-MOST_WITHOUT_BODIES = 1 / 3  # the share of bars with a range that may truly close where they opened
 NEAR_MIDWAY = 0.1  # of a bar's move from open to close, which allows for rounded prices
 BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few bars may have only odd ones
 
@@ -24,7 +21,6 @@ BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few ba
 class _Bars(NamedTuple):
     open: F64
     close: F64
-    has_range: Flags
     last_open: F64
     last_close: F64
 
@@ -32,16 +28,6 @@ class _Bars(NamedTuple):
 def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
     """Those that too often open exactly at their last close, as some vendors' indices do."""
     return _scoring_over(0, setup, among, lambda bars: (bars.open == bars.last_close) - MOST_WITHOUT_GAPS)
-
-
-def with_early_opens(setup: Setup, among: list[int]) -> list[int]:
-    """Those that mostly open at their next close, as after `close.shift()` in a table that is newest first."""
-
-    def score(bars: _Bars) -> F64:
-        has_moved = np.abs(bars.close - bars.last_close) > 0.0
-        return np.where(has_moved, (bars.last_open == bars.close) - MOST_BOUNCES, 0.0)
-
-    return _scoring_over(BEYOND_CHANCE, setup, among, score)
 
 
 def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:
@@ -53,16 +39,6 @@ def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:
         return np.where(moves > 0.0, np.abs(bars.close - bars.open) - LONGEST_BODIES * moves, 0.0)
 
     return _scoring_over(0, setup, among, score)
-
-
-def with_stale_closes(setup: Setup, among: list[int]) -> list[int]:
-    """Those that too often have a range and yet close at their open, as Yahoo's daily currency pairs do."""
-
-    def score(bars: _Bars) -> F64:
-        is_stale = np.abs(bars.close - bars.open) < NO_BODY * np.abs(bars.close - bars.last_close)
-        return np.where(bars.has_range, is_stale - MOST_WITHOUT_BODIES, 0.0)
-
-    return _scoring_over(BEYOND_CHANCE, setup, among, score)
 
 
 def with_averaged_bars(setup: Setup, among: list[int]) -> list[int]:
@@ -86,7 +62,6 @@ def _scoring_over(limit: float, setup: Setup, among: list[int], score: Callable[
         bars = _Bars(
             opened,
             close,
-            closes.get("high", close) > closes.get("low", close),
             previous_values(instrument, opened, last[0]),
             previous_values(instrument, close, last[1]),
         )

@@ -83,7 +83,6 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
     chosen = {i for i, source in sources.items() if source in repaired}
     chosen.update(bar_shapes.with_stale_opens(setup, plan.traded))
-    chosen.update(bar_shapes.with_early_opens(setup, plan.traded))
     if _has_news_while_shut(plan):
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
         chosen.update(bar_shapes.with_copied_opens(setup, shut))
@@ -96,7 +95,7 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
         yield (
             "columns",
             f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
-            "have some that the close does not fit, or open at another bar's close or an older price. Trading "
+            "have some that the close does not fit, or open at a copy of the last close or an older price. Trading "
             "only at later closes, the book would not pass. Correct them, start later, or leave out the wrong "
             'parts, as with `columns = {open = ""}`.',
         )
@@ -107,18 +106,23 @@ def _has_news_while_shut(plan: Plan) -> bool:
     return bool(plan.series_for_plugins) or len({each.market for each in plan.inputs.sources}) > 1
 
 
-def _late_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """`same_close` trades at a close when it becomes known, and other data may have moved on since it was a price."""
-    inputs, symbols = plan.inputs, setup.blueprint.symbols
-    if not (setup.blueprint.same_close and _has_news_while_shut(plan)):
-        return
-    late = [symbols[i] for i in plan.traded if _is_known_late(inputs.sources[inputs.source_of[symbols[i]]])]
-    if late and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
+def _seen_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A close is gone once it has been seen, and anything in the data that is newer than it foretells the next price.
+
+    Closes alone cannot show what the next price was, so they are trusted unless they are known late.
+    """
+    blueprint, inputs, has_news = setup.blueprint, plan.inputs, _has_news_while_shut(plan)
+    gone = [
+        each.symbol
+        for each in (blueprint.instruments[i] for i in plan.traded if blueprint.same_close)
+        if each.has_opens or (has_news and _is_known_late(inputs.sources[inputs.source_of[each.symbol]]))
+    ]
+    if gone and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
         yield (
             "fill",
-            f"Closes of {listed(late)} may be known only after their prices are gone: a fixing is published later, "
-            "and a day's last bar may run on after its last trade. Other data shows what happened meanwhile, and "
-            'without `same_close` the book would not pass. Use `fill = "next_open"`.',
+            f"The book trades {listed(gone)} at closes that it has already seen, and at the next prices it would not "
+            'pass. Use `fill = "next_open"`. To trade at a close, decide before it, on finer bars or with an order '
+            '`at="close"`.',
         )
 
 
@@ -126,19 +130,6 @@ def _is_known_late(source: PriceSource) -> bool:
     """Whether it is a fixing, or has intraday bars that are not cut short when trading stops for the day."""
     ends_with_trading = source.market.round_the_clock or source.clock.regular_hours
     return source.market.priced is not None or (0 < source.bar < DAY and not ends_with_trading)
-
-
-def _stale_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """A close that copies its open is a bar old, and that bar's range and other data show where the price went."""
-    blueprint = setup.blueprint
-    found = bar_shapes.with_stale_closes(setup, plan.traded if blueprint.same_close else [])
-    if found and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
-        yield (
-            "fill",
-            f"Many bars of {listed([blueprint.symbols[i] for i in found])} close at their open, as Yahoo's daily "
-            "currency pairs do. That price was gone by the close, and without `same_close` the book would not pass. "
-            'Use `fill = "next_open"`, or give the real closes.',
-        )
 
 
 def _averaged_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -201,8 +192,7 @@ PRICE_CHECKS = (
     _repeated_bars,
     _spreads_at_rolls,
     _doubtful_opens,
-    _late_closes,
-    _stale_closes,
+    _seen_closes,
     _averaged_bars,
     _adjusted_levels,
     _stale_rates,

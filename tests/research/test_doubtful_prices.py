@@ -235,12 +235,20 @@ class TowardsTheRange(fxsim.Sleeve):
         bar.target[0] = np.sign(bar.high[0] + bar.low[0] - 2 * bar.close[0]) / 4
 
 
-@pytest.mark.parametrize("early", ["range", "open"])
-def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early):
+@pytest.mark.parametrize(("early", "key"), [("range", "columns"), ("open", "fill"), ("evening", "fill")])
+def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early, key):
     prices = walk(1)
     if early == "range":
         prices = prices.join(with_ranges(prices)[["high", "low"]].shift(-1))
+    elif early == "evening":  # the range takes in trading after the close, up to the next open
+        opens = prices["close"].shift().bfill() * (1 + 0.9 * prices["close"].pct_change().fillna(0))
+        prices = with_ranges(prices.assign(open=opens, later=opens.shift(-1))).drop(columns="later")
     else:
         prices = with_ranges(prices.assign(open=prices["close"].shift(-1)))
     config = stocks(prices.dropna(), TowardsTheRange(), fill="same_close", **STATED)
-    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+    assert verdict(config, baseline="cash") == ("UNTESTED", [key])
+
+
+def test_an_edge_that_is_still_there_at_the_next_open_passes_at_the_same_close():
+    config = stocks(trending(1), fxsim.SmaCross(2, 8), fill="same_close", **STATED)
+    assert verdict(config) == ("PASS", [])

@@ -78,7 +78,7 @@ def test_one_table_whose_days_overlap_needs_its_markets():
     assert verdict(fxsim.configure(table, b_follows_a(), **STATED)) == ("UNTESTED", ["market"])
 
 
-@pytest.mark.parametrize(("early", "expected"), [(1, ("UNTESTED", ["market"])), (0, ("REJECT", []))])
+@pytest.mark.parametrize(("early", "expected"), [(1, ("UNTESTED", ["market", "fill"])), (0, ("REJECT", []))])
 def test_dates_that_are_a_day_early_are_no_edge(early, expected):
     prices = hourly(400)
     data = [
