@@ -16,6 +16,7 @@ import numpy as np
 
 from fxsim.engine.base.arrays import I64, Flags
 from fxsim.feeds.base.rows import Rows, by_stamp, changes, distinct, is_sorted, size, take
+from fxsim.feeds.prices.row_order import refuse_misleading_stamps
 from fxsim.feeds.readers.row_reader import Parsed, RowReader
 
 MEMORY_BUDGET = 64 << 20
@@ -104,7 +105,10 @@ class Store:
 
     def _keep_all(self, reader: RowReader, name: str, part: int | None) -> None:
         for parsed in reader.parse(part):
-            parsed.rows = rows = parsed.rows if parsed.ordered else by_stamp(parsed.rows)
+            rows = parsed.rows if parsed.ordered else by_stamp(parsed.rows)
+            if rows is not parsed.rows:
+                refuse_misleading_stamps(parsed.rows, reader.table.label)
+            parsed.rows = rows
             self._survey(parsed, reader.table.label)
             self._held += sum(column.nbytes for column in rows.values())
             read: Callable[[int], Iterator[Rows]] = partial(_slices, rows)

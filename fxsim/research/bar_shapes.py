@@ -14,6 +14,7 @@ from fxsim.parallel.run_cache import Setup
 
 MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
 LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
+MOST_JUMPS_BACK = 0.03  # of the variance, which leaves room for a bounce between coarse ticks
 NEAR_MIDWAY = 0.1  # of a bar's move from open to close, which allows for rounded prices
 BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few bars may have only odd ones
 
@@ -37,6 +38,17 @@ def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:
         moves = np.abs(bars.close - bars.last_close)
         # A bar that was filled forward is another matter.
         return np.where(moves > 0.0, np.abs(bars.close - bars.open) - LONGEST_BODIES * moves, 0.0)
+
+    return _scoring_over(0, setup, among, score)
+
+
+def with_repeated_opens(setup: Setup, among: list[int]) -> list[int]:
+    """Those that too often jump back to their last open, as when missing opens were filled forward."""
+
+    def score(bars: _Bars) -> F64:
+        moves = np.abs(bars.close - bars.last_close)
+        jumps = np.where(bars.open == bars.last_open, bars.open - bars.last_close, 0.0)
+        return np.where(moves > 0.0, jumps**2 - MOST_JUMPS_BACK * moves**2, 0.0)
 
     return _scoring_over(0, setup, among, score)
 

@@ -13,6 +13,7 @@ from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.doubtful_times import delayed
 
 HALF = 0.5  # of the uplift. A fast signal loses some by chance with any hour of the day
+MISFITS = "missing_part", "outside", "wild_open"  # blemishes of an open, high or low
 LOCAL_ROLLS = 0, 17 * HOUR  # when a currency's day ends on a broker's clock, and on New York's
 
 
@@ -80,9 +81,11 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     blueprint, inputs = setup.blueprint, plan.inputs
     sources = {i: inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded}
     start, end = blueprint.start, plan.end()[0]
-    repaired = {each for each in set(sources.values()) if untradable.has_many_repairs(each, start, end)}
+    with_opens = {each for each in sources.values() if "open" in each.fields}
+    repaired = {each for each in with_opens if untradable.has_many(MISFITS, each, start, end)}
     chosen = {i for i, source in sources.items() if source in repaired}
     chosen.update(bar_shapes.with_stale_opens(setup, plan.traded))
+    chosen.update(bar_shapes.with_repeated_opens(setup, plan.traded))
     if _has_news_while_shut(plan):
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
         chosen.update(bar_shapes.with_copied_opens(setup, shut))
@@ -98,6 +101,19 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
             "have some that the close does not fit, or open at a copy of the last close or an older price. Trading "
             "only at later closes, the book would not pass. Correct them, start later, or leave out the wrong "
             'parts, as with `columns = {open = ""}`.',
+        )
+
+
+def _crossed_quotes(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Asks that are often below their bids are of another instant. Their mid is then an average, which trends."""
+    span = setup.blueprint.start, plan.end()[0]
+    quoted = [each for each in plan.inputs.sources if "close_spread" in each.fields]
+    crossed = [each.label for each in quoted if untradable.has_many(["crossed"], each, *span)]
+    if crossed and not survives(delayed(plan, 0), NEARLY_ALL):
+        yield (
+            "columns",
+            f"Many asks of {listed(crossed)} are below their bids, and deciding one bar later the book would not "
+            "pass. Give each bid the ask of its own instant.",
         )
 
 
@@ -192,6 +208,7 @@ PRICE_CHECKS = (
     _repeated_bars,
     _spreads_at_rolls,
     _doubtful_opens,
+    _crossed_quotes,
     _seen_closes,
     _averaged_bars,
     _adjusted_levels,

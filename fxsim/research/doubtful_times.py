@@ -130,36 +130,39 @@ def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
-def _early_dates(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """Midnight in Frankfurt or Tokyo is the day before in UTC, and taking that date moves every bar a day early."""
-    inputs = plan.inputs
+def _other_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Daily bars that move on Sundays, when their market is shut, do not cover that market's days.
+
+    Taking UTC's date of Tokyo's midnight moves each bar a day early, and a currency's UTC day ends hours late.
+    """
     if _is_alone(plan):
         return
     span = setup.blueprint.start, plan.end()[0]
-    early = [symbol for each in inputs.sources for symbol in _dated_a_day_early(each, *span)]
-    if early and not survives(delayed(plan, DAY), NEARLY_ALL):
+    odd = [symbol for each in plan.inputs.sources for symbol in _moving_on_sundays(each, *span)]
+    if odd and not survives(delayed(plan, DAY), NEARLY_ALL):
         yield (
             "market",
-            f"The weeks of {listed(early)} run from Sunday to Thursday, and deciding a day later the book would not "
-            "pass. Their dates may be a day early, as when local midnights are converted to UTC: take the dates in "
-            "the exchange's own zone. If it does trade on Sundays, give that exchange as the `market`.",
+            f"The daily bars of {listed(odd)} move on Sundays, when their market is shut, and deciding a day later "
+            "the book would not pass. If local midnights were converted to UTC, take the dates in the exchange's own "
+            "zone. Otherwise give their true `market`. For UTC's days, that is "
+            '{zone = "UTC", open = "00:00", close = "24:00"}.',
         )
 
 
-def _dated_a_day_early(source: PriceSource, start: int, end: int) -> list[str]:
-    """Those that move on Sundays when their market is shut, and mostly have not moved since Thursday."""
+def _moving_on_sundays(source: PriceSource, start: int, end: int) -> list[str]:
     market, count = source.market, len(source.symbols)
     if source.clock.dating is None or source.clock.bar != DAY or market.seven_day:
         return []
-    (last_close, last_day), totals = np.full((2, count), np.nan), np.zeros(count)
+    if source.timing.stated_market and not isinstance(
+        source.timing.stated_market, str
+    ):  # its hours are given
+        return []
+    last_close, totals = np.full(count, np.nan), np.zeros(count)
     for bars in filter(size, source.bars(Counter(), start=start, end=end, as_written=True)):
         moved = bars["close"] != previous_values(bars["instrument"], bars["close"], last_close)
-        if not moved.any():
-            continue
-        instrument, days = bars["instrument"][moved], market.days_after(bars["time"][moved] - 1)
-        has_no_friday = days - previous_values(instrument, days.astype(float), last_day) > 2
-        is_odd = (weekdays(days) == SUNDAY) & ~market.is_open(days)
-        totals += np.bincount(instrument[is_odd], np.where(has_no_friday, 1.0, -1.0)[is_odd], count)
+        days = market.days_after(bars["time"] - 1)
+        is_odd = moved & (weekdays(days) == SUNDAY) & ~market.is_open(days)
+        totals += np.bincount(bars["instrument"][is_odd], minlength=count)
     return [source.symbols[i] for i in np.flatnonzero(totals > BEYOND_CHANCE)]
 
 
@@ -188,4 +191,4 @@ def delayed(plan: Plan, length: int) -> Variation:
     return lambda setup: setup.but(delay=setup.blueprint.delay + more)
 
 
-TIME_CHECKS = _bar_stamps, _bar_lengths, _close_times, _zones, _early_dates
+TIME_CHECKS = _bar_stamps, _bar_lengths, _close_times, _zones, _other_days

@@ -31,7 +31,6 @@ THIN_AFTER_ROLL = HOUR  # currency dealers' spreads are many times their usual w
 ROUNDING = 1e-12  # of a value
 
 _PRICES = {"open", "high", "low", "close", "price", "spread", *SIDED_RANGES}
-_REPAIRS = ("missing_part", "outside", "wild_open")
 
 
 class Repeats(NamedTuple):
@@ -171,13 +170,11 @@ def _without_gaps(history: History, chosen: list[int], count: int) -> Iterator[B
         yield Batch(closes, opens, batch.market_events)
 
 
-def has_many_repairs(source: PriceSource, start: int, end: int) -> bool:
-    """Whether more than a few of its bars lacked an open, high or low, or had some that the close does not fit."""
-    if "open" not in source.fields:
-        return False
+def has_many(blemishes: Sequence[str], source: PriceSource, start: int, end: int) -> bool:
+    """Whether more than a few of its bars had one of these blemishes repaired."""
     counts = Counter[str]()
     rows = sum(map(size, source.bars(counts, start=start, end=end, as_written=True)))
-    return sum(counts[name] for name in _REPAIRS) > FEW * rows
+    return sum(counts[name] for name in blemishes) > FEW * rows
 
 
 def at_closes(chosen: Collection[int], setup: Setup) -> Setup:

@@ -205,3 +205,32 @@ def test_a_symbol_that_seldom_trades_has_no_longer_bars():
         {"A": HOURS.iloc[np.cumsum(np.random.default_rng(0).integers(2, 40, 60))], "B": HOURS}
     )
     assert fxsim.backtest(table, "buy_hold").summary["fills"] == 2
+
+
+def half_hours():
+    times = pd.date_range("2024-01-08", periods=48 * 60, freq="30min", name="time")
+    times = times[times.indexer_between_time("09:30", "15:30")]
+    return pd.DataFrame({"close": 100 + np.random.default_rng(0).normal(0, 0.1, len(times)).cumsum()}, times)
+
+
+@pytest.mark.parametrize("shape", ["one", "newest first", "long", "wide"])
+def test_a_clock_that_has_lost_its_pm_is_refused(shape):
+    bars = half_hours()
+    bars.index = pd.to_datetime(bars.index.strftime("%Y-%m-%d %I:%M")).rename("time")
+    table = {
+        "one": bars,
+        "newest first": bars[::-1],
+        "long": pd.concat([bars.assign(symbol="A"), (2 * bars).assign(symbol="B")]),
+        "wide": bars.set_axis(["A"], axis=1).assign(B=5.0),
+    }[shape]
+    with pytest.raises(fxsim.DataError, match="join up better as the rows stand"):
+        fxsim.backtest(table, "buy_hold")
+    assert fxsim.backtest(table.sort_index(), "buy_hold").summary["fills"] > 0
+
+
+def test_true_stamps_may_come_in_any_order():
+    bars = half_hours()
+    as_text = np.argsort(bars.index.strftime("%Y-%m-%d ") + bars.index.hour.astype(str), kind="stable")
+    expected = fxsim.backtest(bars, "buy_hold").summary["final_equity"]
+    for table in bars.iloc[as_text], bars.sort_values("close"), bars.sample(frac=1, random_state=0):
+        assert fxsim.backtest(table, "buy_hold").summary["final_equity"] == expected

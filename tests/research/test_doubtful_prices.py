@@ -252,3 +252,21 @@ def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early, key):
 def test_an_edge_that_is_still_there_at_the_next_open_passes_at_the_same_close():
     config = stocks(trending(1), fxsim.SmaCross(2, 8), fill="same_close", **STATED)
     assert verdict(config) == ("PASS", [])
+
+
+def follows_the_last_bar():
+    return fxsim.Weights(lambda closes: np.sign(closes.diff()) / 4)
+
+
+def test_opens_that_were_filled_forward_are_no_edge():
+    prices = walk(1, 2400)
+    prices["open"] = prices["open"].mask(np.arange(2400) % 6 == 1).ffill()
+    config = stocks(prices, follows_the_last_bar(), **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+
+
+def test_asks_that_are_a_bar_late_are_no_edge():
+    mid = walk(1, 2400, step=0.001)
+    quotes = (mid - 0.001).add_prefix("bid_").join((mid.shift() + 0.001).add_prefix("ask_")).dropna()
+    config = stocks(quotes, follows_the_last_bar(), **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])

@@ -174,3 +174,19 @@ def test_a_close_that_is_known_after_its_price_has_gone_is_no_edge(kind, fill, e
     sleeve = Follow(signal=fxsim.close_of("A") - fxsim.latest())
     data = [live | {"symbol": "A"}, late | {"symbol": "B"}]
     assert verdict(fxsim.configure(data, sleeve, fill=fill, **STATED)) == expected
+
+
+@pytest.mark.parametrize(
+    ("market", "expected"),
+    [("fx", ("UNTESTED", ["market"])), ({"zone": "UTC", "open": "00:00", "close": "24:00"}, ("REJECT", []))],
+)
+def test_a_currencys_days_that_are_cut_at_utcs_midnight_need_their_market(market, expected):
+    prices = hourly(3000)
+    days = daily(prices, 0, 24, "D")
+    data = [
+        {"path": days[days.index.day_of_week != 5], "symbol": "A", "market": market, "tradable": False},
+        {"path": daily(prices, -3, 21), "symbol": "B", "market": "fx"},
+    ]
+    lead = Follow(signal=fxsim.close_of("A") - fxsim.latest())
+    config = fxsim.configure(data, lead, instruments={"B": {"borrow_fee": 0}}, **STATED)
+    assert verdict(config) == expected
