@@ -22,7 +22,8 @@ import fxsim
 DAYS = pd.bdate_range("2010-01-04", periods=2520, name="date")
 VOLATILITY = 0.005  # a day
 STEPS = 32  # in a bar; the first is the gap
-KINDS = ("plain", "fat tails, clusters", "common drift", "quotes")
+KINDS = ("plain", "fat tails, clusters", "common drift", "quotes", "common fall")
+SHARPE_RATIOS = {"common drift": 0.5, "common fall": -0.5}  # of holding one instrument
 ACCOUNTS = (
     {"cash": 10_000_000, "costs": fxsim.Fee(bps=0.1)},
     {"cash": 50_000, "costs": fxsim.Fee(per_unit=0.005, minimum=1), "instruments": {"*": {"lot": 1}}},
@@ -49,7 +50,7 @@ def null_market(kind, seed):
     random = np.random.default_rng([KINDS.index(kind), seed])
     common, *own = random.standard_normal((1 + len(SYMBOLS), len(DAYS), STEPS))
     scale = VOLATILITY / STEPS**0.5 * (clustered(random)[:, None] if kind == KINDS[1] else 1.0)
-    drift = 0.5 * VOLATILITY / 252**0.5 / STEPS if kind == "common drift" else 0.0  # a Sharpe ratio of 0.5
+    drift = SHARPE_RATIOS.get(kind, 0.0) * VOLATILITY / 252**0.5 / STEPS
     market = {
         name: bars_of(drift + scale * (0.6 * common + 0.8 * each))
         for name, each in zip(SYMBOLS, own, strict=True)
@@ -73,7 +74,7 @@ def outcome(config, **settings):
         return False, False, False, False  # too few days
     failed = set(found.failed)
     is_met = failed.isdisjoint({"uplift", "p_value", "max_drawdown"})
-    return is_met, failed <= {"placebo_p_value"}, not failed, found.verdict == "PASS"
+    return is_met, failed <= {"placebo_p_value", "placebo_mean"}, not failed, found.verdict == "PASS"
 
 
 def judge_market(styles, task):

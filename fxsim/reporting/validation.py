@@ -32,6 +32,7 @@ from fxsim.reporting.text import (
 )
 from fxsim.reporting.training import learning_charts
 from fxsim.reporting.verdicts import charged_for, evidence, fold_columns, reasons, rivals
+from fxsim.research.placebos import MOST_BY_PLACEBOS
 from fxsim.research.resumable import WORK
 from fxsim.research.validation import Validation
 from fxsim.results.result import Result
@@ -131,6 +132,9 @@ def _conditions(summary: Row) -> PageTable:
         rows.append(
             row("placebo_p_value", f"p-value among placebo markets{charged}", placebo, "below", most, chance)
         )
+    if "placebo_mean" in summary["failed"]:
+        gain, most_gain = summary["placebo_markets"]["mean_uplift"], MOST_BY_PLACEBOS * summary["uplift"]
+        rows.append(row("placebo_mean", "Placebos' mean uplift", gain, "below", most_gain, ratio))
     columns = [
         Column(key, key.removesuffix("_text").capitalize())
         for key in ("condition", "found_text", "needed_text", "result")
@@ -189,6 +193,8 @@ def _placebo_chart(validation: Validation) -> Iterator[Chart]:
         f"The same book and baseline on {count_of(figures['run'], 'market')} whose every move a coin has mirrored, "
         f"so that no edge can exist. The book did as well as on the real one in {figures['matched']:,}."
     )
+    if validation.summary["alpha_p_value"]:
+        note += " The baseline lost to cash, so those in which its alpha was as high count too."
     note += " No more were run once the answer was sure." if figures["run"] < figures["planned"] else ""
     yield Chart(
         "placebos",

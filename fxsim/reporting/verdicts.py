@@ -15,6 +15,7 @@ CONDITIONS = {
     "sharpe_without_policies": "no policy does better",
     "alpha_p_value": "no alpha",
     "placebo_p_value": "placebos",
+    "placebo_mean": "placebos gain most of it",
     "holm_p_value": "Holm p",
     "holm_alpha_p_value": "Holm p of the alpha",
     "holm_placebo_p_value": "Holm p of the placebos",
@@ -66,7 +67,11 @@ def _misses(summary: Row) -> list[str]:
     if placebos := summary["placebo_markets"]:
         clauses["placebo_p_value"] = (
             f"the book did as well on {placebos['matched']:,} of {count_of(placebos['run'], 'placebo market')}, "
-            "where no edge can exist"
+            "where no edge can exist" + (", by its uplift or its alpha" if alpha else "")
+        )
+        clauses["placebo_mean"] = (
+            f"the book also gains {signed(placebos['mean_uplift'])} on placebo markets, where no edge can exist, "
+            f"which is most of its uplift of {signed(summary['uplift'])}"
         )
     return [clauses[name] for name in summary["failed"]]
 

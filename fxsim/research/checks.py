@@ -70,7 +70,7 @@ class Checks:
             found["sharpe_without_policies"] = sharpe
             if sharpe >= summary["sharpe"] - TIE:
                 return found | {"verdict": "REJECT", "failed": ["sharpe_without_policies"]}, tables
-        returns = (days[name].to_numpy() for name in ("book_return", "baseline_return"))
+        returns = [days[name].to_numpy() for name in ("book_return", "baseline_return")]
         if alpha := self._alpha(self.calendar, *returns):
             found["alpha_p_value"] = alpha.p_value
             if "p_value" in alpha.failed:
@@ -81,20 +81,24 @@ class Checks:
                 }
                 return found | rejected, tables
         native = native and not any(run[0].setup.calls_functions for run in runs)
+        failed = []
         if spec.placebos:
-            test = PlaceboTest(summary["uplift"], spec.placebos, spec.seed, spec.tried, spec.max_p_value)
+            hedged = self.calendar.alpha(*returns) if alpha else None
+            test = PlaceboTest(
+                summary["uplift"], spec.placebos, spec.seed, spec.tried, spec.max_p_value, hedged
+            )
             placebos = test.run(workers, self.contest, self.calendar, native, journal, progress)
             tables["placebos"] = pa.table(
                 {"uplift": pa.array([each.uplift for each in placebos], pa.float64())}
             )
-            figures = test.figures(placebos)
+            figures, failed = test.figures(placebos), test.failed(placebos)
             found |= {"placebo_p_value": figures.pop("p_value"), "placebo_markets": figures}
         found["assumptions"] = [*self._notes(found.get("placebo_markets")), *summary["assumptions"]]
-        if spec.placebos and found["placebo_p_value"] >= spec.max_p_value:
+        if failed:
             left = summary["interval"][1] - max(figures["mean_uplift"] or 0.0, 0.0)
             found |= {
                 "verdict": "REJECT",
-                "failed": ["placebo_p_value"],
+                "failed": failed,
                 "inconclusive": left > spec.min_uplift,
             }
             return found, tables
@@ -212,12 +216,9 @@ class Checks:
         """
         if (calendar.sharpe(baseline) or 0.0) >= 0.0:
             return None
-        ours, theirs = book - calendar.cash, baseline - calendar.cash
-        beta = max(np.cov(ours, theirs)[0, 1] / theirs.var(ddof=1), 0.0)
-        hedged = ours - beta * theirs
-        hedged /= max(
-            1.0, 10 * np.abs(hedged).max()
-        )  # a hedged return may pass -100%, and only its ratio counts
+        hedged = calendar.hedged(book, baseline)
+        # A hedged return may pass -100%, and only its ratio counts.
+        hedged /= max(1.0, 10 * np.abs(hedged).max())
         return self._compare(calendar, hedged, np.zeros(len(hedged)))
 
     def _compare(self, calendar: judging.Calendar, ours: F64, theirs: F64) -> Comparison:

@@ -57,6 +57,17 @@ class Calendar:
     def uplift(self, returns: F64, baseline: F64, days: slice = slice(None)) -> float:
         return (self.sharpe(returns, days) or 0.0) - (self.sharpe(baseline, days) or 0.0)
 
+    def hedged(self, returns: F64, baseline: F64) -> F64:
+        """The returns above cash's, less their beta times the baseline's. A negative beta counts as 0."""
+        ours, theirs = returns - self.cash, baseline - self.cash
+        beta = max(np.cov(ours, theirs)[0, 1] / (theirs.var(ddof=1) or 1.0), 0.0)
+        hedged: F64 = ours - beta * theirs
+        return hedged
+
+    def alpha(self, returns: F64, baseline: F64) -> float:
+        """The Sharpe ratio of the hedged returns."""
+        return annual_sharpe(self.hedged(returns, baseline), self.periods_per_year) or 0.0
+
 
 class JudgedBook:
     """The average of some runs: each has an equal share of the capital every day."""

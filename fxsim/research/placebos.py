@@ -24,11 +24,13 @@ from fxsim.research.trials import CHUNK_SECONDS
 from fxsim.verdict.comparison import TIE
 
 MOST_ROWS_KEPT = 2_000_000  # each worker holds a placebo; a longer one is mirrored again for each run
+MOST_BY_PLACEBOS = 0.5  # the share of a PASS's uplift that placebos may gain too
 
 
 class Placebo(NamedTuple):
     uplift: float | None  # None if a run failed
     error: str | None = None
+    alpha: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,20 @@ class PlaceboTest:
     seed: int
     tried: int
     max_p_value: float
+    alpha: float | None  # if the baseline lost to cash, which adds to the real uplift and to no placebo's
 
     def is_matched_by(self, placebo: Placebo) -> bool:
         """A placebo that fails counts against the book."""
-        return placebo.uplift is None or placebo.uplift >= self.uplift - TIE
+        if placebo.uplift is None or placebo.uplift >= self.uplift - TIE:
+            return True
+        return self.alpha is not None and placebo.alpha >= self.alpha - TIE
+
+    def failed(self, placebos: Sequence[Placebo]) -> list[str]:
+        """Where the placebos gain most of the uplift, what is left may be any small way in which they differ."""
+        figures = self.figures(placebos)
+        if figures["p_value"] >= self.max_p_value:
+            return ["placebo_p_value"]
+        return ["placebo_mean"] if figures["mean_uplift"] >= MOST_BY_PLACEBOS * self.uplift > 0.0 else []
 
     def p_value(self, matched: int, run: int) -> float:
         """The real market counts as one more."""
@@ -127,7 +139,8 @@ def run_placebos(
             *books, baseline = (returns(role, run) for role, run in enumerate(runs))
         except FxsimError as error:
             return Placebo(None, str(error))
-        return Placebo(calendar.uplift(np.mean(books, axis=0), baseline))
+        book = np.mean(books, axis=0)
+        return Placebo(calendar.uplift(book, baseline), alpha=calendar.alpha(book, baseline))
 
     placebos = [on_placebo(number) for number in numbers]
     return time.perf_counter() - began, placebos

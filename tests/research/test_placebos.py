@@ -261,3 +261,37 @@ def test_both_p_values_are_charged_for_the_ideas_tried():
     assert (charged.placebo_p_value, len(charged.placebos)) == (4 / 240, 239)
     with pytest.raises(fxsim.ConfigError, match="Raise `placebos` to at least 80"):
         fxsim.validate(edge(), tried=4, placebos=50, **QUICK)
+
+
+class Breakout(fxsim.Sleeve):
+    """Enters on a stop either side of the close, and leaves at the next open."""
+
+    def on_bar(self, bar):
+        bar.order(0, -bar.position[0])
+        for side in 1, -1:
+            bar.order(0, side * 1e5 / bar.close[0], stop=bar.close[0] * (1 + side * 0.008), bars=1)
+
+
+def jumpy(seed, drift, steps):
+    """Bars of few steps, so that the price jumps past a stop's level."""
+    moves = np.random.default_rng(seed).normal(drift / steps, 0.01 / steps**0.5, (1000, steps))
+    path = 100 * np.cumprod(1 + moves).reshape(moves.shape)
+    bars = {"open": path[:, 0], "high": path.max(axis=1), "low": path.min(axis=1), "close": path[:, -1]}
+    return pd.DataFrame(bars, pd.bdate_range("2015-01-05", periods=1000, name="date"))
+
+
+def test_what_stops_gain_on_any_market_does_not_pass_against_a_baseline_that_fell():
+    config = stocks(jumpy(0, -0.002, 60), Breakout(), costs=[], cash_rate=0)
+    found = fxsim.validate(config, placebos=39, **QUICK)
+    assert found.alpha_p_value < 0.05 and found.uplift > found.placebos["uplift"].max()
+    assert found.failed == ["placebo_p_value"]
+
+
+def test_an_uplift_that_placebos_mostly_gain_too_does_not_pass(fxsim_command, tmp_path):
+    """A fee for each share weighs less as the real price rises, and a placebo's price does not rise."""
+    config = stocks(jumpy(0, 0.002, 6), Breakout(), costs=fxsim.Fee(per_unit=0.04), cash_rate=0)
+    found = fxsim.validate(config, baseline="cash", placebos=39, out=tmp_path, **QUICK)
+    assert found.placebo_p_value == 1 / 40 and found.placebos["uplift"].mean() > found.uplift / 2
+    assert (found.verdict, found.failed) == ("REJECT", ["placebo_mean"])
+    fxsim_command("report", tmp_path)
+    assert "which is most of its uplift" in (tmp_path / "report.html").read_text()
