@@ -1,9 +1,10 @@
-"""Instruments whose opens and closes do not lie as those of real bars do.
+"""Instruments whose opens, closes and ranges do not lie as those of real bars do.
 
 Each test scores the bars, so that real ones add up to less than nothing.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from fxsim.parallel.run_cache import Setup
 MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
 LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
 MOST_JUMPS_BACK = 0.03  # of the variance, which leaves room for a bounce between coarse ticks
+MOST_ONE_WAY = 0.6  # the share of gaps that may truly go up, or down
+SMALL_MOVES = 2.5  # so many fit in a shared range. Coarse ticks repeat only a range of one or two
 NEAR_MIDWAY = 0.1  # of a bar's move from open to close, which allows for rounded prices
 BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few bars may have only odd ones
 
@@ -22,8 +25,10 @@ BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few ba
 class _Bars(NamedTuple):
     open: F64
     close: F64
+    span: F64  # the high less the low
     last_open: F64
     last_close: F64
+    last_span: F64
 
 
 def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
@@ -53,6 +58,28 @@ def with_repeated_opens(setup: Setup, among: list[int]) -> list[int]:
     return _scoring_over(0, setup, among, score)
 
 
+def with_offset_opens(setup: Setup, among: list[int]) -> list[int]:
+    """Those whose gaps go one way too often, as when the open is raw and the close adjusted."""
+
+    def score(side: int, bars: _Bars) -> F64:
+        ways = np.sign(np.nan_to_num(bars.open - bars.last_close))
+        scores: F64 = (side * ways > 0) - MOST_ONE_WAY * np.abs(ways)
+        return scores
+
+    return [i for side in (1, -1) for i in _scoring_over(BEYOND_CHANCE, setup, among, partial(score, side))]
+
+
+def with_shared_ranges(setup: Setup, among: list[int]) -> list[int]:
+    """Those whose closes mostly move a little inside an unchanged range, as when each hour has the day's."""
+
+    def score(bars: _Bars) -> F64:
+        moves = np.abs(bars.close - bars.last_close)
+        is_shared = (bars.span == bars.last_span) & (bars.span > SMALL_MOVES * moves)
+        return np.where(moves > 0.0, np.where(is_shared, 1.0, -1.0), 0.0)
+
+    return _scoring_over(BEYOND_CHANCE, setup, among, score)
+
+
 def with_averaged_bars(setup: Setup, among: list[int]) -> list[int]:
     """Those that mostly open midway between their last open and close, as Heikin-Ashi bars do."""
 
@@ -67,15 +94,11 @@ def _scoring_over(limit: float, setup: Setup, among: list[int], score: Callable[
     """Those with opens whose tested bars' scores add up to more than `limit`."""
     instruments = setup.blueprint.instruments
     among, count = [i for i in among if instruments[i].has_opens], len(instruments)
-    last, totals = np.full((2, count), np.nan), np.zeros(count)
+    last, totals = np.full((3, count), np.nan), np.zeros(count)
     for batch in setup.history() if among else ():
         closes, tested = batch.closes, batch.closes["time"] > setup.blueprint.start
-        instrument, opened, close = closes["instrument"], closes["open"], closes["close"]
-        bars = _Bars(
-            opened,
-            close,
-            previous_values(instrument, opened, last[0]),
-            previous_values(instrument, close, last[1]),
-        )
+        instrument, close = closes["instrument"], closes["close"]
+        now = closes["open"], close, closes.get("high", close) - closes.get("low", close)
+        bars = _Bars(*now, *(previous_values(instrument, *each) for each in zip(now, last, strict=True)))
         totals += np.bincount(instrument[tested], score(bars)[tested], count)
     return [i for i in among if totals[i] > limit]

@@ -1,6 +1,6 @@
 """What a book that meets the three conditions must also survive."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,8 +26,8 @@ from fxsim.research import judging
 from fxsim.research.contest import NEARLY_ALL, Contest, Found, Variation, varied, without_lots
 from fxsim.research.placebos import PlaceboTest, run_placebos
 from fxsim.research.resumable import TrialLog
-from fxsim.research.stitching import Stretch, fills_of, run_stretches
-from fxsim.research.stop_levels import untested_stops
+from fxsim.research.stitching import Stitched, Stretch, fills_of, run_stretches
+from fxsim.research.stop_levels import ON_STOPS, with_stops_at_closes
 from fxsim.research.unstated import unstated
 from fxsim.strategies.holding import EqualHolding
 from fxsim.verdict.comparison import TIE, Comparison, compare
@@ -104,8 +104,8 @@ class Checks:
             return found, tables
         survives = partial(self._survives, runs, summary["uplift"])
         keys = unstated(self.plan, runs, survives)
-        if spec.placebos:
-            keys.update(untested_stops(self.plan, runs[0], spec.seed, survives))
+        if not survives(lambda setup: setup, NEARLY_ALL, runner=with_stops_at_closes):
+            keys["data"] = ON_STOPS
         if reason := self._why_no_rival(runs, summary, days):
             keys["baseline"] = reason
         if not native:
@@ -189,6 +189,7 @@ class Checks:
         vary: Variation,
         enough: float | None = None,
         first: int = 0,
+        runner: Callable[[Sequence[Stretch], bool], Stitched] = run_stretches,
     ) -> bool:
         """What is left may meet the conditions by luck, and the uplift would still be mostly a mistake's.
 
@@ -196,7 +197,7 @@ class Checks:
         """
         planned = [*planned[:first], *(varied(run, vary) for run in planned[first:])]
         try:
-            *books, baseline = runs = [run_stretches(run, len(planned) > 2) for run in planned]
+            *books, baseline = runs = [runner(run, len(planned) > 2) for run in planned]
             calendar = judging.Calendar.of(runs)
         except FxsimError:  # as on a placebo, it counts against the book
             return False

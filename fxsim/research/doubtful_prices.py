@@ -10,7 +10,7 @@ from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan
 from fxsim.research import bar_shapes, untradable
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
-from fxsim.research.doubtful_times import delayed
+from fxsim.research.doubtful_times import delayed, has_news_while_shut
 
 HALF = 0.5  # of the uplift. A fast signal loses some by chance with any hour of the day
 MISFITS = "missing_part", "outside", "wild_open"  # blemishes of an open, high or low
@@ -84,9 +84,9 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     with_opens = {each for each in sources.values() if "open" in each.fields}
     repaired = {each for each in with_opens if untradable.has_many(MISFITS, each, start, end)}
     chosen = {i for i, source in sources.items() if source in repaired}
-    chosen.update(bar_shapes.with_stale_opens(setup, plan.traded))
-    chosen.update(bar_shapes.with_repeated_opens(setup, plan.traded))
-    if _has_news_while_shut(plan):
+    for find in bar_shapes.with_stale_opens, bar_shapes.with_repeated_opens, bar_shapes.with_offset_opens:
+        chosen.update(find(setup, plan.traded))
+    if has_news_while_shut(plan):
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
         chosen.update(bar_shapes.with_copied_opens(setup, shut))
 
@@ -98,9 +98,9 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
         yield (
             "columns",
             f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
-            "have some that the close does not fit, or open at a copy of the last close or an older price. Trading "
-            "only at later closes, the book would not pass. Correct them, start later, or leave out the wrong "
-            'parts, as with `columns = {open = ""}`.',
+            "have some that the close does not fit, or open at a copy of an older price. Or their gaps mostly go one "
+            "way, as when only the close is adjusted. Trading only at later closes, the book would not pass. Correct "
+            'them, start later, or leave out the wrong parts, as with `columns = {open = ""}`.',
         )
 
 
@@ -117,17 +117,12 @@ def _crossed_quotes(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
-def _has_news_while_shut(plan: Plan) -> bool:
-    """Whether a series or another market can show what happens while a market has no prices."""
-    return bool(plan.series_for_plugins) or len({each.market for each in plan.inputs.sources}) > 1
-
-
 def _seen_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """A close is gone once it has been seen, and anything in the data that is newer than it foretells the next price.
 
     Closes alone cannot show what the next price was, so they are trusted unless they are known late.
     """
-    blueprint, inputs, has_news = setup.blueprint, plan.inputs, _has_news_while_shut(plan)
+    blueprint, inputs, has_news = setup.blueprint, plan.inputs, has_news_while_shut(plan)
     gone = [
         each.symbol
         for each in (blueprint.instruments[i] for i in plan.traded if blueprint.same_close)
@@ -157,6 +152,16 @@ def _averaged_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
             f"The bars of {listed([blueprint.symbols[i] for i in found])} open midway between the last open and "
             "close, as Heikin-Ashi bars do. Nobody can trade at such averages. Give the real bars, and work out "
             "the averages in a feature or a function.",
+        )
+
+
+def _shared_ranges(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A longer period's high and low show where its later bars will go, and fill orders at prices of other times."""
+    if found := bar_shapes.with_shared_ranges(setup, plan.traded):
+        yield (
+            "columns",
+            f"Most bars of {listed([setup.blueprint.symbols[i] for i in found])} repeat the last one's range, as when "
+            'each hour has the day\'s. Give each its own, or leave them out with `columns = {high = "", low = ""}`.',
         )
 
 
@@ -211,6 +216,7 @@ PRICE_CHECKS = (
     _crossed_quotes,
     _seen_closes,
     _averaged_bars,
+    _shared_ranges,
     _adjusted_levels,
     _stale_rates,
 )

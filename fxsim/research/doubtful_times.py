@@ -13,6 +13,7 @@ from fxsim.engine.base.durations import DAY, HOUR, MINUTE
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
 from fxsim.feeds.calendar.markets import SUNDAY, weekdays
+from fxsim.feeds.config.specs import MarketSpec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.suspicions import UNEVEN_BARS
 from fxsim.parallel.run_cache import Setup
@@ -111,6 +112,30 @@ def _close_times(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
+def _fixings(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Where trading goes on all night, a day's one price is often a fixing or a settlement, hours before the close."""
+    sources = dict.fromkeys(
+        plan.inputs.sources[plan.inputs.source_of[setup.blueprint.symbols[i]]] for i in plan.traded
+    )
+    unsaid = [
+        each
+        for each in sources
+        if each.clock.dating and "open" not in each.fields and not _has_stated_hours(each)
+        if each.market.open < 0 and not each.market.seven_day
+    ]
+    if unsaid and has_news_while_shut(plan) and not survives(delayed(plan, DAY), NEARLY_ALL):
+        yield (
+            "market",
+            f"The daily prices of {_labels(unsaid)} are taken to be those of the market's close. If they are fixings "
+            "or settlements, other data shows what came after, and deciding one bar later the book would not pass. "
+            "Give the `market` as a table, with `priced` if they are of an earlier hour.",
+        )
+
+
+def _has_stated_hours(source: PriceSource) -> bool:
+    return isinstance(source.timing.stated_market, MarketSpec)
+
+
 def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Local times that are read as UTC lag whatever keeps a clock further west: a series, a table or a symbol."""
     inputs = plan.inputs
@@ -151,11 +176,12 @@ def _other_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 def _moving_on_sundays(source: PriceSource, start: int, end: int) -> list[str]:
     market, count = source.market, len(source.symbols)
-    if source.clock.dating is None or source.clock.bar != DAY or market.seven_day:
-        return []
-    if source.timing.stated_market and not isinstance(
-        source.timing.stated_market, str
-    ):  # its hours are given
+    if (
+        source.clock.dating is None
+        or source.clock.bar != DAY
+        or market.seven_day
+        or _has_stated_hours(source)
+    ):
         return []
     last_close, totals = np.full(count, np.nan), np.zeros(count)
     for bars in filter(size, source.bars(Counter(), start=start, end=end, as_written=True)):
@@ -164,6 +190,11 @@ def _moving_on_sundays(source: PriceSource, start: int, end: int) -> list[str]:
         is_odd = moved & (weekdays(days) == SUNDAY) & ~market.is_open(days)
         totals += np.bincount(bars["instrument"][is_odd], minlength=count)
     return [source.symbols[i] for i in np.flatnonzero(totals > BEYOND_CHANCE)]
+
+
+def has_news_while_shut(plan: Plan) -> bool:
+    """Whether a series or another market can show what happens while a market has no prices."""
+    return bool(plan.series_for_plugins) or len({each.market for each in plan.inputs.sources}) > 1
 
 
 def _is_alone(plan: Plan) -> bool:
@@ -191,4 +222,4 @@ def delayed(plan: Plan, length: int) -> Variation:
     return lambda setup: setup.but(delay=setup.blueprint.delay + more)
 
 
-TIME_CHECKS = _bar_stamps, _bar_lengths, _close_times, _zones, _other_days
+TIME_CHECKS = _bar_stamps, _bar_lengths, _close_times, _fixings, _zones, _other_days

@@ -1,68 +1,61 @@
-"""Whether placebos have tested a book's stops.
+"""Whether a PASS rests on stops that fill at their levels, though the price may have jumped past them.
 
-A stop fills at its level though the price may have jumped past it, and placebos gain as much from that. But their
-prices drift away from a level in a finished column or series, and then they gain nothing.
+That gains on any market. Placebos gain less from it if the real prices drift, jump mostly one way, or keep near levels
+in a finished column.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from functools import cache, partial
+from dataclasses import replace
 
 import numpy as np
 
-from fxsim.engine.base.errors import FxsimError
 from fxsim.engine.loop import codes, events
 from fxsim.parallel.event_columns import EventColumns
-from fxsim.planning.plan import Plan
-from fxsim.research.contest import NEARLY_ALL, Found, Survives, varied
-from fxsim.research.mirror import Mirror
-from fxsim.research.stitching import Stretch, trade
-from fxsim.research.untradable import at_closes
+from fxsim.research.stitching import Stitched, Stretch, run_stretches, trade
 
-FEWEST_STOPS = 30  # of one kind and side, to show that a placebo has fewer
-FEWER = 3 / 4  # of the real market's count
-BY_CHANCE = 2.0  # standard deviations of a count
 STOPS = [codes.ORDER_KINDS[kind] for kind in (codes.STOP, codes.STOP_LOSS, codes.TRAILING_STOP)]
+ON_STOPS = (
+    "Stops fill at their levels here, though a real price may have jumped past them, and bars do not show by how much. "
+    "Had each filled at its bar's close, the book would not pass. Give finer bars or ticks, and keep the sleeve's "
+    "own with `every`."
+)
 
 
-def untested_stops(plan: Plan, run: Sequence[Stretch], seed: int, survives: Survives) -> Found:
-    if not (plan.columns or plan.series_for_plugins):
-        return
-    real = {kind: count for kind, count in _stops_inside_bars(run).items() if count >= FEWEST_STOPS}
-    if not real:
-        return
-    mirror = cache(lambda history: Mirror.of(history, run[0].setup.blueprint.instruments, run[0].close))
-    try:
-        placebo = _stops_inside_bars(
-            varied(run, lambda setup: setup.on(partial(mirror(setup.history).batches, seed, 0)))
+def with_stops_at_closes(run: Sequence[Stretch], with_steps: bool = False) -> Stitched:
+    """The run, less what each stop that filled inside a bar gained by that bar's close."""
+    import polars as pl
+
+    result, setup = run_stretches(run, with_steps), run[0].setup
+    columns = EventColumns(events.Trigger, events.Fill)
+    simulation, _ = trade(run, columns.listen(setup.simulation()), columns.listen)
+    is_stop = np.isin(np.array(columns.texts(events.Trigger, "kind"), str), STOPS)
+    if not is_stop.any():
+        return result
+    numbers = {symbol: i for i, symbol in enumerate(setup.blueprint.symbols)}
+    triggers, fills = (
+        pl.DataFrame(
+            {name: columns.column(kind, name) for name in ("time", "price", "quantity")}
+            | {"instrument": np.array([numbers[each] for each in columns.texts(kind, "symbol")], np.uint32)}
         )
-    except FxsimError:
-        placebo = Counter()
-    missed = [kind for kind, count in real.items() if placebo[kind] < FEWER * count - BY_CHANCE * count**0.5]
-    if missed and not survives(partial(at_closes, plan.traded), NEARLY_ALL):
-        yield (
-            "computed",
-            f"{sum(real[kind] for kind in missed):,} stops filled at their levels, but only "
-            f"{sum(placebo[kind] for kind in missed):,} on a placebo, whose prices leave a finished column or "
-            "series behind. Such fills gain on any market, and trading only at closes the book would not pass. Work "
-            "the levels out in a feature or with `fxsim.computed`, or give them as ratios to the close.",
+        for kind in (events.Trigger, events.Fill)
+    )
+    keys = ["time", "instrument", "price"]
+    stops, closes = fills.join(triggers.filter(is_stop), keys, "semi"), []
+    times = np.unique(stops["time"].to_numpy())
+    for batch in setup.history():
+        opened, closed = (
+            pl.DataFrame({name: rows[name] for name in (*keys[:2], price)}).filter(
+                np.isin(rows["time"], times)
+            )
+            for rows, price in ((batch.opens, "price"), (batch.closes, "close"))
         )
-
-
-def _stops_inside_bars(run: Sequence[Stretch]) -> Counter[tuple[str, bool]]:
-    """How many of each kind filled at a price that was no open or close of that instant.
-
-    Buys and sales are counted apart, or exits that follow the price would hide entries at finished levels.
-    """
-    columns = EventColumns(events.Trigger)
-    trade(run, columns.listen(run[0].setup.simulation()), columns.listen)
-    kinds = np.array(columns.texts(events.Trigger, "kind"), str)
-    times, prices = (columns.column(events.Trigger, name) for name in ("time", "price"))
-    inside = np.isin(kinds, STOPS)
-    for batch in run[0].setup.history() if inside.any() else ():
-        for rows, name in (batch.opens, "price"), (batch.closes, "close"):
-            near = np.isin(rows["time"], times)
-            # A complex number pairs an instant with a price.
-            inside &= ~np.isin(times + 1j * prices, rows["time"][near] + 1j * rows[name][near])
-    buys = columns.column(events.Trigger, "quantity") > 0.0
-    return Counter(zip(kinds[inside].tolist(), buys[inside].tolist(), strict=True))
+        stops = stops.join(opened, keys, "anti")  # an open may share its instant with the last bar's close
+        closes.append(closed)
+    stops = stops.join(pl.concat(closes), keys[:2])
+    gains = (stops["quantity"] * (stops["close"] - stops["price"])).to_numpy()
+    # The last exchange rates stand for all, which is near enough to tell whether half of an uplift is left.
+    gains = gains * simulation.point_values[stops["instrument"].to_numpy()]
+    days = result.time.searchsorted(stops["time"].to_numpy())
+    by_day = np.bincount(days, gains, len(result.time))[: len(result.time)]
+    equity = setup.blueprint.cash * np.cumprod(np.append(1.0, 1 + result.returns[:-1]))
+    return replace(result, returns=result.returns - by_day / equity)

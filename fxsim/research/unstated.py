@@ -42,7 +42,9 @@ def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) 
     found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
     checks = _zones, *CARRY_CHECKS, *TIME_CHECKS, *PRICE_CHECKS
     reasons: dict[str, str] = {}
-    for key, reason in chain(*found, _own_tables(setup), *(check(plan, setup, survives) for check in checks)):
+    for key, reason in chain(
+        *found, _own_tables(setup), _own_actions(setup), *(check(plan, setup, survives) for check in checks)
+    ):
         reasons[key] = f"{reasons[key]} {reason}" if key in reasons else reason
     return reasons
 
@@ -163,6 +165,20 @@ def _own_tables(setup: Setup) -> Found:
                 f"{type(plugin).__name__} reads `{name}`, a table of its own in which it can see the future. Work it "
                 "out in a feature or a function, or give it as a [[series]].",
             )
+
+
+def _own_actions(setup: Setup) -> Found:
+    """An episode's actions are a finished table, and a model that chose them may have been trained on these bars."""
+    plugins: list[Any] = [*setup.blueprint.sleeves, *setup.blueprint.policies]
+    if any(
+        hasattr(each, "_algorithm") and each.actions is not None and np.ptp(each.actions, axis=0).any()
+        for each in plugins
+    ):
+        yield (
+            "model",
+            "A learner replays a list of `actions`, which may have been chosen with hindsight. Give it the `model` "
+            "instead, or neither, so that it is trained before each window.",
+        )
 
 
 def _unstamped(plugin: Any) -> dict[str, Table]:

@@ -15,7 +15,7 @@ from fxsim.backtesting.backtest import Given, as_config
 from fxsim.backtesting.driving import Progress
 from fxsim.config.config import Config, as_tables
 from fxsim.engine.base.durations import LONG_AGO, NEVER, format_instant, to_instant
-from fxsim.engine.base.errors import ConfigError, FxsimError
+from fxsim.engine.base.errors import ConfigError, FxsimError, TooLittleData
 from fxsim.engine.base.words import listed
 from fxsim.engine.native.interrupts import second_ctrl_c_exits
 from fxsim.engine.running.warm_up import warm_instant
@@ -285,6 +285,11 @@ class WalkForward:
             blueprints += [self.run_cache.plan(each).blueprint for each in self._with_each_model()]
         plugins: list[Any] = [plugin for each in blueprints for plugin in (*each.sleeves, *each.policies)]
         ends = [_train_end(each.model) for each in plugins if hasattr(each, "_algorithm") and each.model]
+        if ends and max(ends) >= max(self.plan.inputs.last_times.values()):
+            raise TooLittleData(
+                f"A model was trained until {format_instant(max(ends))}, which leaves nothing to test. Add later "
+                "data, or leave out `model`, so that one is trained before each window."
+            )
         if ends:
             self.notes.append(f"A model was trained until {format_instant(max(ends))}; testing starts later.")
         return max(ends, default=LONG_AGO)

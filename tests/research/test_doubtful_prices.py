@@ -270,3 +270,24 @@ def test_asks_that_are_a_bar_late_are_no_edge():
     quotes = (mid - 0.001).add_prefix("bid_").join((mid.shift() + 0.001).add_prefix("ask_")).dropna()
     config = stocks(quotes, follows_the_last_bar(), **STATED)
     assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+
+
+class Overnight(fxsim.Sleeve):
+    def on_bar(self, bar):
+        bar.order(0, -bar.position[0])
+        bar.order(0, 1000, at="close")
+
+
+def test_a_raw_open_a_little_above_an_adjusted_close_is_no_edge():
+    prices = walk(1)
+    config = stocks(prices.assign(open=1.002 * prices["open"]), Overnight(), **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+
+
+def test_hours_that_all_have_the_days_range_are_no_edge():
+    prices = walk(1, 2400, step=0.002).set_axis(pd.date_range("2024-01-01", periods=2400, freq="h", tz="UTC"))
+    days = prices.index.date
+    prices["high"] = prices.max(axis=1).groupby(days).transform("max")
+    prices["low"] = prices.min(axis=1).groupby(days).transform("min")
+    config = stocks(prices, TowardsTheRange(), market="crypto", **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])

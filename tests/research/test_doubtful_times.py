@@ -190,3 +190,26 @@ def test_a_currencys_days_that_are_cut_at_utcs_midnight_need_their_market(market
     lead = Follow(signal=fxsim.close_of("A") - fxsim.latest())
     config = fxsim.configure(data, lead, instruments={"B": {"borrow_fee": 0}}, **STATED)
     assert verdict(config) == expected
+
+
+class FollowsTheAfternoon(fxsim.Sleeve):
+    def on_bar(self, bar):
+        if bar.fresh[0]:
+            bar.target[1] = np.sign(bar.close[0] - bar.open[0]) / 4
+
+
+NOON = {"zone": "UTC", "open": "09:00", "priced": "16:00", "close": "22:00"}
+
+
+@pytest.mark.parametrize(
+    ("market", "expected"),
+    [("fx", ("UNTESTED", ["market"])), ("CMES", ("UNTESTED", ["market"])), (NOON, ("REJECT", []))],
+)
+def test_a_noon_price_is_not_traded_on_the_afternoons_news(market, expected):
+    prices = hourly(900)
+    data = [
+        {"path": daily(prices, 16, 20), "symbol": "A", "market": "us_equity"},
+        {"path": daily(prices, 16, 16)[["close"]], "symbol": "B", "market": market},
+    ]
+    config = fxsim.configure(data, FollowsTheAfternoon(), instruments={"B": {"borrow_fee": 0}}, **STATED)
+    assert verdict(config) == expected

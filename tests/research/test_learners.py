@@ -81,3 +81,18 @@ def test_a_list_of_actions_is_not_trained_and_a_target_that_never_binds_is_named
     found = fxsim.validate(book(actions=[5]), **SETTINGS)
     assert (found.fitted, found.seeds, found.uplift) == (None, None, 0)
     assert any("only scales down" in note for note in found.assumptions)
+
+
+def test_actions_that_were_chosen_with_hindsight_do_not_pass():
+    prices = walk(1, 800)
+    rises = prices["open"].diff().shift(-2) > 0
+    sleeve = fxsim.DqnSleeve(observation=[fxsim.latest()], actions=np.where(rises, 4, 2).tolist())
+    found = fxsim.validate(
+        stocks(prices, sleeve, costs=[], cash_rate=0), resamples=200, placebos=20, workers=1
+    )
+    assert (found.verdict, list(found.unstated)) == ("UNTESTED", ["model"])
+
+
+def test_a_model_that_has_seen_all_the_data_leaves_nothing_to_test():
+    with pytest.raises(fxsim.DataError, match=r"A model was trained until .* leaves nothing to test"):
+        fxsim.validate(book(model=fxsim.train(book())), **SETTINGS)

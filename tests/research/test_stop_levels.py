@@ -1,4 +1,4 @@
-"""Stops that fill at their levels gain on any market, so a PASS needs placebos whose stops do too."""
+"""Stops that fill at their levels gain on any market, so a PASS must not rest on them."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,9 @@ import pytest
 from rigs.research import stocks
 
 import fxsim
+from fxsim.parallel.run_cache import RunCache
+from fxsim.research.stitching import Stretch
+from fxsim.research.stop_levels import with_stops_at_closes
 
 DAYS = 600
 
@@ -60,7 +63,7 @@ def verdict(sleeve, market, drift=0.0, **settings):
     [
         (fxsim.lowest(1), ("REJECT", ["placebo_p_value"])),
         (fxsim.column("ratio") * fxsim.latest(), ("REJECT", ["placebo_p_value"])),
-        (fxsim.column("level"), ("UNTESTED", ["computed"])),
+        (fxsim.column("level"), ("UNTESTED", ["data"])),
     ],
 )
 def test_a_stop_is_no_edge_wherever_its_level_comes_from(floor, expected):
@@ -68,14 +71,48 @@ def test_a_stop_is_no_edge_wherever_its_level_comes_from(floor, expected):
 
 
 def test_exits_that_follow_the_price_do_not_hide_entries_at_finished_levels():
-    assert verdict(BreaksOut(), 22) == ("UNTESTED", ["computed"])
+    assert verdict(BreaksOut(), 22) == ("UNTESTED", ["data"])
 
 
 def test_stops_are_counted_through_a_grids_windows():
     grid = {"sleeves.s.margin": [1e-4, 2e-4]}
-    assert judged(fxsim.column("level"), grid=grid, train="3m") == ("UNTESTED", ["computed"])
+    assert judged(fxsim.column("level"), grid=grid, train="3m") == ("UNTESTED", ["data"])
 
 
 def test_a_real_edge_may_take_its_stops_from_a_column():
     drift = np.resize(np.repeat([0.01, -0.002], 25), DAYS)
     assert judged(fxsim.column("level"), drift) == ("PASS", [])
+
+
+class StopEntries(fxsim.Sleeve):
+    placed: bool = False
+
+    def on_bar(self, bar):
+        if not self.placed:
+            self.placed = True
+            bar.order(0, 10, stop=102)
+            bar.order(0, 10, stop=106)
+            bar.order(0, 10, limit=99)
+
+
+def test_only_a_stop_inside_a_bar_loses_its_gain_to_the_close():
+    """The first stop gains 10 x 2 x (104 - 102). The second fills at an open, and the limit keeps its price."""
+    rows = [[100, 100, 100, 100], [100, 105, 98, 104], [107, 109, 107, 109]]
+    bars = pd.DataFrame(
+        rows, pd.date_range("2024-01-01", periods=3, name="date"), ["open", "high", "low", "close"]
+    )
+    contract = {"A": {"multiplier": 2}}
+    config = stocks(bars, StopEntries(), market="crypto", cash=10_000, costs=[], instruments=contract)
+    returns = with_stops_at_closes([Stretch(RunCache(config).setup({}))]).returns
+    assert returns[-2:] == pytest.approx([(140 - 40) / 10_000, (200 + 40) / 10_140])
+
+
+class DollarBreakout(fxsim.Sleeve):
+    def on_bar(self, bar):
+        bar.order(0, -bar.position[0])
+        for side in 1, -1:
+            bar.order(0, side * 1e5 / bar.close[0], stop=bar.close[0] + side * 3, bars=1)
+
+
+def test_a_stop_that_tightens_as_the_real_price_rises_is_no_edge():
+    assert verdict(DollarBreakout(), 0, 0.003) == ("UNTESTED", ["data"])
