@@ -112,11 +112,6 @@ class Simulation:
         return self.state.clock.last_step
 
     @property
-    def point_values(self) -> F64:
-        """By instrument, what one unit gains in the account currency if its price now rises by 1."""
-        return self.state.market.worth.copy()
-
-    @property
     def first_step(self) -> int:
         """The instant at which trading started, or NEVER during the warm-up."""
         return self.state.clock.first_step

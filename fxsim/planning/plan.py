@@ -44,7 +44,7 @@ from fxsim.planning.universe import check_universe
 BATCH_ROWS = 1 << 16
 
 # By a series' use: how long it may be silent before the summary says so, and what follows.
-_AFTER_A_SERIES = {
+AFTER_A_SERIES = {
     "funding": (2 * DAY, "no funding is paid"),
     "swap_rates": (100 * DAY, "its last rates stay in force"),
     "cash_rate": (100 * DAY, "its last rates stay in force"),
@@ -103,7 +103,8 @@ class Plan:
         payments, notes = payment_events(inputs, self.settings)
         rolls = any(each.swap for each in instruments)
         self.series = {
-            name: each if name in self._uses else inputs.on_bars(each) for name, each in inputs.series.items()
+            name: each if name in self.series_uses else inputs.on_bars(each)
+            for name, each in inputs.series.items()
         }
         self.market_events = MarketEvents(
             self.book_day, [*series_events(inputs, self.series), *payments], rolls
@@ -164,7 +165,7 @@ class Plan:
         )
 
     @cached_property
-    def _uses(self) -> dict[Any, str]:
+    def series_uses(self) -> dict[Any, str]:
         """The key that names each series which the engine itself pays or charges by."""
         keys = (*KINDS, "swap_rates", "borrow_fee")
         named = {getattr(spec, key): key for spec in self.settings.values() for key in keys}
@@ -173,7 +174,7 @@ class Plan:
     @property
     def series_for_plugins(self) -> dict[str, Series]:
         """Those that the engine itself has no use for."""
-        return {name: each for name, each in self.series.items() if name not in self._uses}
+        return {name: each for name, each in self.series.items() if name not in self.series_uses}
 
     def _with_paths(self, plugin: Any) -> Any:
         located = {name: self.config.locate(getattr(plugin, name)) for name in plugin._paths}
@@ -372,8 +373,8 @@ class Plan:
     def _short_series(self, first: int, end: int) -> Iterator[str]:
         """Splits, dividends and delistings are left out: they may well have stopped long ago."""
         for name, series in sorted(self.inputs.series.items()):
-            patience, after = _AFTER_A_SERIES.get(self._uses.get(name, "plugin"), (NEVER, ""))
-            if self._uses.get(name) == "funding" and int(series.time[0]) - first > patience:
+            patience, after = AFTER_A_SERIES.get(self.series_uses.get(name, "plugin"), (NEVER, ""))
+            if self.series_uses.get(name) == "funding" and int(series.time[0]) - first > patience:
                 yield f"The series '{name}' begins at {format_instant(int(series.time[0]))}, before which {after}."
             if end - int(series.time[-1]) > patience:
                 yield f"The series '{name}' ends at {format_instant(int(series.time[-1]))}, after which {after}."

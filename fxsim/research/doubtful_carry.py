@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64
-from fxsim.engine.base.durations import DAY, YEAR
+from fxsim.engine.base.durations import DAY, LONG_AGO, NEVER, YEAR, format_instant
 from fxsim.engine.base.words import listed
 from fxsim.engine.io.batch import Batch
 from fxsim.engine.loop import codes
@@ -19,12 +19,14 @@ from fxsim.engine.running.simulation import History
 from fxsim.feeds.base.rows import concat, previous_values, take
 from fxsim.feeds.base.symbols import is_fx
 from fxsim.parallel.run_cache import Setup
-from fxsim.planning.plan import Plan
+from fxsim.planning.plan import AFTER_A_SERIES, Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 
 HIGHEST_FIXED_SWAP = 0.10  # a year; rates this far apart do not stay fixed
 HIGHEST_STEADY_YIELD = 0.25  # a year, of a fund that pays in most bars and keeps its price
 FEWEST_RUNS = 20  # of equal rows, to show that they were filled forward
+MOST_SILENCE = 0.1  # the share of a test for which a series of carry may have no rows
+LONG_WEEKEND = 4  # usual gaps between payments
 LEAST_DROP = 1 / 3  # of a dividend; taxes keep real prices from falling by all of it
 LIKE_A_SPLIT = 0.25  # a return
 SURE = 3  # standard errors
@@ -138,6 +140,58 @@ def _copies(times: I64, rates: F64) -> int:
     if len(changes) <= FEWEST_RUNS or np.quantile(np.diff(times[changes]), 0.1, method="lower") > DAY:
         return 1
     return int(np.quantile(np.diff(changes), 0.1, method="lower"))
+
+
+def _missing_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Nothing is paid while a series is silent, as after one page of an exchange's history, or under another name."""
+    symbols, patience = setup.blueprint.symbols, AFTER_A_SERIES["funding"][0]
+    names = {i: name for i in plan.traded if (name := plan.settings[symbols[i]].funding)}
+    if not names:
+        return
+    (firsts, lasts), silent = _tested_spans(setup), []
+    for i, name in names.items():
+        series = plan.series[name]
+        is_own = np.array(series.keys or [symbols[i]])[series.key] == symbols[i]
+        times = np.sort(series.time[is_own])
+        usual = np.median(np.diff(times)) if len(times) > 1 else 0
+        gaps = np.diff([firsts[i], *times[(times > firsts[i]) & (times < lasts[i])], lasts[i]])
+        if (
+            firsts[i] < lasts[i]
+            and gaps[gaps > max(patience, LONG_WEEKEND * usual)].sum() > MOST_SILENCE * gaps.sum()
+        ):
+            silent.append(symbols[i])
+    if silent:
+        yield (
+            "funding",
+            f"The funding of {listed(silent)} has no rows for much of the test, so none is paid then. Give its whole "
+            "history under its own symbol, or set `start` and `end`. Keep `funding` to the instruments that pay it.",
+        )
+
+
+def _old_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A series' last rate stays in force, however far the real one has moved since."""
+    for name, series in plan.series.items():
+        if (key := plan.series_uses.get(name, "")) in ("cash_rate", "swap_rates", "borrow_fee"):
+            firsts, lasts = _tested_spans(setup)
+            start, end, last = firsts.min(), lasts.max(), int(series.time[-1])
+            if end - last > max(AFTER_A_SERIES[key][0], MOST_SILENCE * (end - start)):
+                yield (
+                    key,
+                    f"The series '{name}' ends at {format_instant(last)}, long before the test does. Add its later "
+                    "rates, or a last row if they have not changed.",
+                )
+
+
+def _tested_spans(setup: Setup) -> tuple[I64, I64]:
+    """The times of each instrument's first and last tested close."""
+    count = len(setup.blueprint.instruments)
+    firsts, lasts = np.full(count, NEVER), np.full(count, LONG_AGO)
+    for batch in setup.history():
+        tested = batch.closes["time"] > setup.blueprint.start
+        instrument, times = batch.closes["instrument"][tested], batch.closes["time"][tested]
+        np.minimum.at(firsts, instrument, times)
+        np.maximum.at(lasts, instrument, times)
+    return firsts, lasts
 
 
 def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -291,4 +345,14 @@ def _scaled_events(history: History, kind: int, chosen: list[int], share: float)
         )
 
 
-CARRY_CHECKS = _free_swaps, _high_swaps, _funding_units, _filled_funding, _funded, _free_shorts, _dividends
+CARRY_CHECKS = (
+    _free_swaps,
+    _high_swaps,
+    _funding_units,
+    _filled_funding,
+    _missing_funding,
+    _old_rates,
+    _funded,
+    _free_shorts,
+    _dividends,
+)

@@ -10,7 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from fxsim.engine.loop import codes, events
+from fxsim.engine.plugins.contexts import Trade
+from fxsim.engine.plugins.kinds import Cost
 from fxsim.parallel.event_columns import EventColumns
+from fxsim.research.contest import varied
 from fxsim.research.stitching import Stitched, Stretch, run_stretches, trade
 
 STOPS = [codes.ORDER_KINDS[kind] for kind in (codes.STOP, codes.STOP_LOSS, codes.TRAILING_STOP)]
@@ -23,14 +26,24 @@ ON_STOPS = (
 
 def with_stops_at_closes(run: Sequence[Stretch], with_steps: bool = False) -> Stitched:
     """The run, less what each stop that filled inside a bar gained by that bar's close."""
+    result, setup = run_stretches(run, with_steps), run[0].setup
+    columns = _events_of(run, events.Trigger)
+    if not np.isin(np.array(columns.texts(events.Trigger, "kind"), str), STOPS).any():
+        return result
     import polars as pl
 
-    result, setup = run_stretches(run, with_steps), run[0].setup
-    columns = EventColumns(events.Trigger, events.Fill)
-    simulation, _ = trade(run, columns.listen(setup.simulation()), columns.listen)
+    notionals: dict[tuple[int, float, float], float] = {}
+
+    class Notionals(Cost):
+        """Only a cost is shown a trade's worth in the account currency."""
+
+        def charge(self, trade: Trade, i: int) -> float:
+            notionals[i, trade.price[i], trade.quantity[i]] = trade.notional[i]
+            return 0.0
+
+    run = varied(run, lambda each: each.but(costs=[*each.blueprint.costs, Notionals()]))
+    columns = _events_of(run, events.Trigger, events.Fill)
     is_stop = np.isin(np.array(columns.texts(events.Trigger, "kind"), str), STOPS)
-    if not is_stop.any():
-        return result
     numbers = {symbol: i for i, symbol in enumerate(setup.blueprint.symbols)}
     triggers, fills = (
         pl.DataFrame(
@@ -52,10 +65,17 @@ def with_stops_at_closes(run: Sequence[Stretch], with_steps: bool = False) -> St
         stops = stops.join(opened, keys, "anti")  # an open may share its instant with the last bar's close
         closes.append(closed)
     stops = stops.join(pl.concat(closes), keys[:2])
-    gains = (stops["quantity"] * (stops["close"] - stops["price"])).to_numpy()
-    # The last exchange rates stand for all, which is near enough to tell whether half of an uplift is left.
-    gains = gains * simulation.point_values[stops["instrument"].to_numpy()]
+    gains = [
+        notionals[i, price, quantity] * np.sign(quantity) * (close - price) / (abs(price) or np.inf)
+        for i, price, quantity, close in stops.select("instrument", "price", "quantity", "close").iter_rows()
+    ]
     days = result.time.searchsorted(stops["time"].to_numpy())
     by_day = np.bincount(days, gains, len(result.time))[: len(result.time)]
     equity = setup.blueprint.cash * np.cumprod(np.append(1.0, 1 + result.returns[:-1]))
     return replace(result, returns=result.returns - by_day / equity)
+
+
+def _events_of(run: Sequence[Stretch], *kinds: type[events.Event]) -> EventColumns:
+    columns = EventColumns(*kinds)
+    trade(run, columns.listen(run[0].setup.simulation()), columns.listen)
+    return columns

@@ -143,3 +143,42 @@ def test_shorting_both_geared_funds_needs_their_borrow_fee(fee, expected):
         funds, both, market="us_equity", fill="same_close", instruments=instruments, **STATED
     )
     assert verdict(config, baseline="cash") == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (slice(None), ("REJECT", [])),
+        (slice(200), ("UNTESTED", ["funding"])),
+        (slice(400, None), ("UNTESTED", ["funding"])),
+    ],
+)
+def test_funding_that_covers_a_part_of_the_test_is_no_edge(rows, expected):
+    """Long the perpetual and short the coin, which earns interest on the sale and pays as much in funding."""
+    days = pd.date_range("2021-01-01", periods=600, name="date")
+    coin = walk(1, step=0.001)["close"].set_axis(days)
+    prices = pd.DataFrame({"SPOT": coin, "PERP": coin * np.random.default_rng(2).normal(1, 1e-5, 600)})
+    funding = pd.DataFrame({"symbol": "PERP", "rate": 0.05 / 365}, days.tz_localize("UTC"))[rows]
+    config = fxsim.configure(
+        prices,
+        fxsim.BuyHold(weights={"SPOT": -0.5, "PERP": 0.5}),
+        market="crypto",
+        stamp="open",
+        series={"funding": {"path": funding, "unit": "fraction", "stamp": "close"}},
+        instruments={"PERP": {"funding": "funding"}, "SPOT": {"borrow_fee": 0.001}},
+        costs=[],
+        cash_rate=0.05,
+    )
+    assert verdict(config, baseline="cash") == expected
+
+
+def test_a_cash_rate_that_ends_before_rates_rose_is_no_edge():
+    bills = walk(1, drift=0.05 / 252, step=0.0002)
+    rates = pd.Series(0.002, bills.index - pd.Timedelta("7D"), name="rate")
+
+    def judged(rows):
+        series = {"rates": {"path": rows, "unit": "fraction", "stamp": "close"}}
+        return verdict(stocks(bills, Hold(), costs=[], cash_rate="rates", series=series), baseline="cash")
+
+    assert judged(rates[:100]) == ("UNTESTED", ["cash_rate"])
+    assert judged(rates) == ("PASS", [])

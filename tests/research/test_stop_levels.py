@@ -7,7 +7,7 @@ from rigs.research import stocks
 
 import fxsim
 from fxsim.parallel.run_cache import RunCache
-from fxsim.research.stitching import Stretch
+from fxsim.research.stitching import Stretch, run_stretches
 from fxsim.research.stop_levels import with_stops_at_closes
 
 DAYS = 600
@@ -116,3 +116,15 @@ class DollarBreakout(fxsim.Sleeve):
 
 def test_a_stop_that_tightens_as_the_real_price_rises_is_no_edge():
     assert verdict(DollarBreakout(), 0, 0.003) == ("UNTESTED", ["data"])
+
+
+def test_a_stops_gain_is_converted_at_the_rate_of_its_time():
+    """The stop gains 10 x (104 - 102) yen at 102 to the dollar, whatever the rate does later."""
+    rows = [[100, 100, 100, 100], [100, 105, 100, 104], [104, 104, 104, 104], [50, 50, 50, 50]]
+    bars = pd.DataFrame(
+        rows, pd.date_range("2024-01-02", periods=4, name="date"), ["open", "high", "low", "close"]
+    )
+    config = fxsim.configure({"USDJPY": bars}, StopEntries(), cash=100, currency="USD", costs=[])
+    run = [Stretch(RunCache(config).setup({}))]
+    taken = run_stretches(run).returns - with_stops_at_closes(run).returns
+    assert taken[-3:] == pytest.approx([20 / 102 / 100, 0, 0])
