@@ -14,7 +14,9 @@ from fxsim.feeds.base.rows import previous_values
 from fxsim.parallel.run_cache import Setup
 
 MOST_WITHOUT_GAPS = 0.25  # the share of a stock's sessions that may truly open at the last close
-LONGEST_BODIES = 1.25  # as a multiple of the moves from close to close, of which a real body is a part
+MOST_UNDONE = 0.08  # of the variance; real stocks and currencies undo under half as much
+LEAST_GAP = 0.1  # of a bar's range
+MOST_AT_LAST_CLOSE = 0.25  # the share of ranges after a gap that may truly end there, where ticks are coarse
 MOST_JUMPS_BACK = 0.03  # of the variance, which leaves room for a bounce between coarse ticks
 MOST_ONE_WAY = 0.6  # the share of gaps that may truly go up, or down
 SMALL_MOVES = 2.5  # so many fit in a shared range. Coarse ticks repeat only a range of one or two
@@ -25,10 +27,12 @@ BEYOND_CHANCE = 10  # odd bars beyond their allowed share; a stock with a few ba
 class _Bars(NamedTuple):
     open: F64
     close: F64
-    span: F64  # the high less the low
+    high: F64
+    low: F64
     last_open: F64
     last_close: F64
-    last_span: F64
+    last_high: F64
+    last_low: F64
 
 
 def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
@@ -37,14 +41,26 @@ def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
 
 
 def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:
-    """Those whose opens are older than their last close, as in a log of a ticker that gives the day's open."""
+    """Those whose bars undo their gaps, as when bars overlap, or each hour has the day's open."""
 
     def score(bars: _Bars) -> F64:
         moves = np.abs(bars.close - bars.last_close)
+        undone = (bars.last_close - bars.open) * (bars.close - bars.open)
         # A bar that was filled forward is another matter.
-        return np.where(moves > 0.0, np.abs(bars.close - bars.open) - LONGEST_BODIES * moves, 0.0)
+        return np.where(moves > 0.0, undone - MOST_UNDONE * moves**2, 0.0)
 
     return _scoring_over(0, setup, among, score)
+
+
+def with_true_ranges(setup: Setup, among: list[int]) -> list[int]:
+    """Those whose range too often ends exactly at the last close after a gap, as a true high and low do."""
+
+    def score(bars: _Bars) -> F64:
+        is_end = (bars.high == bars.last_close) | (bars.low == bars.last_close)
+        has_gap = np.abs(bars.open - bars.last_close) > LEAST_GAP * (bars.high - bars.low)
+        return np.where(has_gap & (bars.close != bars.last_close), is_end - MOST_AT_LAST_CLOSE, 0.0)
+
+    return _scoring_over(BEYOND_CHANCE, setup, among, score)
 
 
 def with_repeated_opens(setup: Setup, among: list[int]) -> list[int]:
@@ -74,7 +90,8 @@ def with_shared_ranges(setup: Setup, among: list[int]) -> list[int]:
 
     def score(bars: _Bars) -> F64:
         moves = np.abs(bars.close - bars.last_close)
-        is_shared = (bars.span == bars.last_span) & (bars.span > SMALL_MOVES * moves)
+        is_shared = (bars.high == bars.last_high) & (bars.low == bars.last_low)
+        is_shared &= bars.high - bars.low > SMALL_MOVES * moves
         return np.where(moves > 0.0, np.where(is_shared, 1.0, -1.0), 0.0)
 
     return _scoring_over(BEYOND_CHANCE, setup, among, score)
@@ -94,11 +111,11 @@ def _scoring_over(limit: float, setup: Setup, among: list[int], score: Callable[
     """Those with opens whose tested bars' scores add up to more than `limit`."""
     instruments = setup.blueprint.instruments
     among, count = [i for i in among if instruments[i].has_opens], len(instruments)
-    last, totals = np.full((3, count), np.nan), np.zeros(count)
+    last, totals = np.full((4, count), np.nan), np.zeros(count)
     for batch in setup.history() if among else ():
         closes, tested = batch.closes, batch.closes["time"] > setup.blueprint.start
         instrument, close = closes["instrument"], closes["close"]
-        now = closes["open"], close, closes.get("high", close) - closes.get("low", close)
+        now = closes["open"], close, closes.get("high", close), closes.get("low", close)
         bars = _Bars(*now, *(previous_values(instrument, *each) for each in zip(now, last, strict=True)))
         totals += np.bincount(instrument[tested], score(bars)[tested], count)
     return [i for i in among if totals[i] > limit]

@@ -21,6 +21,7 @@ from fxsim.feeds.base.symbols import is_fx
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import AFTER_A_SERIES, Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
+from fxsim.research.untradable import LIKE_A_SPLIT
 
 HIGHEST_FIXED_SWAP = 0.10  # a year; rates this far apart do not stay fixed
 HIGHEST_STEADY_YIELD = 0.25  # a year, of a fund that pays in most bars and keeps its price
@@ -28,7 +29,6 @@ FEWEST_RUNS = 20  # of equal rows, to show that they were filled forward
 MOST_SILENCE = 0.1  # the share of a test for which a series of carry may have no rows
 LONG_WEEKEND = 4  # usual gaps between payments
 LEAST_DROP = 1 / 3  # of a dividend; taxes keep real prices from falling by all of it
-LIKE_A_SPLIT = 0.25  # a return
 SURE = 3  # standard errors
 
 

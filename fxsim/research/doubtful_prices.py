@@ -40,6 +40,9 @@ def _spreads_at_rolls(plan: Plan, setup: Setup, survives: Survives) -> Found:
     symbols = blueprint.symbols
     sources = {i: inputs.sources[inputs.source_of[symbols[i]]] for i in plan.traded}
     sources = {i: each for i, each in sources.items() if is_fx(symbols[i]) or each.market.name == "fx"}
+    sources = {
+        i: each for i, each in sources.items() if each.market.priced is None
+    }  # a fixing is a mid price
     start, end = blueprint.start, plan.end()[0]
     unquoted = {each for each in set(sources.values()) if not untradable.has_own_spreads(each, start, end)}
     pairs = [i for i, source in sources.items() if source in unquoted]
@@ -77,15 +80,14 @@ def _spreads_at_rolls(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 
 def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """An open that is made up or old, or raw when its close is adjusted, makes a part of the bar a sure thing."""
+    """An open, high or low that is made up, or not its close's, makes a part of the bar a sure thing."""
     blueprint, inputs = setup.blueprint, plan.inputs
     sources = {i: inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded}
     start, end = blueprint.start, plan.end()[0]
     with_opens = {each for each in sources.values() if "open" in each.fields}
     repaired = {each for each in with_opens if untradable.has_many(MISFITS, each, start, end)}
     chosen = {i for i, source in sources.items() if source in repaired}
-    for find in bar_shapes.with_stale_opens, bar_shapes.with_repeated_opens, bar_shapes.with_offset_opens:
-        chosen.update(find(setup, plan.traded))
+    chosen.update(bar_shapes.with_true_ranges(setup, plan.traded))
     if has_news_while_shut(plan):
         shut = [i for i, each in sources.items() if each.bar >= DAY and not each.market.round_the_clock]
         chosen.update(bar_shapes.with_copied_opens(setup, shut))
@@ -98,10 +100,30 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
         yield (
             "columns",
             f"Many bars of {listed([blueprint.symbols[i] for i in sorted(chosen)])} lack an open, high or low, "
-            "have some that the close does not fit, or open at a copy of an older price. Or their gaps mostly go one "
-            "way, as when only the close is adjusted. Trading only at later closes, the book would not pass. Correct "
-            'them, start later, or leave out the wrong parts, as with `columns = {open = ""}`.',
+            "have some that the close does not fit, or have some that copy the last close. Trading only at later "
+            "closes, the book would not pass. Correct them, start later, or leave out the wrong parts, as with "
+            '`columns = {open = ""}`.',
         )
+
+
+def _false_gaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """An open that is older than the last close, or raw when that is adjusted, is a price that nobody could get."""
+    symbols, inputs = setup.blueprint.symbols, plan.inputs
+    among = [i for i in plan.traded if inputs.sources[inputs.source_of[symbols[i]]].market.priced is None]
+    for find, sign in (
+        (bar_shapes.with_stale_opens, "undo their gaps, as when each overlaps the last or has an older open"),
+        (bar_shapes.with_repeated_opens, "jump back to the last open, as after `ffill()`"),
+        (bar_shapes.with_offset_opens, "mostly gap one way, as when only the close is adjusted"),
+    ):
+        if (found := find(setup, among)) and not survives(
+            partial(untradable.without_gaps, found), NEARLY_ALL
+        ):
+            yield (
+                "columns",
+                f"The bars of {listed([symbols[i] for i in found])} {sign}. Had each opened at the last close, the "
+                'book would not pass. Correct the opens, or leave them out with `columns = {open = ""}`.',
+            )
+            return
 
 
 def _crossed_quotes(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -213,6 +235,7 @@ PRICE_CHECKS = (
     _repeated_bars,
     _spreads_at_rolls,
     _doubtful_opens,
+    _false_gaps,
     _crossed_quotes,
     _seen_closes,
     _averaged_bars,

@@ -26,6 +26,7 @@ FEW = 0.01  # of an instrument's or a source's bars: so few cannot carry a verdi
 LIKE_SPREADS = (
     0.1  # a made-up ask, such as bid * 1.0001, changes the spread by less from one price to the next
 )
+LIKE_A_SPLIT = 0.25  # a return
 THIN_AFTER_ROLL = HOUR  # currency dealers' spreads are many times their usual width
 
 ROUNDING = 1e-12  # of a value
@@ -149,7 +150,8 @@ def _without_gaps(history: History, chosen: list[int], count: int) -> Iterator[B
     last_close, last_price = np.full((2, count), np.nan)
 
     def at_last_close(rows: Columns, name: str, before: F64) -> F64:
-        return np.where(np.isin(rows["instrument"], chosen) & ~np.isnan(before), before, rows[name])
+        is_gap = np.abs(rows[name] - before) < LIKE_A_SPLIT * np.abs(before)
+        return np.where(np.isin(rows["instrument"], chosen) & is_gap, before, rows[name])
 
     for batch in history():
         closes, opens = dict(batch.closes), dict(batch.opens)

@@ -235,8 +235,10 @@ class TowardsTheRange(fxsim.Sleeve):
         bar.target[0] = np.sign(bar.high[0] + bar.low[0] - 2 * bar.close[0]) / 4
 
 
-@pytest.mark.parametrize(("early", "key"), [("range", "columns"), ("open", "fill"), ("evening", "fill")])
-def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early, key):
+@pytest.mark.parametrize(
+    ("early", "keys"), [("range", ["columns"]), ("open", ["columns", "fill"]), ("evening", ["fill"])]
+)
+def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early, keys):
     prices = walk(1)
     if early == "range":
         prices = prices.join(with_ranges(prices)[["high", "low"]].shift(-1))
@@ -246,7 +248,7 @@ def test_parts_of_the_next_bar_are_no_edge_at_the_same_close(early, key):
     else:
         prices = with_ranges(prices.assign(open=prices["close"].shift(-1)))
     config = stocks(prices.dropna(), TowardsTheRange(), fill="same_close", **STATED)
-    assert verdict(config, baseline="cash") == ("UNTESTED", [key])
+    assert verdict(config, baseline="cash") == ("UNTESTED", keys)
 
 
 def test_an_edge_that_is_still_there_at_the_next_open_passes_at_the_same_close():
@@ -290,4 +292,28 @@ def test_hours_that_all_have_the_days_range_are_no_edge():
     prices["high"] = prices.max(axis=1).groupby(days).transform("max")
     prices["low"] = prices.min(axis=1).groupby(days).transform("min")
     config = stocks(prices, TowardsTheRange(), market="crypto", **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+
+
+def test_bars_that_take_in_both_their_ends_are_no_edge():
+    """`loc[t : t + 4h]` also has the next bar's first hour."""
+    hours = walk(1, 4801, step=0.003)["close"].to_numpy()
+    times = pd.date_range("2024-01-01", periods=1199, freq="4h", tz="UTC", name="time")
+    bars = pd.DataFrame({"open": hours[:4796:4], "close": hours[5:4801:4]}, times)
+    config = stocks(bars, follows_the_last_bar(), market="crypto", **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+
+
+class FadesGaps(fxsim.Sleeve):
+    def on_bar(self, bar):
+        bar.cancel(0)
+        bar.order(0, -bar.position[0])
+        bar.order(0, 1000, limit=0.997 * bar.close[0], take_profit=0.9999 * bar.close[0], bars=1)
+
+
+def test_a_true_high_and_low_are_no_edge():
+    path = 100 * np.cumprod(1 + np.random.default_rng(0).normal(0, (0.008, 0.003), (1200, 2))).reshape(-1, 2)
+    bars = pd.DataFrame(path, walk(1, 1200).index, ["open", "close"])
+    ends = bars.assign(last=bars["close"].shift())
+    config = stocks(bars.assign(high=ends.max(axis=1), low=ends.min(axis=1)), FadesGaps(), **STATED)
     assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])

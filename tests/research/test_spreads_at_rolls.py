@@ -147,17 +147,27 @@ def test_a_gap_is_taken_out_of_the_open_and_of_the_range_that_it_led_to():
     batches = [
         Batch(
             rows([2, 3], [0, 1], open=[9, 50], high=[11, 52], low=[8, 49], close=[10, 51]),
-            rows([0, 1, 2], [0, 1, 0], price=[9, 50, 7]),
+            rows([0, 1, 2], [0, 1, 0], price=[9, 50, 8]),
         ),
         Batch(
             rows(
-                [4, 5, 6], [0, 1, 0], open=[7, 55, 15], high=[13, 56, 16], low=[6, 54, 11], close=[12, 55, 14]
+                [4, 5, 6], [0, 1, 0], open=[8, 55, 14], high=[13, 56, 16], low=[6, 54, 11], close=[12, 55, 14]
             ),
-            rows([3, 4], [1, 0], price=[55, 15]),
+            rows([3, 4], [1, 0], price=[55, 14]),
         ),
     ]
     first, second = untradable._without_gaps(lambda: batches, [0], 2)
     assert [first.opens["price"].tolist(), second.opens["price"].tolist()] == [[9, 50, 10], [55, 12]]
     assert second.closes["open"].tolist() == [10, 55, 12]
-    assert second.closes["low"].tolist() == [9, 54, 11]
+    assert second.closes["low"].tolist() == [8, 54, 11]
     assert second.closes["high"].tolist() == [13, 56, 14]
+
+
+def test_a_fixing_has_no_evening():
+    swaps = {"*": {"swap_long": 0, "swap_short": 0}}
+    moves = np.random.default_rng(0).normal(0, 50 * PIP, 603)
+    fixings = pd.Series(1 + np.cumsum(moves[3:] + moves[1:-2]), reverting_days().index, name="EURUSD")
+    follows = fxsim.Weights(lambda closes: np.sign(closes.diff()) / 2)
+    config = fxsim.configure(fixings, follows, market="ecb", costs=[], instruments=swaps, cash_rate=0)
+    found = fxsim.validate(config, baseline="cash", resamples=500, placebos=20, workers=1)
+    assert (found.verdict, found.unstated) == ("PASS", {})
