@@ -171,6 +171,12 @@ class Plan:
         named = {getattr(spec, key): key for spec in self.settings.values() for key in keys}
         return named | {self.config.account.cash_rate: "cash_rate"}
 
+    @cached_property
+    def traded_sources(self) -> dict[int, PriceSource]:
+        """The source of each instrument that is traded."""
+        inputs = self.inputs
+        return {i: inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
+
     @property
     def series_for_plugins(self) -> dict[str, Series]:
         """Those that the engine itself has no use for."""

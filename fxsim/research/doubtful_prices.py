@@ -36,13 +36,13 @@ def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 def _spreads_at_rolls(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Most brokers' bars are bids, which dip each evening while the spread is wide. The ask rises instead."""
-    blueprint, inputs, instruments = setup.blueprint, plan.inputs, setup.blueprint.instruments
-    symbols = blueprint.symbols
-    sources = {i: inputs.sources[inputs.source_of[symbols[i]]] for i in plan.traded}
-    sources = {i: each for i, each in sources.items() if is_fx(symbols[i]) or each.market.name == "fx"}
+    blueprint, instruments, symbols = setup.blueprint, setup.blueprint.instruments, setup.blueprint.symbols
     sources = {
-        i: each for i, each in sources.items() if each.market.priced is None
-    }  # a fixing is a mid price
+        i: each
+        for i, each in plan.traded_sources.items()
+        if is_fx(symbols[i]) or each.market.name == "fx"
+        if each.market.priced is None  # a fixing is a mid price
+    }
     start, end = blueprint.start, plan.end()[0]
     unquoted = {each for each in set(sources.values()) if not untradable.has_own_spreads(each, start, end)}
     pairs = [i for i, source in sources.items() if source in unquoted]
@@ -81,8 +81,7 @@ def _spreads_at_rolls(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """An open, high or low that is made up, or not its close's, makes a part of the bar a sure thing."""
-    blueprint, inputs = setup.blueprint, plan.inputs
-    sources = {i: inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded}
+    blueprint, sources = setup.blueprint, plan.traded_sources
     start, end = blueprint.start, plan.end()[0]
     with_opens = {each for each in sources.values() if "open" in each.fields}
     repaired = {each for each in with_opens if untradable.has_many(MISFITS, each, start, end)}
@@ -108,8 +107,8 @@ def _doubtful_opens(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 def _false_gaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """An open that is older than the last close, or raw when that is adjusted, is a price that nobody could get."""
-    symbols, inputs = setup.blueprint.symbols, plan.inputs
-    among = [i for i in plan.traded if inputs.sources[inputs.source_of[symbols[i]]].market.priced is None]
+    symbols = setup.blueprint.symbols
+    among = [i for i, each in plan.traded_sources.items() if each.market.priced is None]
     for find, sign in (
         (bar_shapes.with_stale_opens, "undo their gaps, as when each overlaps the last or has an older open"),
         (bar_shapes.with_repeated_opens, "jump back to the last open, as after `ffill()`"),
@@ -144,13 +143,13 @@ def _seen_closes(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
     Closes alone cannot show what the next price was, so they are trusted unless they are known late.
     """
-    blueprint, inputs, has_news = setup.blueprint, plan.inputs, has_news_while_shut(plan)
+    blueprint, has_news = setup.blueprint, has_news_while_shut(plan)
     gone = [
-        each.symbol
-        for each in (blueprint.instruments[i] for i in plan.traded if blueprint.same_close)
-        if each.has_opens or (has_news and _is_known_late(inputs.sources[inputs.source_of[each.symbol]]))
+        blueprint.symbols[i]
+        for i, source in plan.traded_sources.items()
+        if blueprint.instruments[i].has_opens or (has_news and _is_known_late(source))
     ]
-    if gone and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
+    if blueprint.same_close and gone and not survives(lambda setup: setup.but(same_close=False), NEARLY_ALL):
         yield (
             "fill",
             f"The book trades {listed(gone)} at closes that it has already seen, and at the next prices it would not "

@@ -31,19 +31,15 @@ def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
     A price of a week's or month's first day is gone by the period's end, but only `same_close` trades at it then.
     """
-    blueprint, inputs = setup.blueprint, plan.inputs
     if _is_alone(plan):
         return
-    sources = dict.fromkeys(inputs.sources[inputs.source_of[blueprint.symbols[i]]] for i in plan.traded)
     unsaid = [
         each
-        for each in sources
+        for each in dict.fromkeys(plan.traded_sources.values())
         if not each.timing.stated_stamp
         if 0 < each.clock.bar < DAY
-        or (
-            each.clock.bar == DAY and each.market.always_open
-        )  # such a day closes at the next date's midnight
-        or (each.clock.bar > DAY and each.clock.stamp == "open" and blueprint.same_close)
+        or (each.clock.bar == DAY and each.market.always_open)  # it closes at the next midnight
+        or (each.clock.bar > DAY and each.clock.stamp == "open" and setup.blueprint.same_close)
     ]
     if unsaid and not survives(delayed(plan, max(each.clock.bar for each in unsaid)), NEARLY_ALL):
         has_days = any(each.clock.bar == DAY for each in unsaid)
@@ -114,12 +110,9 @@ def _close_times(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 def _fixings(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Where trading goes on all night, a day's one price is often a fixing or a settlement, hours before the close."""
-    sources = dict.fromkeys(
-        plan.inputs.sources[plan.inputs.source_of[setup.blueprint.symbols[i]]] for i in plan.traded
-    )
     unsaid = [
         each
-        for each in sources
+        for each in dict.fromkeys(plan.traded_sources.values())
         if each.clock.dating and "open" not in each.fields and not _has_stated_hours(each)
         if each.market.open < 0 and not each.market.seven_day
     ]
