@@ -124,11 +124,12 @@ def planted(edge, seed):
     state = np.repeat(np.resize([1.0, -1.0], len(DAYS)), random.geometric(1 / 120, len(DAYS)))[: len(DAYS)]
     sharpe = state[:, None] * VOLATILITY / 252**0.5 / STEPS
     stated = {"market": "fx", "adjusted": True, "cash_rate": 0, "costs": fxsim.Fee(bps=0.5)}
+    stock = stated | {"instruments": {"A": {"borrow_fee": 0}}}
     if edge == "Trend":
-        return fxsim.configure({"A": bars_of(noise + 2.2 * sharpe)}, Reactive("follow", 40), **stated)
+        return fxsim.configure({"A": bars_of(noise + 2.2 * sharpe)}, Reactive("follow", 40), **stock)
     if edge == "Series":
         series = {"signal": pd.Series(np.append(state[1:], 0.0), DAYS)}
-        return fxsim.configure({"A": bars_of(noise + 0.9 * sharpe)}, FollowSeries(), series=series, **stated)
+        return fxsim.configure({"A": bars_of(noise + 0.9 * sharpe)}, FollowSeries(), series=series, **stock)
     gap = pd.DataFrame({"EUR": 0.08 + 0.07 * state, "USD": 0.08}, DAYS)
     series = {"signal": pd.Series(state, DAYS), "rates": {"path": gap, "unit": "fraction"}}
     swap = {"EURUSD": {"swap_rates": "rates", "swap_markup": 0.0025}}

@@ -51,6 +51,8 @@ def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
         doubts.append(series.stamp_marks is None and _could_begin_periods(labels, keyed, source))
         if not doubts[-1] and (known := _known_at(series, labels, keyed, source)) is not None:
             times[rows] = np.maximum(times[rows], known[labels.stamps.searchsorted(stamps[rows])])
+            if series.stamp_marks == "open" and _keeps_other_days(series, labels, source):
+                times[rows] = np.maximum(times[rows], series.time[rows] - series.lag)
     if all(doubts):
         raise ConfigError(
             f"The series '{series.name}' has evenly spaced stamps that are not the bars' own, and they could mark "
@@ -100,6 +102,18 @@ def _known_at(series: Series, rows: Stamps, filled: float, source: PriceSource) 
         if filled > _FILLED and _are_bars_dates(rows, series.blank_days, source)
         else None
     )
+
+
+def _keeps_other_days(series: Series, rows: Stamps, source: PriceSource) -> bool:
+    """Whether its dates are another market's, whose day may end hours after these bars' does."""
+    if not rows.dated:
+        return False
+    if series.spec.timezone not in (None, source.market.zone):
+        return True
+    if source.bar != DAY or not source.timing.dated or is_sparse(rows, source, least=2):
+        return False
+    days, bars = rows.stamps // DAY, source.dates
+    return not np.isin(days[(days >= bars[0]) & (days <= bars[-1])], bars).all()
 
 
 def _in_the_prices_zone(series: Series, rows: Stamps, source: PriceSource) -> Stamps:

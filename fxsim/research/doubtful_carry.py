@@ -30,6 +30,7 @@ MOST_SILENCE = 0.1  # the share of a test for which a series of carry may have n
 LONG_WEEKEND = 4  # usual gaps between payments
 LEAST_DROP = 1 / 3  # of a dividend; taxes keep real prices from falling by all of it
 SURE = 3  # standard errors
+SURE_OF_ONE = 4  # the same, of one stock among hundreds
 
 
 def _free_swaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -169,17 +170,29 @@ def _missing_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 
 def _old_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """A series' last rate stays in force, however far the real one has moved since."""
+    """A last rate stays in force, however far the real one has moved since. One key of a series may end alone."""
+    blueprint = setup.blueprint
     for name, series in plan.series.items():
-        if (key := plan.series_uses.get(name, "")) in ("cash_rate", "swap_rates", "borrow_fee"):
-            firsts, lasts = _tested_spans(setup)
-            start, end, last = firsts.min(), lasts.max(), int(series.time[-1])
-            if end - last > max(AFTER_A_SERIES[key][0], MOST_SILENCE * (end - start)):
-                yield (
-                    key,
-                    f"The series '{name}' ends at {format_instant(last)}, long before the test does. Add its later "
-                    "rates, or a last row if they have not changed.",
-                )
+        if (key := plan.series_uses.get(name, "")) not in ("cash_rate", "swap_rates", "borrow_fee"):
+            continue
+        (firsts, lasts), ends = _tested_spans(setup), np.full(len(series.keys) or 1, LONG_AGO)
+        np.maximum.at(ends, series.key, series.time)
+        by_key, old = dict(zip(series.keys, ends.tolist(), strict=False)), []
+        for i in plan.traded:
+            each = blueprint.instruments[i]
+            if firsts[i] < lasts[i] and (
+                key == "cash_rate" or getattr(plan.settings[each.symbol], key) == name
+            ):
+                own = [blueprint.currency] if key == "cash_rate" else [each.symbol, each.base, each.currency]
+                last = min((by_key[label] for label in own if label in by_key), default=int(ends.max()))
+                if lasts[i] - last > max(AFTER_A_SERIES[key][0], MOST_SILENCE * (lasts[i] - firsts[i])):
+                    old.append(last)
+        if old:
+            yield (
+                key,
+                f"Rates in the series '{name}' end at {format_instant(min(old))}, long before the test does. Add the "
+                "later ones, or a last row if they have not changed.",
+            )
 
 
 def _tested_spans(setup: Setup) -> tuple[I64, I64]:
@@ -274,20 +287,27 @@ def _dividends(plan: Plan, setup: Setup, survives: Survives) -> Found:
             "the prices include them, they are counted twice. Give the data `adjusted = true` or `false`.",
         )
     # Running without misdated dividends would show nothing: the baseline loses most by that.
-    elif paying and _are_free(*_ex_date_moves(setup, paying)):
+    elif paying and (free := _with_free_dividends(setup, paying)):
         yield (
             "dividends",
-            f"The prices of {listed([symbols[i] for i in paying])} do not fall by their dividends, so holding "
+            f"The prices of {listed([symbols[i] for i in free])} do not fall by their dividends, so holding "
             "for one is a sure gain. List each once, on its ex-date and in the prices' unit. If the prices "
             "include them, give the data `adjusted = true`.",
         )
 
 
-def _ex_date_moves(setup: Setup, chosen: list[int]) -> tuple[F64, F64]:
-    """For each instant at which closes follow dividends: their mean return above the usual, and their mean yield.
+def _with_free_dividends(setup: Setup, paying: list[int]) -> list[int]:
+    """All of them if their dividends are free together, or else those whose own are."""
+    instants, payers, moves, yields = _ex_date_moves(setup, paying)
+    # Stocks move together, so one instant counts once.
+    _, group, sizes = np.unique(instants, return_inverse=True, return_counts=True)
+    if _are_free(np.bincount(group, moves) / sizes, np.bincount(group, yields) / sizes, SURE):
+        return paying
+    return [i for i in paying if _are_free(moves[payers == i], yields[payers == i], SURE_OF_ONE)]
 
-    Stocks move together, so one instant counts once.
-    """
+
+def _ex_date_moves(setup: Setup, chosen: list[int]) -> tuple[F64, I64, F64, F64]:
+    """For each close that follows a dividend: its instant, instrument, return above the usual, and yield."""
     count, start = len(setup.blueprint.instruments), setup.blueprint.start
     last, (sums, counts) = np.full(count, np.nan), np.zeros((2, count))
     waiting: list[tuple[int, int, float]] = []  # instruments, times and amounts
@@ -320,14 +340,13 @@ def _ex_date_moves(setup: Setup, chosen: list[int]) -> tuple[F64, F64]:
         years = np.ptp(instants[payers == i]) / YEAR
         usual[i] = 0.0 if yields[payers == i].sum() > HIGHEST_STEADY_YIELD * years else np.nan
     kept = ~np.isnan(excess := moves - usual[payers])
-    _, group, sizes = np.unique(instants[kept], return_inverse=True, return_counts=True)
-    return np.bincount(group, excess[kept]) / sizes, np.bincount(group, yields[kept]) / sizes
+    return instants[kept], payers[kept], excess[kept], yields[kept]
 
 
-def _are_free(moves: F64, yields: F64) -> bool:
+def _are_free(moves: F64, yields: F64, errors: float) -> bool:
     """Whether prices fall by little of their dividends, and holding through an ex-date is clearly a gain."""
     gains = moves + yields
-    is_sure = len(gains) > 1 and gains.mean() > SURE * gains.std(ddof=1) / len(gains) ** 0.5
+    is_sure = len(gains) > 1 and gains.mean() > errors * gains.std(ddof=1) / len(gains) ** 0.5
     return bool(is_sure and -moves.sum() < LEAST_DROP * yields.sum())
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.research import STATED, Hold, stocks, trending, verdict, walk
+from rigs.research import QUICK, STATED, Hold, stocks, trending, verdict, walk
 
 import fxsim
 
@@ -182,3 +182,30 @@ def test_a_cash_rate_that_ends_before_rates_rose_is_no_edge():
 
     assert judged(rates[:100]) == ("UNTESTED", ["cash_rate"])
     assert judged(rates) == ("PASS", [])
+
+
+def test_one_currencys_rate_may_not_end_alone():
+    prices = walk(1, drift=0.0, step=0.001)
+    rates = pd.DataFrame({"EUR": 0.08, "USD": 0.0}, prices.index - pd.Timedelta("7D"))
+
+    def judged(rows):
+        series = {"rates": {"path": rows, "unit": "fraction", "stamp": "close"}}
+        swaps = {"EURUSD": {"swap_rates": "rates"}}
+        config = stocks({"EURUSD": prices}, Hold(), market="fx", series=series, instruments=swaps, **STATED)
+        return verdict(config, baseline="cash")
+
+    assert judged(rates.assign(EUR=rates["EUR"][:100])) == ("UNTESTED", ["swap_rates"])
+    assert judged(rates.assign(JPY=rates["EUR"][:100])) == ("PASS", [])
+
+
+def test_sound_dividends_do_not_hide_another_stocks_false_ones():
+    data = {name: walk(seed, step=0.002) for seed, name in enumerate("AB")}
+    is_ex_date = np.arange(600) % 10 == 5
+    data["A"] = data["A"].mul(np.cumprod(np.where(is_ex_date, 0.98, 1.0)), axis=0)
+    paid = {"A": 0.02 * data["A"]["close"].shift(), "B": 0.01 * data["B"]["close"].shift()}
+    series = {"paid": {"path": pd.DataFrame(paid)[is_ex_date]}}
+    config = stocks(
+        data, Hold(0.5), adjusted=False, series=series, instruments={"*": {"dividends": "paid"}}, **STATED
+    )
+    found = fxsim.validate(config, baseline="cash", **QUICK)
+    assert found.unstated["dividends"].startswith("The prices of B do not fall")

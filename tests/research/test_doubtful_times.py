@@ -213,3 +213,16 @@ def test_a_noon_price_is_not_traded_on_the_afternoons_news(market, expected):
     ]
     config = fxsim.configure(data, FollowsTheAfternoon(), instruments={"B": {"borrow_fee": 0}}, **STATED)
     assert verdict(config) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "shut", "expected"),
+    [({}, [], [2.0, 3.0]), ({"timezone": "America/New_York"}, [], [1.0, 2.0]), ({}, [2], [1.0, 2.0])],
+    ids=["the bars' own", "another zone", "other days"],
+)
+def test_another_markets_day_is_not_known_at_tokyos_close(keys, shut, expected):
+    days = pd.bdate_range("2024-06-03", periods=10, name="date")
+    prices = pd.DataFrame({"close": 100.0}, days.delete(shut))
+    series = {"us": {"path": pd.Series(np.arange(-6.0, 4.0), days), "stamp": "open", **keys}}
+    found = fxsim.features(prices, {"us": fxsim.series("us")}, market="XTKS", series=series)
+    assert found["us"].to_list()[-2:] == expected
