@@ -171,6 +171,8 @@ def _as_bytes(snapshot: Snapshot) -> dict[str, bytes]:
 
 
 def _differing(config: Config, other: Config, kind: str) -> list[int]:
+    if config is other:  # as in every window of a book with nothing to fit
+        return []
     pairs = zip(*(map(frozen, as_tables(getattr(each, kind))) for each in (config, other)), strict=True)
     return [k for k, (before, after) in enumerate(pairs) if before != after]
 
