@@ -152,7 +152,7 @@ def _missing_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
     (firsts, lasts), silent = _tested_spans(setup), []
     for i, name in names.items():
         series = plan.series[name]
-        is_own = np.array(series.keys or [symbols[i]])[series.key] == symbols[i]
+        is_own = (np.array(series.keys or [symbols[i]]) == symbols[i])[series.key]
         times = np.sort(series.time[is_own])
         usual = np.median(np.diff(times)) if len(times) > 1 else 0
         gaps = np.diff([firsts[i], *times[(times > firsts[i]) & (times < lasts[i])], lasts[i]])
