@@ -97,9 +97,10 @@ class Plan:
         instruments, currency, self._notes = settle_currencies(
             list(draft.instruments), self.traded, config.account.currency
         )
-        self._traded_sources = {inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
-        evenings = any(source.bar < DAY and source.hours.has_evenings for source in self._traded_sources)
-        self.book_day = BookDay((source.market for source in self._traded_sources), evenings)
+        self.traded_sources = {i: inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
+        self._distinct_sources = set(self.traded_sources.values())
+        evenings = any(source.bar < DAY and source.hours.has_evenings for source in self._distinct_sources)
+        self.book_day = BookDay((source.market for source in self._distinct_sources), evenings)
         payments, notes = payment_events(inputs, self.settings)
         rolls = any(each.swap for each in instruments)
         self.series = {
@@ -171,12 +172,6 @@ class Plan:
         named = {getattr(spec, key): key for spec in self.settings.values() for key in keys}
         return named | {self.config.account.cash_rate: "cash_rate"}
 
-    @cached_property
-    def traded_sources(self) -> dict[int, PriceSource]:
-        """The source of each instrument that is traded."""
-        inputs = self.inputs
-        return {i: inputs.sources[inputs.source_of[inputs.symbols[i]]] for i in self.traded}
-
     @property
     def series_for_plugins(self) -> dict[str, Series]:
         """Those that the engine itself has no use for."""
@@ -218,7 +213,7 @@ class Plan:
             "close_out": account.close_out,
             "seven_day": self.book_day.seven_day,
             "calendar": self.traded,
-            "source_count": len(self._traded_sources),
+            "source_count": len(self._distinct_sources),
             "same_close": run.fill == "same_close",
             "sizes_at_decision": run.sizing == "decision",
             "delay": run.delay,
@@ -233,7 +228,7 @@ class Plan:
         }
 
     def _periods_per_year(self) -> float:
-        bar = max(min(source.bar for source in self._traded_sources), DAY)
+        bar = max(min(source.bar for source in self._distinct_sources), DAY)
         if bar >= 4 * WEEK and bar % WEEK:
             return round(YEAR / bar) or YEAR / bar
         days = 365 if self.book_day.seven_day else 252
@@ -281,7 +276,7 @@ class Plan:
         return Merger(self.inputs.book_index, self.inputs.fields, market_events or self.market_events, slots)
 
     def finders(self, source: PriceSource) -> Finders:
-        """What looks for undeclared splits and filled weekends in those of a source's symbols that are traded."""
+        """What looks for longer bars in a source, and for undeclared splits and filled weekends in what is traded."""
         is_traded = np.bincount(self.traded, minlength=len(self.inputs.symbols)) > 0
         traded = is_traded[self.inputs.book_index[self.inputs.sources.index(source)]]
         return source.finders(traded, np.array([not self.settings[each].splits for each in source.symbols]))

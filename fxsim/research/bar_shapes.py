@@ -34,6 +34,11 @@ class _Bars(NamedTuple):
     last_high: F64
     last_low: F64
 
+    @property
+    def move(self) -> F64:
+        """The distance from the last close."""
+        return np.abs(self.close - self.last_close)
+
 
 def with_copied_opens(setup: Setup, among: list[int]) -> list[int]:
     """Those that too often open exactly at their last close, as some vendors' indices do."""
@@ -44,10 +49,9 @@ def with_stale_opens(setup: Setup, among: list[int]) -> list[int]:
     """Those whose bars undo their gaps, as when bars overlap, or each hour has the day's open."""
 
     def score(bars: _Bars) -> F64:
-        moves = np.abs(bars.close - bars.last_close)
         undone = (bars.last_close - bars.open) * (bars.close - bars.open)
         # A bar that was filled forward is another matter.
-        return np.where(moves > 0.0, undone - MOST_UNDONE * moves**2, 0.0)
+        return np.where(bars.move > 0.0, undone - MOST_UNDONE * bars.move**2, 0.0)
 
     return _scoring_over(0, setup, among, score)
 
@@ -67,9 +71,8 @@ def with_repeated_opens(setup: Setup, among: list[int]) -> list[int]:
     """Those that too often jump back to their last open, as when missing opens were filled forward."""
 
     def score(bars: _Bars) -> F64:
-        moves = np.abs(bars.close - bars.last_close)
         jumps = np.where(bars.open == bars.last_open, bars.open - bars.last_close, 0.0)
-        return np.where(moves > 0.0, jumps**2 - MOST_JUMPS_BACK * moves**2, 0.0)
+        return np.where(bars.move > 0.0, jumps**2 - MOST_JUMPS_BACK * bars.move**2, 0.0)
 
     return _scoring_over(0, setup, among, score)
 
@@ -89,10 +92,9 @@ def with_shared_ranges(setup: Setup, among: list[int]) -> list[int]:
     """Those whose closes mostly move a little inside an unchanged range, as when each hour has the day's."""
 
     def score(bars: _Bars) -> F64:
-        moves = np.abs(bars.close - bars.last_close)
         is_shared = (bars.high == bars.last_high) & (bars.low == bars.last_low)
-        is_shared &= bars.high - bars.low > SMALL_MOVES * moves
-        return np.where(moves > 0.0, np.where(is_shared, 1.0, -1.0), 0.0)
+        is_shared &= bars.high - bars.low > SMALL_MOVES * bars.move
+        return np.where(bars.move > 0.0, np.where(is_shared, 1.0, -1.0), 0.0)
 
     return _scoring_over(BEYOND_CHANCE, setup, among, score)
 

@@ -171,11 +171,13 @@ def _missing_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 def _old_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """A last rate stays in force, however far the real one has moved since. One key of a series may end alone."""
-    blueprint = setup.blueprint
-    for name, series in plan.series.items():
-        if (key := plan.series_uses.get(name, "")) not in ("cash_rate", "swap_rates", "borrow_fee"):
-            continue
-        (firsts, lasts), ends = _tested_spans(setup), np.full(len(series.keys) or 1, LONG_AGO)
+    blueprint, rates = setup.blueprint, ("cash_rate", "swap_rates", "borrow_fee")
+    if not (names := [name for name in plan.series if plan.series_uses.get(name) in rates]):
+        return
+    firsts, lasts = _tested_spans(setup)
+    for name in names:
+        series, key = plan.series[name], plan.series_uses[name]
+        ends = np.full(len(series.keys) or 1, LONG_AGO)
         np.maximum.at(ends, series.key, series.time)
         by_key, old = dict(zip(series.keys, ends.tolist(), strict=False)), []
         for i in plan.traded:

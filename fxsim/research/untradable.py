@@ -23,9 +23,7 @@ from fxsim.feeds.prices.source import PriceSource
 from fxsim.parallel.run_cache import Setup
 
 FEW = 0.01  # of an instrument's or a source's bars: so few cannot carry a verdict
-LIKE_SPREADS = (
-    0.1  # a made-up ask, such as bid * 1.0001, changes the spread by less from one price to the next
-)
+LIKE_SPREADS = 0.1  # a made-up ask, such as bid * 1.0001, changes the spread by less
 LIKE_A_SPLIT = 0.25  # a return
 THIN_AFTER_ROLL = HOUR  # currency dealers' spreads are many times their usual width
 
