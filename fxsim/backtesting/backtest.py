@@ -1,6 +1,5 @@
 """Running one backtest, from a config or from Python objects."""
 
-import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -219,7 +218,7 @@ def _look_back(config: Config, until: int, last_closes: F64) -> Any:
         return None
     if not digest.ends_at(last_closes):
         return None
-    return provenance(plan), json.loads(folders.to_json(resolved_config(plan))), digest.tables(until)
+    return provenance(plan), folders.as_read_back(resolved_config(plan)), digest.tables(until)
 
 
 def resolved_config(plan: Plan) -> dict[str, Any]:

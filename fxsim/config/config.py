@@ -240,7 +240,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def as_tables(value: Any) -> Any:
     if isinstance(value, Settings):
-        value = {name: item for name, item in value if name in value.model_fields_set}
+        given, fields = value.model_fields_set, vars(value) | (value.model_extra or {})
+        value = {name: item for name, item in fields.items() if name in given}
     if isinstance(value, Mapping):
         return {key: as_tables(item) for key, item in value.items()}
     return [as_tables(item) for item in value] if isinstance(value, list) else value

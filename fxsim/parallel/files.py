@@ -20,7 +20,7 @@ from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.identity.plugin_hashes import plugin_hashes
 from fxsim.identity.value_hashes import object_hash, set_by_hand
 from fxsim.parallel.run_cache import RunCache
-from fxsim.results.folder import finite, to_json
+from fxsim.results.folder import as_read_back, finite
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -58,7 +58,7 @@ def named_files(config: Config, tables: Any) -> set[Path]:
 
 def digest(value: Any) -> str:
     """Of anything that `to_json` takes, whatever the order of its keys, other than instruments' patterns."""
-    plain = json.loads(to_json(finite(value)), object_hook=_with_patterns_in_order)
+    plain = as_read_back(finite(value), object_hook=_with_patterns_in_order)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 

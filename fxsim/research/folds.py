@@ -1,7 +1,7 @@
 """Cutting a span into training and test windows, in whole days of the book."""
 
 import datetime
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
@@ -48,19 +48,21 @@ def make_folds(spec: ValidateSpec, book_day: BookDay, span: Window, fits: bool) 
     train, gap, test = (_length(text) for text in (spec.train, spec.gap, spec.test))
     lead = train + gap if fits else relativedelta()
 
-    def instant(after: relativedelta) -> int:
-        date = min(first + after, last + datetime.timedelta(1))
+    def instant(date: datetime.date) -> int:
+        date = min(date, last + datetime.timedelta(1))
         return min(max(dates.first_instant(date), span.start), span.end + 1)
 
+    def training(k: int) -> Window:
+        start = span.start if spec.expanding else instant(first + test * k)
+        return Window(start, instant(first + (train + test * k)) - 1)
+
     folds: list[Fold] = []
-    for k in count():
-        begins, ends = first + (lead + test * k), first + (lead + test * (k + 1))
+    for k, (begins, ends) in enumerate(pairwise(first + (lead + test * n) for n in count())):
         if begins > last or (folds and (last - begins).days + 1 < SHORTEST_LAST * (ends - begins).days):
             break
-        window = Window(instant(lead + test * k), instant(lead + test * (k + 1)) - 1)
-        taught = Window(span.start if spec.expanding else instant(test * k), instant(train + test * k) - 1)
+        window = Window(instant(begins), instant(ends) - 1)
         if window.start <= window.end:  # a short window may fall on a weekend
-            folds.append(Fold(taught if fits else None, window))
+            folds.append(Fold(training(k) if fits else None, window))
     if not folds or span.start > span.end:
         raise TooLittleData(
             f"The span after warm-up and `start` is {first} to {last}, which leaves nothing to test"

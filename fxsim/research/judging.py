@@ -54,8 +54,8 @@ class Calendar:
     def sharpe(self, returns: F64, days: slice = slice(None)) -> float | None:
         return annual_sharpe(returns[days] - self.cash[days], self.periods_per_year)
 
-    def uplift(self, returns: F64, baseline: F64, days: slice = slice(None)) -> float:
-        return (self.sharpe(returns, days) or 0.0) - (self.sharpe(baseline, days) or 0.0)
+    def uplift(self, returns: F64, baseline: F64) -> float:
+        return (self.sharpe(returns) or 0.0) - (self.sharpe(baseline) or 0.0)
 
     def hedged(self, returns: F64, baseline: F64) -> F64:
         """The returns above cash's, less their beta times the baseline's. A negative beta counts as 0."""
@@ -158,6 +158,7 @@ def fold_rows(
     for number, fold in enumerate(folds):
         days = slice(edges[number], edges[number + 1])
         periods = len(calendar.time[days])
+        ours, theirs = calendar.sharpe(book.returns, days), calendar.sharpe(baseline.returns, days)
         start = fold.test.start if fold.test.start > opening else min(int(calendar.time[0]), fold.test.end)
         rows.append(
             {
@@ -167,9 +168,9 @@ def fold_rows(
                 "test_start": dates.of(start),
                 "test_end": dates.of(fold.test.end),
                 "periods": periods,
-                "sharpe": calendar.sharpe(book.returns, days),
-                "baseline_sharpe": calendar.sharpe(baseline.returns, days),
-                "uplift": calendar.uplift(book.returns, baseline.returns, days) if periods > 1 else None,
+                "sharpe": ours,
+                "baseline_sharpe": theirs,
+                "uplift": (ours or 0.0) - (theirs or 0.0) if periods > 1 else None,
                 "total_return": float(np.prod(1 + book.returns[days]) - 1),
                 "baseline_return": float(np.prod(1 + baseline.returns[days]) - 1),
             }

@@ -167,7 +167,7 @@ class Findings(Plotted):
     shown: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, summary: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> None:
-        self.summary: dict[str, Any] = json.loads(folders.to_json(summary))  # as it is once read back
+        self.summary: dict[str, Any] = folders.as_read_back(summary)
         self.tables = dict(tables)
         self.folder: Path | None = None
 

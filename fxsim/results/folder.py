@@ -31,6 +31,11 @@ def to_json(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=_plain) + "\n"
 
 
+def as_read_back(value: Any, **options: Any) -> Any:
+    """What `to_json` would store of a value. Without the indents, `json` uses its far quicker C encoder."""
+    return json.loads(json.dumps(value, allow_nan=False, default=_plain), **options)
+
+
 def finite(value: Any) -> Any:
     """JSON has no NaN or infinity, which a plugin's parameter or state may be."""
     if isinstance(value, Mapping):
