@@ -11,6 +11,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.base.rows import distinct
 from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.zones import split_zone, to_utc
+from fxsim.feeds.prices.period_lengths import refuse_longer_periods
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.weight_labels import (
     are_even_times,
@@ -63,10 +64,24 @@ def with_bars_times(series: Series, sources: Sequence[PriceSource]) -> Series:
     if (times == LONG_AGO).all():
         return series
     times = np.where(times == LONG_AGO, series.time, times + series.lag)
+    if series.stamp_marks == "open" and not series.spec.period:
+        _check_periods(series, stamps, times - series.lag)
     order = np.lexsort((series.key, times))
     columns = {name: each[order] for name, each in vars(series).items() if isinstance(each, np.ndarray)}
     remarks = series.remarks if series.stamp_marks else [*series.remarks, _ON_THE_BARS]
     return replace(series, **columns | {"time": times[order]}, remarks=remarks)  # type: ignore[arg-type]
+
+
+def _check_periods(series: Series, stamps: I64, known: I64) -> None:
+    whole = f"The series '{series.name}'"
+    refuse_longer_periods(
+        stamps,
+        known,
+        series.key.astype(np.int64),
+        [f"{whole}, under {key}," for key in series.keys] or [whole],
+        "Give each length of period a [[series]] of its own, with `column` or `where`. Or set stamp = 'close', "
+        "with each row stamped at its period's end, or with that length as `lag`.",
+    )
 
 
 def _could_begin_periods(rows: Stamps, filled: float, source: PriceSource) -> bool:

@@ -12,6 +12,7 @@ from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, first_days, months_of, weekdays
 from fxsim.feeds.calendar.periods import period_months
 from fxsim.feeds.calendar.zones import dates_of
+from fxsim.feeds.prices.period_lengths import refuse_longer_periods
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.series.values import Stamps
 
@@ -33,7 +34,10 @@ def name_own_bars(rows: Stamps, source: PriceSource) -> bool:
 def weights_known_at(rows: Stamps, source: PriceSource, stamp: Stamp | None, same_close: bool) -> I64:
     """When each row is known. `same_close` says that a decision fills at the close that it is made on."""
     if stamp == "open":
-        return periods_known_at(rows, source)
+        times = periods_known_at(rows, source)
+        remedy = "Stamp each row with the last bar that it uses, and set its sleeve's stamp = 'close'."
+        refuse_longer_periods(rows.stamps, times, np.zeros_like(times), ["A table of weights"], remedy)
+        return times
     if stamp is None and _is_in_doubt(rows, source):
         raise ConfigError(
             f"A table of weights has fewer rows than {source.label} has bars, and its stamps could mark either end "

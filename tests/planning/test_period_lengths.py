@@ -1,0 +1,64 @@
+"""A row that is stamped at its period's start is never known before that period ends."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from rigs.research import Hold, stocks, walk
+
+import fxsim
+from fxsim.planning.plan import Plan
+
+PRICES = walk(1, 2600)
+DAILY = PRICES["close"].pct_change().dropna()
+
+
+def by(rule, **options):
+    return PRICES["close"].resample(rule, label="left", closed="left", **options).last()
+
+
+def known(table, prices=PRICES, **keys):
+    config = stocks(prices, Hold(), series={"s": {"path": table, "stamp": "open", **keys}})
+    return pd.to_datetime(Plan(config).series["s"].time, utc=True)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.concat({"day": DAILY, "week": by("W-MON")}, axis=1, sort=True),
+        pd.concat([by("W-MON")[:"2016-12-31"], DAILY["2017":]]).rename("value"),
+        pd.concat([by("QS")[:"2020-06-30"], by("MS")["2020-07":]]).rename("value"),
+    ],
+    ids=["a weekly column", "weeks and then days", "quarters and then months"],
+)
+def test_longer_periods_among_shorter_ones_are_refused(table):
+    with pytest.raises(fxsim.ConfigError, match="further apart than the table's others"):
+        known(table)
+
+
+def test_the_longer_column_alone_is_known_at_its_periods_end():
+    table = pd.concat({"day": DAILY, "week": by("W-MON")}, axis=1, sort=True)
+    assert known(table, column="week")[0] == pd.Timestamp("2015-01-09 21:00Z")
+
+
+def test_periods_within_sessions_are_refused_beside_shorter_ones():
+    hours = pd.date_range("2021-01-04", periods=24 * 60, freq="h", tz="UTC", name="time")
+    hours = hours[(hours.day_of_week < 5) & (hours.hour >= 15) & (hours.hour < 20)]
+    prices = walk(1, len(hours)).set_axis(hours)
+    table = pd.concat(
+        {"hour": prices["close"], "half": prices["close"].resample("6h").last()}, axis=1, sort=True
+    )
+    with pytest.raises(fxsim.ConfigError, match="under half"):
+        known(table.dropna(how="all"), prices)
+
+
+def test_irregular_news_of_many_stocks_is_known_on_its_day():
+    random = np.random.default_rng(0)
+    has_news = random.random((len(PRICES), 200)) < random.uniform(0.01, 0.6, 200)
+    news = pd.DataFrame(np.where(has_news, 1.0, np.nan), PRICES.index, [f"S{k}" for k in range(200)])
+    assert set(known(news).date) == set(PRICES.index.date)
+
+
+def test_weights_for_weeks_and_then_days_are_refused():
+    weights = np.sign(pd.concat([by("W-MON")[:"2016-12-31"], DAILY["2017":]])).to_frame("A")
+    with pytest.raises(fxsim.ConfigError, match="A table of weights has rows from 2015-01-05"):
+        Plan(stocks(PRICES, fxsim.Weights(weights, stamp="open")))
