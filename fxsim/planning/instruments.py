@@ -64,6 +64,8 @@ def describe(config: Config, inputs: Inputs, settings: dict[str, InstrumentSpec]
             instrument = instrument._replace(borrow_slot=slots.slot(symbol))
         instruments.append(instrument)
     _check_borrow_fees(inputs, borrowers(settings))
+    if config.account.cash_rate:
+        _check_perpetuals(inputs, instruments, settings)
     return instruments
 
 
@@ -87,6 +89,24 @@ def _check_borrow_fees(inputs: Inputs, borrowers: dict[str, list[str]]) -> None:
             raise DataError(
                 f"The borrow_fee series '{name}' has {series.value[row]:g} at {format_instant(series.time[row])}. "
                 "Give the fee that a short pays, not the rebate that it earns."
+            )
+
+
+def _check_perpetuals(
+    inputs: Inputs, instruments: list[Instrument], settings: dict[str, InstrumentSpec]
+) -> None:
+    """A pattern's `funding` may reach a spot coin, which would then be held while its cash earns interest."""
+    unsure: dict[str, list[str]] = {}
+    for each in instruments:
+        spec = settings[each.symbol]
+        if spec.funding and spec.funded is None and each.tradable and not each.signed:
+            unsure.setdefault(spec.funding, []).append(each.symbol)
+    for name, symbols in unsure.items():
+        keys = set(inputs.find_series(name, f"instruments.{symbols[0]}.funding").keys)
+        if not keys.isdisjoint(symbols) and (missing := [each for each in symbols if each not in keys]):
+            raise ConfigError(
+                f"The funding series '{name}' has no rows for {listed(missing)}, so it is unclear whether holding "
+                "that takes cash. Under [instruments], give it `funded`: true for spot, and false for a perpetual."
             )
 
 

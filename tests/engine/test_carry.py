@@ -84,6 +84,25 @@ def test_funding_at_an_instant_comes_before_its_opens():
     assert result.summary["carry"] == {"funding": near(-0.1)}
 
 
+def test_a_symbol_without_funding_rows_must_say_whether_it_takes_cash():
+    def interest(spot, cash_rate=0.0365):
+        return fxsim.backtest(
+            {symbol: bars(100, 100, 100, freq="D") for symbol in ("COIN", "PERP")},
+            script(buy(100)),
+            market="crypto",
+            cash=10_000,
+            cash_rate=cash_rate,
+            series={"funding": rows(["2024-01-08 08:00Z"], symbol="PERP", rate=0.0001)},
+            instruments={"*": {"funding": "funding"}, "COIN": spot},
+        ).summary["carry"]
+
+    with pytest.raises(fxsim.ConfigError, match=r"no rows for COIN.* give it `funded`"):
+        interest({})
+    assert interest({}, cash_rate=0) == {}
+    assert interest({"funded": True}).get("interest", 0) == pytest.approx(0, abs=1e-3)
+    assert interest({"funded": False})["interest"] == pytest.approx(2, abs=1e-3)
+
+
 def days(count, sleeve, **settings):
     return fxsim.backtest(
         {"A": bars(*[100] * (count + 1), freq="D")}, sleeve, market="crypto", cash=10_000, **settings
