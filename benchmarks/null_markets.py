@@ -124,7 +124,8 @@ def planted(edge, seed):
     state = np.repeat(np.resize([1.0, -1.0], len(DAYS)), random.geometric(1 / 120, len(DAYS)))[: len(DAYS)]
     sharpe = state[:, None] * VOLATILITY / 252**0.5 / STEPS
     stated = {"market": "fx", "adjusted": True, "cash_rate": 0, "costs": fxsim.Fee(bps=0.5)}
-    stock = stated | {"instruments": {"A": {"borrow_fee": 0}}}
+    hours = {"zone": "America/New_York", "open": "09:30", "close": "16:00"}
+    stock = stated | {"market": hours, "instruments": {"A": {"borrow_fee": 0}}}
     if edge == "Trend":
         return fxsim.configure({"A": bars_of(noise + 2.2 * sharpe)}, Reactive("follow", 40), **stock)
     if edge == "Series":

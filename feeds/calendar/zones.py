@@ -15,6 +15,7 @@ NO_TIME = -(2**63)  # NumPy's "not a time"
 NEW_YORK = "America/New_York"
 
 _PAGE = 2048  # days of offsets worked out, and kept, at once
+_SEASONAL = {"EST": (NEW_YORK, "UTC-5"), "MST": ("America/Denver", "UTC-7"), "GMT": ("Europe/London", "UTC")}
 _SHIFTED = re.compile(r"(?!Etc/)(.*?) ?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?")
 
 
@@ -38,8 +39,13 @@ def split_zone(zone: str) -> tuple[str, int]:
 
 
 def checked_zone(zone: str) -> str:
-    """The same text, if it names a zone."""
+    """The same text, if it names one zone."""
     split_zone(zone)
+    if meanings := _SEASONAL.get(zone.strip().upper()):
+        raise ConfigError(
+            f"'{zone}' is also written for local time, which is an hour ahead of it in summer. Give '{meanings[0]}' "
+            f"if the times follow daylight saving, or '{meanings[1]}' if they do not."
+        )
     return zone
 
 

@@ -32,6 +32,7 @@ from fxsim.reporting.text import (
 )
 from fxsim.reporting.training import learning_charts
 from fxsim.reporting.verdicts import charged_for, evidence, fold_columns, reasons, rivals
+from fxsim.research.checks import least_ten_day_uplift
 from fxsim.research.placebos import MOST_BY_PLACEBOS
 from fxsim.research.resumable import WORK
 from fxsim.research.validation import Validation
@@ -125,6 +126,9 @@ def _conditions(summary: Row) -> PageTable:
     if (alone := summary["sharpe_without_policies"]) is not None:
         name = "Sharpe ratio, against the same with no policy"
         rows.append(row("sharpe_without_policies", name, summary["sharpe"], "above", alone, ratio))
+    if "ten_day_uplift" in summary["failed"]:
+        slow, least = summary["ten_day_uplift"], least_ten_day_uplift(summary)
+        rows.append(row("ten_day_uplift", "Uplift by ten-day volatility", slow, "above", least, ratio))
     if alpha := summary["alpha_p_value"]:
         name = f"p-value of the alpha, as the baseline lost to cash{charged}"
         rows.append(row("alpha_p_value", name, alpha, "below", most, chance))

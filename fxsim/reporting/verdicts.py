@@ -13,6 +13,7 @@ CONDITIONS = {
     "p_value": "p",
     "max_drawdown": "drawdown",
     "sharpe_without_policies": "no policy does better",
+    "ten_day_uplift": "ten-day uplift",
     "alpha_p_value": "no alpha",
     "placebo_p_value": "placebos",
     "placebo_mean": "placebos gain most of it",
@@ -58,6 +59,11 @@ def _misses(summary: Row) -> list[str]:
     if (alone := summary["sharpe_without_policies"]) is not None:
         clauses["sharpe_without_policies"] = (
             f"the book beats only a poor policy: its sleeves with none have a Sharpe ratio of {number(alone)}"
+        )
+    if (slow := summary["ten_day_uplift"]) is not None:
+        clauses["ten_day_uplift"] = (
+            f"the book's moves are only spread over days, as when markets close hours apart: by its volatility over "
+            f"ten days, the uplift is {signed(slow)}"
         )
     if alpha := summary["alpha_p_value"]:
         clauses["alpha_p_value"] = (

@@ -15,7 +15,7 @@ from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import FxsimError
 from fxsim.engine.base.words import count_of, listed
 from fxsim.engine.plugins.kinds import Sleeve
-from fxsim.engine.setup.assembly import choose_instruments, name_of
+from fxsim.engine.setup.assembly import allocations_of, choose_instruments, name_of
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.feeds.readers.files import is_data_file
 from fxsim.parallel.run_cache import RunCache, Setup
@@ -37,6 +37,7 @@ AS_GOOD_AS_RUINED = 0.9  # the share of its capital that a baseline lost
 OTHER_MARKETS = 3  # shown to a book before it must repeat itself; one may set no new high or low
 NO_CHECKS: dict[str, Any] = {
     "sharpe_without_policies": None,
+    "ten_day_uplift": None,
     "alpha_p_value": None,
     "placebo_p_value": None,
     "placebo_markets": None,
@@ -65,12 +66,15 @@ class Checks:
         spec, runs = self.spec, self.contest.runs(workers.run_cache)
         found, tables = dict(summary), dict[str, pa.Table]()
         if self.compares_policies:  # beating one that churns shows nothing
-            alone = run_stretches(varied(runs[-1], lambda setup: setup.but(policies=())))
+            alone = run_stretches(varied(runs[-1], _without_policies))
             sharpe = self.calendar.sharpe(self.calendar.fit(alone.returns, alone.cash_returns)) or 0.0
             found["sharpe_without_policies"] = sharpe
             if sharpe >= summary["sharpe"] - TIE:
                 return found | {"verdict": "REJECT", "failed": ["sharpe_without_policies"]}, tables
         returns = [days[name].to_numpy() for name in ("book_return", "baseline_return")]
+        found["ten_day_uplift"] = self.calendar.ten_day_uplift(*returns)
+        if found["ten_day_uplift"] <= least_ten_day_uplift(summary):
+            return found | {"verdict": "REJECT", "failed": ["ten_day_uplift"]}, tables
         if alpha := self._alpha(self.calendar, *returns):
             found["alpha_p_value"] = alpha.p_value
             if "p_value" in alpha.failed:
@@ -171,6 +175,18 @@ class Checks:
                 "The baseline's positions are too small for whole lots, and against their fractions the book would "
                 f"not pass. Give the account more `cash`, or {another}"
             )
+        shares = allocations_of(runs[-1][0].setup.blueprint.sleeves)
+        is_default = "baseline" not in self.spec.model_fields_set
+        if (
+            is_default
+            and not np.allclose(shares, shares[0])
+            and not self._survives(runs, summary["uplift"], _without_policies, NEARLY_ALL, -1)
+        ):
+            return (
+                "The book beats equal weights by the allocations that you gave it, and the worse a small sleeve is, "
+                'the more it does. To ask whether a sleeve helps, set `baseline = { without = "name" }` under '
+                '[validate]. To judge a policy, set it to `[]`, and to judge the allocations, to "equal_weight".'
+            )
         unused = _never_traded(runs)
         if unused and not self._survives(runs, summary["uplift"], partial(_without, unused), NEARLY_ALL, -1):
             return (
@@ -251,8 +267,17 @@ class Checks:
             )
 
 
+def least_ten_day_uplift(summary: Mapping[str, Any]) -> float:
+    """The bar for the uplift, but no more than half of it, so that chance does not sink a narrow PASS."""
+    return float(min(summary["bar"]["min_uplift"], summary["uplift"] / 2))
+
+
 def _is_users_data(file: Path) -> bool:
     return is_data_file(file) and "site-packages" not in file.parts
+
+
+def _without_policies(setup: Setup) -> Setup:
+    return setup.but(policies=())
 
 
 def _never_traded(runs: Sequence[Sequence[Stretch]]) -> set[str]:

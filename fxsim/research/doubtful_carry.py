@@ -1,4 +1,4 @@
-"""Whether a PASS rests on swaps, funding or dividends that nobody would have been paid, or on fees left unpaid.
+"""Whether a PASS rests on swaps or funding that nobody would have been paid, or on fees left unpaid.
 
 Placebos leave carry out, so they cannot show a mistake in it.
 """
@@ -24,13 +24,9 @@ from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.untradable import LIKE_A_SPLIT
 
 HIGHEST_FIXED_SWAP = 0.10  # a year; rates this far apart do not stay fixed
-HIGHEST_STEADY_YIELD = 0.25  # a year, of a fund that pays in most bars and keeps its price
 FEWEST_RUNS = 20  # of equal rows, to show that they were filled forward
 MOST_SILENCE = 0.1  # the share of a test for which a series of carry may have no rows
 LONG_WEEKEND = 4  # usual gaps between payments
-LEAST_DROP = 1 / 3  # of a dividend; taxes keep real prices from falling by all of it
-SURE = 3  # standard errors
-SURE_OF_ONE = 4  # the same, of one stock among hundreds
 
 
 def _free_swaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -104,7 +100,7 @@ def _funding_units(plan: Plan, setup: Setup, survives: Survives) -> Found:
         for i, name in names.items()
         if not ((series := plan.series[name]).unit or series.spec.feed)
     }
-    if unsaid and not survives(partial(_with_payments, codes.FUNDING, list(unsaid), 0.01), NEARLY_ALL):
+    if unsaid and not survives(partial(with_payments, codes.FUNDING, list(unsaid), 0.01), NEARLY_ALL):
         yield (
             "unit",
             f"If the funding in {listed(sorted({*unsaid.values()}))} is in percent, the book would not pass. Give "
@@ -123,7 +119,7 @@ def _filled_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
     own = {i: take(rows, rows["slot"] == i) for i in paying}
     filled = {i: copies for i in paying if (copies := _copies(own[i]["time"], own[i]["value"])) > 1}
     most = max(filled.values(), default=1)
-    if filled and not survives(partial(_with_payments, codes.FUNDING, list(filled), 1 / most), NEARLY_ALL):
+    if filled and not survives(partial(with_payments, codes.FUNDING, list(filled), 1 / most), NEARLY_ALL):
         yield (
             "funding",
             f"Each funding rate of {listed([symbols[i] for i in filled])} stands in about {most} rows, as after "
@@ -210,28 +206,39 @@ def _tested_spans(setup: Setup) -> tuple[I64, I64]:
 
 
 def _funded(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """A swap of 0 that was meant for the pairs, or a multiplier for pence, lets a fund be held while cash earns."""
+    """A fund that is taken for a future is held while cash earns. A future taken for a fund earns on short sales.
+
+    The first comes of a swap of 0 that was meant for the pairs, or of a multiplier for pence.
+    """
     blueprint = setup.blueprint
-    free = [
-        each.symbol
+    if not blueprint.cash_rate and blueprint.cash_slot < 0:
+        return
+    unsaid = [
+        each
         for each in (blueprint.instruments[i] for i in plan.traded)
-        if not (each.funded or is_fx(each.symbol)) and (not each.swap or each.swap.long >= 0.0)
         if (spec := plan.settings[each.symbol]).funded is None and spec.funding is None
+        if not is_fx(each.symbol) and (not each.swap or each.swap.long >= 0.0)
     ]
+    for is_funded, taken, other_way in (
+        (False, "With a swap or a multiplier, buying {} takes no cash, for nothing.", "Paying in cash"),
+        (True, "As with a stock, buying {} takes cash, and a short sale's earns interest.", "On margin"),
+    ):
+        symbols = [each.symbol for each in unsaid if each.funded == is_funded]
+        if symbols and not survives(partial(_held_the_other_way, symbols), NEARLY_ALL):
+            yield (
+                "funded",
+                f"{taken.format(listed(symbols))} {other_way}, the book would not pass. Give `funded` under "
+                "[instruments]: false for futures and currencies, and true for a stock, a fund or an index's level.",
+            )
 
-    def paid_for(setup: Setup) -> Setup:
-        instruments = setup.blueprint.instruments
-        return setup.but(
-            instruments=[each._replace(funded=True) if each.symbol in free else each for each in instruments]
-        )
 
-    if free and (blueprint.cash_rate or blueprint.cash_slot >= 0) and not survives(paid_for, NEARLY_ALL):
-        yield (
-            "funded",
-            f"With a swap or a multiplier, buying {listed(free)} takes no cash, and here nothing is charged for that. "
-            "Paying in cash, the book would not pass. Give `funded` under [instruments]: false for futures, and true "
-            "for a stock, a fund or an index's own level.",
-        )
+def _held_the_other_way(symbols: list[str], setup: Setup) -> Setup:
+    """What takes no cash is always hedged."""
+    instruments = [
+        each._replace(funded=not each.funded, hedged=True) if each.symbol in symbols else each
+        for each in setup.blueprint.instruments
+    ]
+    return setup.but(instruments=instruments)
 
 
 def _free_shorts(plan: Plan, setup: Setup, survives: Survives) -> Found:
@@ -277,82 +284,7 @@ def _yearly_gains(setup: Setup) -> F64:
     return yearly
 
 
-def _dividends(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """Prices that already include their dividends look like raw ones, except that they do not fall by them."""
-    symbols = setup.blueprint.symbols
-    paying = [i for i in plan.traded if plan.settings[symbols[i]].dividends]
-    unsaid = [i for i in paying if plan.inputs.specs[plan.inputs.source_of[symbols[i]]].adjusted is None]
-    if unsaid and not survives(partial(_with_payments, codes.DIVIDEND, unsaid, 0.0), NEARLY_ALL):
-        yield (
-            "adjusted",
-            f"Without the dividends of {listed([symbols[i] for i in unsaid])}, the book would not pass. If "
-            "the prices include them, they are counted twice. Give the data `adjusted = true` or `false`.",
-        )
-    # Running without misdated dividends would show nothing: the baseline loses most by that.
-    elif paying and (free := _with_free_dividends(setup, paying)):
-        yield (
-            "dividends",
-            f"The prices of {listed([symbols[i] for i in free])} do not fall by their dividends, so holding "
-            "for one is a sure gain. List each once, on its ex-date and in the prices' unit. If the prices "
-            "include them, give the data `adjusted = true`.",
-        )
-
-
-def _with_free_dividends(setup: Setup, paying: list[int]) -> list[int]:
-    """All of them if their dividends are free together, or else those whose own are."""
-    instants, payers, moves, yields = _ex_date_moves(setup, paying)
-    # Stocks move together, so one instant counts once.
-    _, group, sizes = np.unique(instants, return_inverse=True, return_counts=True)
-    if _are_free(np.bincount(group, moves) / sizes, np.bincount(group, yields) / sizes, SURE):
-        return paying
-    return [i for i in paying if _are_free(moves[payers == i], yields[payers == i], SURE_OF_ONE)]
-
-
-def _ex_date_moves(setup: Setup, chosen: list[int]) -> tuple[F64, I64, F64, F64]:
-    """For each close that follows a dividend: its instant, instrument, return above the usual, and yield."""
-    count, start = len(setup.blueprint.instruments), setup.blueprint.start
-    last, (sums, counts) = np.full(count, np.nan), np.zeros((2, count))
-    waiting: list[tuple[int, int, float]] = []  # instruments, times and amounts
-    found = []
-    for batch in setup.history():
-        closes, events = batch.closes, batch.market_events
-        instrument, times = closes["instrument"], closes["time"]
-        before = previous_values(instrument, closes["close"], last)
-        before[before <= 0.0] = np.nan
-        moves = closes["close"] / before - 1
-        is_ordinary = (np.abs(moves) < LIKE_A_SPLIT) & (times > start)
-        is_paid = (events["kind"] == codes.DIVIDEND) & np.isin(events["slot"], chosen)
-        paid = take(events, is_paid & (events["time"] > start))
-        due, waiting = [*waiting, *zip(paid["slot"], paid["time"], paid["value"], strict=True)], []
-        rows = {i: np.flatnonzero(instrument == i) for i in {each[0] for each in due}}
-        for i, time, amount in due:
-            later = rows[i][rows[i].searchsorted(times.searchsorted(time, "right")) :]
-            if not len(later):
-                waiting.append((i, time, amount))
-            elif is_ordinary[row := later[0]]:
-                is_ordinary[row] = False
-                found.append((times[row], i, moves[row], amount / before[row]))
-        sums += np.bincount(instrument[is_ordinary], moves[is_ordinary], count)
-        counts += np.bincount(instrument[is_ordinary], minlength=count)
-    instants, payers, moves, yields = np.reshape(found, (-1, 4)).T
-    payers, usual = payers.astype(np.int64), sums / np.where(counts, counts, np.nan)
-    # A stock that pays in most bars has too few others to show a usual return. It is left out as a money or bond
-    # fund, unless it pays as much as dividends do that were filled forward.
-    for i in np.flatnonzero(np.bincount(payers, minlength=count) > counts):
-        years = np.ptp(instants[payers == i]) / YEAR
-        usual[i] = 0.0 if yields[payers == i].sum() > HIGHEST_STEADY_YIELD * years else np.nan
-    kept = ~np.isnan(excess := moves - usual[payers])
-    return instants[kept], payers[kept], excess[kept], yields[kept]
-
-
-def _are_free(moves: F64, yields: F64, errors: float) -> bool:
-    """Whether prices fall by little of their dividends, and holding through an ex-date is clearly a gain."""
-    gains = moves + yields
-    is_sure = len(gains) > 1 and gains.mean() > errors * gains.std(ddof=1) / len(gains) ** 0.5
-    return bool(is_sure and -moves.sum() < LEAST_DROP * yields.sum())
-
-
-def _with_payments(kind: int, chosen: list[int], share: float, setup: Setup) -> Setup:
+def with_payments(kind: int, chosen: list[int], share: float, setup: Setup) -> Setup:
     """These instruments pay only a share of their funding or dividends."""
     return setup.on(partial(_scaled_events, setup.history, kind, chosen, share))
 
@@ -375,5 +307,4 @@ CARRY_CHECKS = (
     _old_rates,
     _funded,
     _free_shorts,
-    _dividends,
 )

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fxsim.config.config import LONGEST_DELAY
-from fxsim.engine.base.durations import DAY, HOUR, MINUTE
+from fxsim.engine.base.durations import DAY, HOUR, MINUTE, WEEK
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
 from fxsim.feeds.calendar.markets import SUNDAY, weekdays
@@ -49,6 +49,48 @@ def _bar_stamps(plan: Plan, setup: Setup, survives: Survives) -> Found:
             "shows those bars early, and one bar later the book would not pass. Give the data's `stamp`, with a "
             "[[data]] for each way of stamping."
             + (" A date marks the midnight at which a bar closed only if it has a `timezone`." * has_days),
+        )
+
+
+def _week_ends(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Weeks that are dated Friday are taken to end then. After `resample("7D")` from a Friday, they begin then."""
+    unsaid = [
+        each
+        for each in plan.inputs.sources
+        if each.clock.dating and each.clock.bar % WEEK == 0
+        if each.clock.stamp == "close" and not each.timing.stated_stamp
+    ]
+    has_others = len(plan.inputs.sources) > 1
+    if (
+        unsaid
+        and has_others
+        and not _survives_waiting(plan, max(each.clock.bar for each in unsaid), survives)
+    ):
+        yield (
+            "stamp",
+            f"The weeks of {_labels(unsaid)} are taken to end on their dates. If they begin then, they show other "
+            "prices early, and one bar later the book would not pass. Give the data's `stamp`.",
+        )
+
+
+def _last_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A session's last bar is cut short at the close. If it holds later trades, it foretells a market that goes on."""
+    unsaid = [
+        each
+        for each, spec in zip(plan.inputs.sources, plan.inputs.specs, strict=True)
+        if each.clock.regular_hours and not (spec.hours or each.clock.resampled)
+        if (each.clock.closes(head := each.catalog.store.head) < head + each.clock.bar).mean() > FEW
+    ]
+    has_others = len({each.market for each in plan.inputs.sources}) > 1
+    if (
+        unsaid
+        and has_others
+        and not _survives_waiting(plan, max(each.clock.bar for each in unsaid), survives)
+    ):
+        yield (
+            "hours",
+            f"Each session's last bar of {_labels(unsaid)} is taken to end at the close. If it goes on, it shows "
+            "other markets early, and one bar later the book would not pass. Give the data's `hours`.",
         )
 
 
@@ -215,4 +257,4 @@ def delayed(plan: Plan, length: int) -> Variation:
     return lambda setup: setup.but(delay=setup.blueprint.delay + more)
 
 
-TIME_CHECKS = _bar_stamps, _bar_lengths, _close_times, _fixings, _zones, _other_days
+TIME_CHECKS = _bar_stamps, _week_ends, _last_bars, _bar_lengths, _close_times, _fixings, _zones, _other_days

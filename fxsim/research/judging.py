@@ -19,6 +19,8 @@ from fxsim.research.stitching import Stitched
 from fxsim.verdict.comparison import MOST_RESAMPLES, Comparison, annual_sharpe, compare, compounded_drawdown
 from fxsim.verdict.inputs import FEWEST_PERIODS
 
+TEN_DAYS = 10  # over so many, a lag of one day hides only a tenth of the variance that it hides in one
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -56,6 +58,19 @@ class Calendar:
 
     def uplift(self, returns: F64, baseline: F64) -> float:
         return (self.sharpe(returns) or 0.0) - (self.sharpe(baseline) or 0.0)
+
+    def ten_day_uplift(self, returns: F64, baseline: F64) -> float:
+        """The uplift, with each volatility taken from the sums of every ten returns in a row.
+
+        A move that reaches a book over two days, as when its markets close hours apart, makes its days look calm.
+        """
+        sharpes = []
+        for excess in (returns - self.cash, baseline - self.cash):
+            sums = np.convolve(excess - excess.mean(), np.ones(TEN_DAYS))
+            sharpe = annual_sharpe(excess, self.periods_per_year)
+            variance = sums @ sums / TEN_DAYS / (len(excess) - 1)
+            sharpes.append(sharpe * excess.std(ddof=1) / variance**0.5 if sharpe else 0.0)
+        return float(sharpes[0] - sharpes[1])
 
     def hedged(self, returns: F64, baseline: F64) -> F64:
         """The returns above cash's, less their beta times the baseline's. A negative beta counts as 0."""

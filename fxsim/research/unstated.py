@@ -28,6 +28,7 @@ from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.doubtful_carry import CARRY_CHECKS
+from fxsim.research.doubtful_dividends import check_dividends
 from fxsim.research.doubtful_prices import PRICE_CHECKS
 from fxsim.research.doubtful_times import TIME_CHECKS, ZONES_APART
 from fxsim.research.stitching import Stretch, fills_of
@@ -40,7 +41,7 @@ def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) 
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
     setup = runs[0][0].setup
     found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
-    checks = _zones, *CARRY_CHECKS, *TIME_CHECKS, *PRICE_CHECKS
+    checks = _zones, *CARRY_CHECKS, check_dividends, *TIME_CHECKS, *PRICE_CHECKS
     reasons: dict[str, str] = {}
     for key, reason in chain(
         *found, _own_tables(setup), _own_actions(setup), *(check(plan, setup, survives) for check in checks)
@@ -70,7 +71,8 @@ def _swap(plan: Plan, runs: Sequence[Sequence[Stretch]]) -> Found:
     hedged = {
         each.symbol for each in free if each.funded and each.hedged and each.currency != blueprint.currency
     }
-    pairs = hedged | {each.symbol for each in free if is_fx(each.symbol)}
+    in_fx = {blueprint.symbols[i] for i, source in plan.traded_sources.items() if source.market.name == "fx"}
+    pairs = hedged | {each.symbol for each in free if is_fx(each.symbol) or each.symbol in in_fx}
     if pairs and (held := sorted(pairs & {symbol for run in runs for symbol in _held_overnight(run)})):
         how = " The cost of a hedge is its `swap_long` and `swap_short`, with `funded = true`."
         yield (

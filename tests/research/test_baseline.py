@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.research import Hold, stocks, trending, walk
+from rigs.research import STATED, Hold, stocks, trending, verdict, walk
 
 import fxsim
 
@@ -247,3 +247,15 @@ def test_the_baseline_keeps_to_the_universe_if_its_sleeve_does():
     before, after = slice(-500, -320), slice(-250, None)
     assert follows(ranking, "AB", before) and follows(ranking, "BC", after)
     assert follows(Hold(weight=0.1), "ABC", after)
+
+
+def test_a_worthless_sleeve_does_not_pass_for_being_small():
+    data = {"A": walk(1, 1500, drift=0.0006, step=0.004), "B": walk(5, 1500, drift=0.0003, step=0.025)}
+    sleeves = [
+        Hold(symbols=["A"], allocation=0.95, name="core"),
+        Hold(symbols=["B"], allocation=0.05, name="idea"),
+    ]
+    config = stocks(data, sleeves, **STATED)
+    assert verdict(config) == ("UNTESTED", ["baseline"])
+    assert verdict(config, baseline={"without": "idea"}) == ("REJECT", [])
+    assert verdict(config, baseline="equal_weight") == ("PASS", [])

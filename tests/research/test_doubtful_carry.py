@@ -165,7 +165,7 @@ def test_funding_that_covers_a_part_of_the_test_is_no_edge(rows, expected):
         market="crypto",
         stamp="open",
         series={"funding": {"path": funding, "unit": "fraction", "stamp": "close"}},
-        instruments={"PERP": {"funding": "funding"}, "SPOT": {"borrow_fee": 0.001}},
+        instruments={"PERP": {"funding": "funding"}, "SPOT": {"borrow_fee": 0.001, "funded": True}},
         costs=[],
         cash_rate=0.05,
     )
@@ -209,3 +209,24 @@ def test_sound_dividends_do_not_hide_another_stocks_false_ones():
     )
     found = fxsim.validate(config, baseline="cash", **QUICK)
     assert found.unstated["dividends"].startswith("The prices of B do not fall")
+
+
+@pytest.mark.parametrize(
+    ("funded", "expected"), [(None, ("UNTESTED", ["funded"])), (False, ("REJECT", [])), (True, ("PASS", []))]
+)
+def test_a_future_that_is_taken_for_a_stock_does_not_pass_by_the_interest_on_a_short_sale(funded, expected):
+    instruments = {"A": {"funded": funded, "borrow_fee": 0}}
+    config = stocks(walk(3, step=0.0005), Hold(-1.0), costs=[], cash_rate=0.04, instruments=instruments)
+    assert verdict(config, baseline="cash") == expected
+
+
+def test_a_stocks_true_trend_needs_no_word_on_funding():
+    config = stocks(trending(3), fxsim.SmaCross(2, 8), costs=[], cash_rate=0.04)
+    assert verdict(config) == ("PASS", [])
+
+
+def test_a_currency_without_a_pairs_name_needs_its_swap():
+    """The lira falls by as much as it pays."""
+    lira = walk(1, drift=0.2 / 252, step=0.003)[["close"]]
+    config = fxsim.configure(lira, Hold(), market="fx", **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["swap"])

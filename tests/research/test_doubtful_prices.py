@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.research import STATED, stocks, trending, verdict, walk
+from rigs.research import NO_SWAP, STATED, stocks, trending, verdict, walk
 
 import fxsim
 from fxsim.engine.io.batch import Batch
@@ -83,7 +83,7 @@ def test_buying_abroad_at_a_stale_exchange_rate_is_no_edge(rate, window, days, e
     data = [
         {"path": walk(2, 1200, step=0.001), "symbol": "A", "currency": "EUR"},
         {"path": rate, "symbol": "B"},
-        {"path": rate[["close"]][days] / 100, "symbol": "EURUSD", "tradable": False},
+        {"path": rate[["close"]][days] / 100, "symbol": "EURUSD", "tradable": False, "stamp": "close"},
     ]
     sleeve = fxsim.Weights(lambda closes: np.sign(closes.B.diff(window)).to_frame("A") / 4, blank="zero")
     config = stocks(data, sleeve, start="2015-02-02", **STATED)
@@ -187,7 +187,9 @@ def test_prices_of_each_months_first_day_are_gone_by_its_end(stamp, fill, expect
         {"path": daily.resample("BMS").first(), "symbol": "A", "market": "fx", "stamp": stamp},
         {"path": daily, "symbol": "B", "market": "fx", "tradable": False},
     ]
-    config = fxsim.configure(data, CatchesUp(), **STATED, **({"fill": fill} if fill else {}))
+    config = fxsim.configure(
+        data, CatchesUp(), instruments={"A": NO_SWAP}, **STATED, **({"fill": fill} if fill else {})
+    )
     assert verdict(config, baseline="cash") == expected
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rigs.research import QUICK, STATED, Hold, stocks, trending, walk
+from rigs.research import NO_SWAP, QUICK, STATED, Hold, stocks, trending, walk
 
 import fxsim
+from fxsim.reporting.verdicts import reasons
 
 
 def verdict(config):
@@ -188,7 +189,7 @@ def test_a_currencys_days_that_are_cut_at_utcs_midnight_need_their_market(market
         {"path": daily(prices, -3, 21), "symbol": "B", "market": "fx"},
     ]
     lead = Follow(signal=fxsim.close_of("A") - fxsim.latest())
-    config = fxsim.configure(data, lead, instruments={"B": {"borrow_fee": 0}}, **STATED)
+    config = fxsim.configure(data, lead, instruments={"B": NO_SWAP}, **STATED)
     assert verdict(config) == expected
 
 
@@ -211,7 +212,7 @@ def test_a_noon_price_is_not_traded_on_the_afternoons_news(market, expected):
         {"path": daily(prices, 16, 20), "symbol": "A", "market": "us_equity"},
         {"path": daily(prices, 16, 16)[["close"]], "symbol": "B", "market": market},
     ]
-    config = fxsim.configure(data, FollowsTheAfternoon(), instruments={"B": {"borrow_fee": 0}}, **STATED)
+    config = fxsim.configure(data, FollowsTheAfternoon(), instruments={"B": NO_SWAP}, **STATED)
     assert verdict(config) == expected
 
 
@@ -226,3 +227,53 @@ def test_another_markets_day_is_not_known_at_tokyos_close(keys, shut, expected):
     series = {"us": {"path": pd.Series(np.arange(-6.0, 4.0), days), "stamp": "open", **keys}}
     found = fxsim.features(prices, {"us": fxsim.series("us")}, market="XTKS", series=series)
     assert found["us"].to_list()[-2:] == expected
+
+
+@pytest.mark.parametrize(("stamp", "expected"), [(None, ("UNTESTED", ["stamp"])), ("open", ("REJECT", []))])
+def test_weeks_that_begin_on_friday_need_their_stamp(stamp, expected):
+    days = walk(1, 1500, start="2016-01-01")
+    weeks = days.resample("7D").agg({"open": "first", "close": "last"})
+    data = [{"path": weeks, "symbol": "A", "stamp": stamp, "tradable": False}, {"path": days, "symbol": "B"}]
+    sleeve = Follow(signal=fxsim.returns(5, of=fxsim.close_of("A")))
+    assert verdict(stocks(data, sleeve, instruments={"*": {"borrow_fee": 0}}, **STATED)) == expected
+
+
+@pytest.mark.parametrize(
+    ("hours", "expected"), [(None, ("UNTESTED", ["hours"])), ("extended", ("REJECT", []))]
+)
+def test_a_last_bar_that_may_run_past_the_close_needs_its_hours(hours, expected):
+    coin = hourly(200).tz_convert("America/New_York")
+    starts = coin.index[(coin.index.day_of_week < 5) & np.isin(coin.index.hour, [9, 11, 13, 15])][:-4]
+    stock = pd.DataFrame({"close": coin[starts + pd.Timedelta("2h")].to_numpy()}, starts)
+    bars = pd.DataFrame({"open": coin, "close": coin.shift(-1)}).dropna().tz_convert("UTC")
+    data = [
+        {"path": stock, "symbol": "A", "market": "us_equity", "hours": hours, "tradable": False},
+        {"path": bars, "symbol": "B", "market": "crypto"},
+    ]
+    sleeve = Follow(signal=(fxsim.close_of("A") - "close") * (fxsim.clock("America/New_York") == 16 * 60))
+    config = fxsim.configure(data, sleeve, stamp="open", instruments={"*": {"borrow_fee": 0}}, **STATED)
+    assert verdict(config) == expected
+
+
+@pytest.mark.parametrize(("zone", "fixed"), [("EST", "UTC-5"), ("gmt", "UTC")])
+def test_a_zone_that_may_mean_local_time_is_refused(zone, fixed):
+    with pytest.raises(fxsim.ConfigError, match=f"daylight saving, or '{fixed}' if"):
+        fxsim.configure(on_clock(hourly(2), "UTC"), Hold(), timezone=zone)
+
+
+def test_one_price_at_two_markets_closes_is_no_diversification():
+    prices = hourly(1500)
+    prices *= 1.000025 ** np.arange(len(prices))
+
+    def market(symbol, close):
+        hours = {"zone": "UTC", "open": f"{close - 1:02}:00", "close": f"{close:02}:00"}
+        return {"path": daily(prices, close - 1, close), "symbol": symbol, "market": hours}
+
+    sleeves = [fxsim.BuyHold(symbols=[symbol], name=symbol) for symbol in "AB"]
+    config = fxsim.configure([market("A", 21), market("B", 9)], sleeves, **STATED)
+    found = fxsim.validate(config, baseline={"without": "B"}, **QUICK)
+    assert (found.verdict, found.failed) == ("REJECT", ["ten_day_uplift"])
+    days = found.days.to_pandas()[["book_return", "baseline_return"]]
+    ours, theirs = days.mean() / days.rolling(10).sum().std() * (10 * 252) ** 0.5
+    assert found.ten_day_uplift == pytest.approx(ours - theirs, abs=0.01)
+    assert "over ten days" in " ".join(reasons(found.summary))

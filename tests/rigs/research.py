@@ -7,6 +7,7 @@ import fxsim
 
 QUICK = {"resamples": 500, "placebos": 20, "workers": 1}
 STATED = {"costs": [], "cash_rate": 0}
+NO_SWAP = {"swap_long": 0, "swap_short": 0}
 
 PLUGIN = """
 import os
