@@ -150,9 +150,10 @@ class WalkForward:
         with prefixed_errors("validate.baseline", ConfigError):
             plan = self.run_cache.plan(changes)
         self.baseline_setup = self._baseline_run.setup(self.run_cache)
-        ours, theirs = (
-            self.run_cache.plan({**each, "run.end": None}).end()[0] for each in (self.stand_in, changes)
-        )
+        unended = [self.plan, plan]
+        if self.run_cache.config.run.end is not None:
+            unended = [self.run_cache.plan({**each, "run.end": None}) for each in (self.stand_in, changes)]
+        ours, theirs = (each.end()[0] for each in unended)
         if theirs < ours:
             last = _date_of(plan, theirs)
             if last < _date_of(self.plan, last_closes(self.baseline_setup, [NEVER])[0]):
