@@ -5,17 +5,28 @@ from collections import Counter
 import numpy as np
 
 from fxsim.engine.base.arrays import F64, I64, U32, Flags, read_only
-from fxsim.engine.base.durations import NEVER
+from fxsim.engine.base.durations import DAY, NEVER
 from fxsim.engine.base.errors import DataError
 from fxsim.engine.io.batch import SIDED_RANGES
 from fxsim.engine.native.jit import jit
-from fxsim.feeds.base.rows import Rows, changes, combine, in_order, previous_of, sided_ranges, size, take
+from fxsim.feeds.base.rows import (
+    Rows,
+    changes,
+    combine,
+    in_order,
+    previous_of,
+    previous_values,
+    sided_ranges,
+    size,
+    take,
+)
 from fxsim.feeds.calendar.bar_clock import BarClock
 from fxsim.feeds.cells.column_names import PARTS
 from fxsim.feeds.prices.filler import Filler
 
 CROSSED_LIMIT = 0.01  # of the mid
 OUTSIDE_LIMIT = 0.10  # of the high or the low
+LEAST_DIVIDEND = 0.001  # of the price; a smaller change of the factor may be rounding
 
 BLEMISHES = {
     "missing_close": "without a close: left out",
@@ -34,7 +45,9 @@ BLEMISHES = {
     "after_hours": "outside the market's hours: left out of the resampled bars",
     "adjusted": "whose Adj Close differs from Close: prices follow the adjusted series, with open, high and "
     "low scaled to match",
+    "ex_date": "longer than a day, with an ex-date inside: opened at the last close",
 }
+_FACTOR = "close_factor"  # Adj Close over Close, which merged rows take from the last
 _DISORDER, _BAD_VALUE, _OVERLAP, _NO_VOLUME = 1, 2, 4, 8
 _NO_FLOATS, _NO_TIMES = read_only(np.empty(0)), read_only(np.empty(0, np.int64))
 
@@ -106,6 +119,8 @@ class Checker:
         self._ticks = not clock.bar
         self._stamped_at_close = clock.stamp == "close"
         self._filler = filler
+        self._are_long = clock.bar > DAY
+        self._last_factor, self._last_close = np.full((2, len(signed)), np.nan)
 
     def check(self, rows: Rows) -> Rows:
         rows = dict(rows)
@@ -124,6 +139,8 @@ class Checker:
             rows |= sided_ranges(rows)
         if faults & _DISORDER:
             rows = self._without_repeats(in_order(rows))
+        if _FACTOR in rows:
+            self._settle_ex_dates(rows)
         if faults & _OVERLAP and size(rows):
             rows = self._shortened(rows)
         if self._filler and size(rows):
@@ -202,7 +219,24 @@ class Checker:
             rows[name] = rows[name] * factor
         if "volume" in rows:
             rows["volume"] = rows["volume"] / factor  # the value traded stays as it was
-        return rows
+        return rows | {_FACTOR: factor} if self._are_long and "open" in rows else rows
+
+    def _settle_ex_dates(self, rows: Rows) -> None:
+        """A long bar's open, high and low may be from either side of an ex-date, so either factor may be theirs.
+
+        Choosing one would make a sure gap of the dividend. So the bar has no gap, and only the range that both give.
+        """
+        instrument, close, factor = rows["instrument"], rows["close"], rows.pop(_FACTOR)
+        ratio = previous_values(instrument, factor, self._last_factor) / factor
+        last_close = previous_values(instrument, close, self._last_close)
+        if not self._count("ex_date", changed := np.abs(ratio - 1) > LEAST_DIVIDEND):
+            return
+        rows["open"], ratio = np.where(changed, last_close, rows["open"]), np.where(changed, ratio, 1.0)
+        if "high" in rows:
+            rows["high"] = np.max([rows["high"] * np.minimum(ratio, 1.0), rows["open"], close], axis=0)
+            rows["low"] = np.min([rows["low"] * np.maximum(ratio, 1.0), rows["open"], close], axis=0)
+        if "high" in rows and "close_spread" in rows:
+            rows |= sided_ranges(rows)
 
     def _repair_prices(self, rows: Rows) -> None:
         parts = [name for name in PARTS if name in rows]

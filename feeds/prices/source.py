@@ -284,6 +284,8 @@ class PriceSource:
         # Enough beyond the range to finish a resampled bar, and to see that a bar was cut short.
         if start is not None and self._resample:
             start -= self._resample + (WEEK if self._resample > DAY else DAY if self._resample == DAY else 0)
+        if start is not None and clock.bar > DAY:  # a long bar's open may depend on the bar before
+            start -= 2 * clock.bar
         if end is not None and self._has_open and not clock.dating:
             end += 2 * clock.bar
         ends = clock.closes(

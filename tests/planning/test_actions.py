@@ -102,3 +102,20 @@ def test_each_file_of_a_folder_is_adjusted_or_not_by_itself(tmp_path):
     prices(100).assign(adj_close=25).shift(-4, "B").to_csv(folder / "A-2023.csv")
     with pytest.raises(fxsim.FxsimError, match="adjusted prices for A in some files"):
         equities(folder, "splits", splits)
+
+
+@pytest.mark.parametrize("opening", [100.0, 98.0], ids=["ex-date in mid-week", "ex-date on Monday"])
+@pytest.mark.parametrize("week", [1, 2])
+def test_a_dividend_inside_a_weekly_bar_is_neither_a_gain_nor_a_loss(opening, week):
+    """A flat stock pays 2 in the fourth week."""
+    weeks, closes = (
+        pd.date_range("2020-01-06", periods=6, freq="W-MON", name="Date"),
+        [100.0] * 3 + [98.0] * 3,
+    )
+    opens = [100.0, 100.0, 100.0, opening, 98.0, 98.0]
+    prices = pd.DataFrame(
+        {"Open": opens, "High": opens, "Low": closes, "Close": closes, "Adj Close": 98.0}, weeks
+    )
+    sleeve = fxsim.Weights(pd.DataFrame({"A": 1.0 * (weeks == weeks[week])}, weeks), stamp="close")
+    result = fxsim.backtest(prices, sleeve, symbol="A", market="us_equity", stamp="open")
+    assert result.fills["price"].to_list() == [pytest.approx(98)] * 2
