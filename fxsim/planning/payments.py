@@ -108,7 +108,7 @@ def _market_events(inputs: Inputs, series: Series, key: str, symbols: list[str])
         rows = np.flatnonzero((source == k) & does_something)
         time = series.time[rows]
         if key == "funding":
-            time = time // MINUTE * MINUTE  # exchanges stamp it some milliseconds after its hour
+            time = _funding_times(inputs.sources[k].market, series, rows)
         elif series.day is not None and series.spec.feed and inputs.sources[k].bar >= DAY:
             # A feed gives these with the day's bar, for which a session's steps wait only from its open.
             time = inputs.sources[k].market.opens(series.day[rows])
@@ -121,6 +121,15 @@ def _market_events(inputs: Inputs, series: Series, key: str, symbols: list[str])
         _check_values(series.name, key, time, series.value[rows])
         market_events.append(event_rows(KINDS[key], time, instrument[rows], series.value[rows]))
     return market_events
+
+
+def _funding_times(market: Market, series: Series, rows: I64) -> I64:
+    """A date's funding is paid as that day ends in its market. Any later, the next day's position would collect it."""
+    time = series.time[rows]
+    if series.day is not None and not (series.spec.timezone or series.lag):
+        is_daily = time < (series.day[rows] + 2) * DAY
+        time = np.where(is_daily, market.closes(series.day[rows]), time)
+    return time // MINUTE * MINUTE  # exchanges stamp it some milliseconds after its hour
 
 
 def _action_times(market: Market, days: I64, key: str) -> I64:

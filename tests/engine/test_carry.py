@@ -84,6 +84,17 @@ def test_funding_at_an_instant_comes_before_its_opens():
     assert result.summary["carry"] == {"funding": near(-0.1)}
 
 
+def test_a_dates_funding_is_paid_by_whoever_held_on_that_day():
+    result = fxsim.backtest(
+        {"BTCUSD": bars(100, 100, 100, freq="D")},
+        script(buy(1), buy(-1)),
+        series={"funding": rows(["2024-01-08", "2024-01-09"], rate=[0.01, 0.001])},
+        instruments={"BTCUSD": {"funding": "funding"}},
+    )
+    assert result.summary["carry"] == {"funding": near(-0.1)}
+    assert stamps(result.flows) == ["Wed 00:00"]
+
+
 def test_a_symbol_without_funding_rows_must_say_whether_it_takes_cash():
     def interest(spot, cash_rate=0.0365):
         return fxsim.backtest(
