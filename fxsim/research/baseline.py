@@ -107,13 +107,16 @@ def _without(
         raise ConfigError(f"validate.baseline: no sleeve is called '{name}'. {suggestion(name, names)}")
     if len(names) == 1:
         raise ConfigError(f"validate.baseline: '{name}' is the only sleeve. Use baseline = \"cash\".")
-    if others := sorted(fitted.keys() - {f"sleeves.{names.index(name)}"}):
+    if also := sorted(fitted.keys() - {f"sleeves.{names.index(name)}"}):
         raise ConfigError(
-            f"validate.baseline: {others[0]} is fitted and a baseline is not, so the books would differ by more "
+            f"validate.baseline: {also[0]} is fitted and a baseline is not, so the books would differ by more "
             f"than '{name}'. Fit only that sleeve."
         )
-    tables = zip(names, config.tables()["sleeves"], strict=True)
-    kept = [table | {"name": each} for each, table in tables if each != name]
+    others = [k for k, each in enumerate(names) if each != name]
+    kept = [config.tables()["sleeves"][k] | {"name": names[k]} for k in others]
+    if any(sleeves[k].allocation is not None for k in others):  # the rest alone would share what is freed
+        shares = allocations_of(sleeves)
+        kept = [table | {"allocation": shares[k]} for k, table in zip(others, kept, strict=True)]
     return Baseline({"sleeves": kept}, f"the same book without '{name}'")
 
 

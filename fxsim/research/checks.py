@@ -1,6 +1,6 @@
 """What a book that meets the three conditions must also survive."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,22 +14,19 @@ from fxsim.config.validate_table import ValidateSpec
 from fxsim.engine.base.arrays import F64
 from fxsim.engine.base.errors import FxsimError
 from fxsim.engine.base.words import count_of, listed
-from fxsim.engine.plugins.kinds import Sleeve
-from fxsim.engine.setup.assembly import allocations_of, choose_instruments, name_of
-from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.feeds.readers.files import is_data_file
-from fxsim.parallel.run_cache import RunCache, Setup
+from fxsim.parallel.run_cache import RunCache
 from fxsim.parallel.workers import Workers
 from fxsim.planning.opened_files import opened_files
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research import judging
-from fxsim.research.contest import NEARLY_ALL, Contest, Found, Variation, varied, without_lots
+from fxsim.research.contest import NEARLY_ALL, Contest, Found, Variation, varied
+from fxsim.research.handicaps import ANOTHER, handicaps, without_policies
 from fxsim.research.placebos import PlaceboTest, run_placebos
 from fxsim.research.resumable import TrialLog
-from fxsim.research.stitching import Stitched, Stretch, fills_of, run_stretches
+from fxsim.research.stitching import Stitched, Stretch, run_stretches
 from fxsim.research.stop_levels import ON_STOPS, with_stops_at_closes
 from fxsim.research.unstated import unstated
-from fxsim.strategies.holding import EqualHolding
 from fxsim.verdict.comparison import TIE, Comparison, compare
 
 UNTESTED = "UNTESTED"
@@ -66,7 +63,7 @@ class Checks:
         spec, runs = self.spec, self.contest.runs(workers.run_cache)
         found, tables = dict(summary), dict[str, pa.Table]()
         if self.compares_policies:  # beating one that churns shows nothing
-            alone = run_stretches(varied(runs[-1], _without_policies))
+            alone = run_stretches(varied(runs[-1], without_policies))
             sharpe = self.calendar.sharpe(self.calendar.fit(alone.returns, alone.cash_returns)) or 0.0
             found["sharpe_without_policies"] = sharpe
             if sharpe >= summary["sharpe"] - TIE:
@@ -155,10 +152,9 @@ class Checks:
         self, runs: Sequence[Sequence[Stretch]], summary: Mapping[str, Any], days: pa.Table
     ) -> str | None:
         """A baseline that is crippled by accident loses to any drift, and placebos have none to show it."""
-        another = 'name another `baseline` under [validate], such as "buy_hold" or "cash".'
         if (loss := -summary["baseline"]["total_return"]) > AS_GOOD_AS_RUINED:
             return (
-                f"The baseline lost {loss:.0%}, which is no test. Lower its leverage or costs, or {another}"
+                f"The baseline lost {loss:.0%}, which is no test. Lower its leverage or costs, or {ANOTHER}"
             )
         if summary["gross_uplift"] < NEARLY_ALL * summary["uplift"]:
             gross = (
@@ -167,35 +163,13 @@ class Checks:
             if {"uplift", "p_value"} & {*self._compare(self.calendar, *gross).failed}:
                 return (
                     "Before costs the book would not pass, so it only beats a baseline that pays more. Give the "
-                    f"account more `cash` if those are minimum fees, or {another}"
+                    f"account more `cash` if those are minimum fees, or {ANOTHER}"
                 )
-        has_lots = any(each.lot for each in runs[-1][0].setup.blueprint.instruments)
-        if has_lots and not self._survives(runs, summary["uplift"], without_lots, NEARLY_ALL, -1):
-            return (
-                "The baseline's positions are too small for whole lots, and against their fractions the book would "
-                f"not pass. Give the account more `cash`, or {another}"
-            )
-        shares = allocations_of(runs[-1][0].setup.blueprint.sleeves)
-        is_default = "baseline" not in self.spec.model_fields_set
-        if (
-            is_default
-            and not np.allclose(shares, shares[0])
-            and not self._survives(runs, summary["uplift"], _without_policies, NEARLY_ALL, -1)
-        ):
-            return (
-                "The book beats equal weights by the allocations that you gave it, and the worse a small sleeve is, "
-                'the more it does. To ask whether a sleeve helps, set `baseline = { without = "name" }` under '
-                '[validate]. To judge a policy, set it to `[]`, and to judge the allocations, to "equal_weight".'
-            )
-        unused = _never_traded(runs)
-        if unused and not self._survives(runs, summary["uplift"], partial(_without, unused), NEARLY_ALL, -1):
-            return (
-                f"The book never trades {listed(sorted(unused))}, and would not pass if its baseline did not "
-                "either. Give the sleeve its `symbols`, and data that is only a signal `tradable = false`, or "
-                f"{another}"
-            )
+        for lift, reason in handicaps(runs, is_default="baseline" not in self.spec.model_fields_set):
+            if not self._survives(runs, summary["uplift"], lift, NEARLY_ALL, -1):
+                return reason
         if not summary["baseline"]["fills"] and self.spec.baseline != "cash":
-            return f"The baseline never trades, so the book has only beaten cash. Correct it, or {another}"
+            return f"The baseline never trades, so the book has only beaten cash. Correct it, or {ANOTHER}"
         return None
 
     def _survives(
@@ -274,27 +248,3 @@ def least_ten_day_uplift(summary: Mapping[str, Any]) -> float:
 
 def _is_users_data(file: Path) -> bool:
     return is_data_file(file) and "site-packages" not in file.parts
-
-
-def _without_policies(setup: Setup) -> Setup:
-    return setup.but(policies=())
-
-
-def _never_traded(runs: Sequence[Sequence[Stretch]]) -> set[str]:
-    """What the baseline's equal weights hold and no book does, such as an index that is there as a signal."""
-    blueprint = runs[-1][0].setup.blueprint
-    holdings = [each for each in blueprint.sleeves if isinstance(each, EqualHolding)]
-    held = {symbol for each in holdings for symbol in _symbols_of(blueprint, each)}
-    return held.difference(*(fills_of(run)[0] for run in runs[:-1] if held))
-
-
-def _without(unused: Collection[str], setup: Setup) -> Setup:
-    def narrowed(sleeve: Sleeve) -> Sleeve:
-        kept = [each for each in _symbols_of(setup.blueprint, sleeve) if each not in unused]
-        return sleeve._with({"symbols": kept}) if kept and isinstance(sleeve, EqualHolding) else sleeve
-
-    return setup.but(sleeves=list(map(narrowed, setup.blueprint.sleeves)))
-
-
-def _symbols_of(blueprint: Blueprint, sleeve: Sleeve) -> list[str]:
-    return [blueprint.instruments[i].symbol for i in choose_instruments(blueprint, sleeve, name_of(sleeve))]

@@ -145,7 +145,7 @@ def _missing_funding(plan: Plan, setup: Setup, survives: Survives) -> Found:
     names = {i: name for i in plan.traded if (name := plan.settings[symbols[i]].funding)}
     if not names:
         return
-    (firsts, lasts), silent = _tested_spans(setup), []
+    (firsts, lasts), silent = tested_spans(setup), []
     for i, name in names.items():
         series = plan.series[name]
         is_own = (np.array(series.keys or [symbols[i]]) == symbols[i])[series.key]
@@ -170,7 +170,7 @@ def _old_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
     blueprint, rates = setup.blueprint, ("cash_rate", "swap_rates", "borrow_fee")
     if not (names := [name for name in plan.series if plan.series_uses.get(name) in rates]):
         return
-    firsts, lasts = _tested_spans(setup)
+    firsts, lasts = tested_spans(setup)
     for name in names:
         series, key = plan.series[name], plan.series_uses[name]
         ends = np.full(len(series.keys) or 1, LONG_AGO)
@@ -193,7 +193,7 @@ def _old_rates(plan: Plan, setup: Setup, survives: Survives) -> Found:
             )
 
 
-def _tested_spans(setup: Setup) -> tuple[I64, I64]:
+def tested_spans(setup: Setup) -> tuple[I64, I64]:
     """The times of each instrument's first and last tested close."""
     count = len(setup.blueprint.instruments)
     firsts, lasts = np.full(count, NEVER), np.full(count, LONG_AGO)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from fxsim.engine.base.durations import DAY, HOUR
-from fxsim.engine.base.words import listed
+from fxsim.engine.base.words import count_of, listed
 from fxsim.feeds.base.symbols import is_fx
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.parallel.run_cache import Setup
@@ -31,6 +31,18 @@ def _repeated_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
             "the one before or after, or lie midway between them, the book would not pass. If they were filled in, "
             "nobody had those prices then: leave them blank. If they are real, give the data their `volume`, or "
             "bids and asks.",
+        )
+
+
+def _locked_bars(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """At a price limit everybody wants the same side, and the price goes on the next day."""
+    among = [i for i, source in plan.traded_sources.items() if source.bar >= DAY and "high" in source.fields]
+    bars = untradable.locked_bars(setup, among)
+    if len(bars) and not survives(partial(untradable.without_bars, bars), NEARLY_ALL):
+        yield (
+            "data",
+            f"Without the {count_of(len(bars), 'bar')} that jump to a single price, the book would not pass. Such a "
+            "bar is locked at a price limit or has a lone trade, so an order would not have filled. Leave them blank.",
         )
 
 
@@ -232,6 +244,7 @@ def _hedged(setup: Setup) -> Setup:
 
 PRICE_CHECKS = (
     _repeated_bars,
+    _locked_bars,
     _spreads_at_rolls,
     _doubtful_opens,
     _false_gaps,

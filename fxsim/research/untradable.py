@@ -25,6 +25,7 @@ from fxsim.parallel.run_cache import Setup
 FEW = 0.01  # of an instrument's or a source's bars: so few cannot carry a verdict
 LIKE_SPREADS = 0.1  # a made-up ask, such as bid * 1.0001, changes the spread by less
 LIKE_A_SPLIT = 0.25  # a return
+LEAST_LIMIT = 0.02  # a return; exchanges' daily limits are wider
 THIN_AFTER_ROLL = HOUR  # currency dealers' spreads are many times their usual width
 
 ROUNDING = 1e-12  # of a value
@@ -122,6 +123,21 @@ def bars_after_rolls(setup: Setup, among: list[int], roll: int | None = None) ->
         is_thin[-1] = False  # a batch must end with a close
         is_tested = np.isin(instrument, among) & (times > setup.blueprint.start)
         found.append(_numbered(instrument, seen)[is_thin & is_tested])
+    return np.concatenate(found)
+
+
+def locked_bars(setup: Setup, among: list[int]) -> I64:
+    """These instruments' tested bars that jump and have no range, as at a daily price limit, by `_numbered`."""
+    count = len(setup.blueprint.instruments)
+    seen, last, found = np.zeros(count, np.int64), np.full(count, np.nan), [np.empty(0, np.int64)]
+    for batch in setup.history() if among else ():
+        closes, instrument = batch.closes, batch.closes["instrument"]
+        before = previous_values(instrument, closes["close"], last)
+        is_locked = closes["high"] == closes["low"]
+        is_locked &= np.abs(closes["close"] - before) > LEAST_LIMIT * np.abs(before)
+        is_locked[-1] = False  # a batch must end with a close
+        is_tested = np.isin(instrument, among) & (closes["time"] > setup.blueprint.start)
+        found.append(_numbered(instrument, seen)[is_locked & is_tested])
     return np.concatenate(found)
 
 

@@ -209,7 +209,8 @@ def test_losing_less_by_choosing_better_is_an_edge_and_so_is_a_short_that_beats_
     better = falling * np.cumprod(1 + np.random.default_rng(2).normal(2e-4, 5e-4, (1000, 1)), axis=0)
     stated = {"costs": [], "cash_rate": 0, "instruments": {"*": {"borrow_fee": 0}}}
     config = stocks({"A": better, "B": falling}, fxsim.BuyHold(weights), **stated)
-    found = fxsim.validate(config, baseline="buy_hold", drawdown_limit=1, placebos=39, **QUICK)
+    both = {"use": "buy_hold", "symbols": ["A", "B"]}
+    found = fxsim.validate(config, baseline=both, drawdown_limit=1, placebos=39, **QUICK)
     assert found.baseline_sharpe < -1 and found.alpha_p_value < 0.01 and found.verdict == "PASS"
 
 
@@ -250,7 +251,7 @@ def test_the_baseline_keeps_to_the_universe_if_its_sleeve_does():
 
 
 def test_a_worthless_sleeve_does_not_pass_for_being_small():
-    data = {"A": walk(1, 1500, drift=0.0006, step=0.004), "B": walk(5, 1500, drift=0.0003, step=0.025)}
+    data = core_and_noise()
     sleeves = [
         Hold(symbols=["A"], allocation=0.95, name="core"),
         Hold(symbols=["B"], allocation=0.05, name="idea"),
@@ -259,3 +260,24 @@ def test_a_worthless_sleeve_does_not_pass_for_being_small():
     assert verdict(config) == ("UNTESTED", ["baseline"])
     assert verdict(config, baseline={"without": "idea"}) == ("REJECT", [])
     assert verdict(config, baseline="equal_weight") == ("PASS", [])
+
+
+def test_leaving_a_sleeve_out_keeps_the_proportions_of_the_others():
+    def baseline(*shares):
+        sleeves = [
+            Hold(symbols=[s], name=s, allocation=share) for s, share in zip("ABC", shares, strict=True)
+        ]
+        config = stocks({symbol: walk(k, 100) for k, symbol in enumerate("ABC")}, sleeves)
+        return fxsim.validate(config, baseline={"without": "C"}, **QUICK).baseline
+
+    assert baseline(0.5, None, None) == baseline(0.5, 0.25, 0.25)
+
+
+def core_and_noise():
+    return {"A": walk(1, 1200, drift=0.001, step=0.005), "B": walk(3, 1200, drift=0.0005, step=0.03)}
+
+
+def test_a_searched_sleeve_does_not_pass_for_holding_less_than_its_stand_in():
+    sleeves = [Hold(symbols=["A"], name="core"), Hold(0.01, symbols=["B"], name="idea")]
+    search = {"grid": {"sleeves.idea.weight": [0.01, -0.01]}, "train": "6m"}
+    assert verdict(stocks(core_and_noise(), sleeves, **STATED), **search) == ("UNTESTED", ["baseline"])

@@ -319,3 +319,16 @@ def test_a_true_high_and_low_are_no_edge():
     ends = bars.assign(last=bars["close"].shift())
     config = stocks(bars.assign(high=ends.max(axis=1), low=ends.min(axis=1)), FadesGaps(), **STATED)
     assert verdict(config, baseline="cash") == ("UNTESTED", ["columns"])
+
+
+def test_nobody_buys_on_a_day_that_is_locked_at_its_limit():
+    """News of 33% up or down takes three days to pass a limit of 10%."""
+    prices = with_ranges(walk(1, 1200))
+    for day in range(20, 1180, 20):
+        for step in range(3):
+            factor = 1.1 if day % 40 else 1 / 1.1
+            locked = prices["close"].iloc[day + step - 1] * factor
+            prices.iloc[day + step :] *= locked / prices["close"].iloc[day + step]
+            prices.iloc[day + step] = locked
+    sleeve = fxsim.Weights(lambda closes: (closes.pct_change() > 0.09) * 0.1)
+    assert verdict(stocks(prices, sleeve, adjusted=True, **STATED), baseline="cash") == ("UNTESTED", ["data"])

@@ -313,7 +313,8 @@ def test_holding_a_stock_does_not_pass_by_leaving_out_an_index_that_is_only_a_si
     config = stocks(data, fxsim.BuyHold(weights={"A": 1}), **STATED)
     found = fxsim.validate(config, **QUICK)
     assert found.verdict == "UNTESTED" and "never trades INDEX" in found.unstated["baseline"]
-    assert verdict(config, baseline="buy_hold") == ("PASS", [])
+    assert verdict(config, baseline="buy_hold") == ("UNTESTED", ["baseline"])
+    assert verdict(config, baseline={"use": "buy_hold", "symbols": list(data)}) == ("PASS", [])
 
 
 def test_a_function_that_reads_a_file_itself_does_not_pass(tmp_path):
