@@ -123,7 +123,12 @@ def _keeps_other_days(series: Series, rows: Stamps, source: PriceSource) -> bool
     """Whether its dates are another market's, whose day may end hours after these bars' does."""
     if not rows.dated:
         return False
-    if series.spec.timezone not in (None, source.market.zone):
+    market = source.market
+    ours = [
+        *source.timing.zones,
+        *([market.zone] if market.always_open or not market.round_the_clock else []),
+    ]
+    if set(map(split_zone, series.zones)).difference(map(split_zone, ours)):
         return True
     if source.bar != DAY or not source.timing.dated or is_sparse(rows, source, least=2):
         return False

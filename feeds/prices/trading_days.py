@@ -3,7 +3,7 @@
 import numpy as np
 
 from fxsim.engine.base.arrays import I64
-from fxsim.engine.base.durations import DAY, HOUR
+from fxsim.engine.base.durations import DAY, HOUR, MINUTE
 from fxsim.engine.base.words import listed
 from fxsim.feeds.calendar.bar_clock import BarClock, commonest
 from fxsim.feeds.calendar.markets import Market
@@ -19,7 +19,14 @@ def own_days(
     zones: tuple[str, ...], timezone: str | None, market: Market, notes: list[str]
 ) -> tuple[MarketSpec | None, str | None]:
     """For stamps at midnight in `zones`: a market whose days they begin, or why none can be told."""
-    if not (market.round_the_clock and zones):
+    if not market.round_the_clock:
+        return None, None
+    if not zones:
+        if timezone and are_cut_elsewhere(to_utc(_SEASONS * DAY, timezone), market):
+            notes.append(
+                f"its dates are taken to be days of the market {market.name}, whatever the `timezone`. If they are "
+                f"that zone's, set {_setting(timezone, market)}."
+            )
         return None, None
     ends = np.array([to_utc((_SEASONS + 1) * DAY, zone) for zone in zones])
     if np.abs(ends - market.closes(_SEASONS)).max() <= (0 if market.seven_day else _FX_SLACK):
@@ -47,6 +54,14 @@ def own_days(
         f"UTC's, set {_setting('UTC', market)}."
     )
     return MarketSpec(zone=zone, open="00:00", close="24:00", seven_day=True), None
+
+
+def are_cut_elsewhere(stamps: I64, market: Market) -> bool:
+    """Whether daily bars of a market that trades all day are mostly stamped away from the ends of its days."""
+    if not market.round_the_clock:
+        return False
+    apart = np.abs((stamps - market.closes(stamps // DAY) + DAY // 2) % DAY - DAY // 2)
+    return bool(np.median(apart) > (MINUTE if market.seven_day else _FX_SLACK))
 
 
 def has_weekend_stubs(clock: BarClock, head: I64) -> bool:

@@ -51,6 +51,8 @@ class RowReader:
     ) -> None:
         self.table, self.layout = table, layout
         self.zone = spec.timezone or zone_in(layout.names[layout.time]) or layout.format.timezone
+        if not self.zone and len(written := set(table.zones.get(layout.time, ()))) == 1:
+            [self.zone] = written  # pandas' midnights come as dates, without it
         self.naive = False  # the stamps give no zone of their own
         self.own_zones: set[str] = set()  # the zones or offsets that they do give
         self.months = 0

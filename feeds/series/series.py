@@ -141,7 +141,8 @@ def _dated_times(found: Values, rows: Rows, spec: SeriesSpec, notes: list[str]) 
     months = np.full(len(days), stated)
     if not (stated or spec.period or spec.release):
         months = period_months(days, keys if len(found.keys) > 1 else None)
-    times = to_utc(days_after(days, months) * DAY, spec.timezone or NEW_YORK)
+    zones = [spec.timezone] if spec.timezone else [NEW_YORK, *found.zones]
+    times: I64 = np.max([to_utc(days_after(days, months) * DAY, zone) for zone in zones], axis=0)
     if not stated and months.any():
         waiting = [found.keys[key] for key in np.unique(keys[months > 0])] if found.keys else []
         notes.append(

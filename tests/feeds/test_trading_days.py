@@ -24,7 +24,14 @@ def test_a_coins_days_are_those_of_the_zone_in_its_stamps(load, tmp_path):
 
 
 def test_a_coins_plain_dates_are_utcs_whatever_the_timezone(load):
-    assert load(closes(days()), market="crypto", timezone="Asia/Tokyo")["time"][0] == "2024-03-05 00:00"
+    loaded = load(closes(days()), market="crypto", timezone="Asia/Tokyo")
+    assert loaded["time"][0] == "2024-03-05 00:00"
+    assert "whatever the `timezone`" in loaded.notes
+
+
+@pytest.mark.parametrize(("zone", "known"), [("UTC", "2024-03-04 00:00"), ("Asia/Tokyo", "2024-03-03 15:00")])
+def test_a_frames_snapshots_at_midnight_are_known_at_their_stamps(load, zone, known):
+    assert load(closes(days(zone)), market="crypto", stamp="close")["time"][0] == known
 
 
 def test_offsets_that_change_need_the_zones_name(load, tmp_path):

@@ -62,3 +62,18 @@ def test_weights_for_weeks_and_then_days_are_refused():
     weights = np.sign(pd.concat([by("W-MON")[:"2016-12-31"], DAILY["2017":]])).to_frame("A")
     with pytest.raises(fxsim.ConfigError, match="A table of weights has rows from 2015-01-05"):
         Plan(stocks(PRICES, fxsim.Weights(weights, stamp="open")))
+
+
+@pytest.mark.parametrize(
+    ("market", "zone", "first"),
+    [
+        ("crypto", "UTC", "2015-01-07 00:00"),
+        ("crypto", "America/Los_Angeles", "2015-01-07 08:00"),
+        ("fx", "America/New_York", "2015-01-07 05:00"),
+        ("us_equity", "America/New_York", "2015-01-06 21:00"),
+    ],
+)
+def test_a_day_in_another_zone_is_known_at_its_own_midnight(market, zone, first):
+    series = {"s": {"path": DAILY.tz_localize(zone), "stamp": "open"}}
+    plan = Plan(stocks(PRICES, Hold(), market=market, series=series))
+    assert pd.Timestamp(plan.series["s"].time[0]) == pd.Timestamp(first)
