@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -34,7 +35,7 @@ _INSTEAD = (
 def refuse_outside_tables(call: Call, frames: Sequence[Frame] = ()) -> None:
     """With `frames`, an array that has a row for each of theirs counts as a table too."""
     lengths = {len(frame) for frame in frames if len(frame) >= TELLING_ROWS}
-    if name := table_in({"function": call.lookup.function, **call.keywords}, lengths):
+    if name := table_in({"function": partial(call.lookup.function, **call.keywords)}, lengths):
         raise LookAhead(
             f"{call.who}: its function uses `{name}`, a finished table that cannot be checked for look-ahead. "
             f"{_INSTEAD}{call.place}"

@@ -2,12 +2,13 @@
 
 import datetime
 import dis
+import gc
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from numbers import Integral, Real
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -101,13 +102,17 @@ def _parts(name: str, value: Any, attributes: frozenset[str]) -> Iterator[tuple[
         if isinstance(value.__func__, FunctionType):
             yield "self", value.__self__, attributes | _names(value.__func__.__code__)[1]
     elif isinstance(value, partial):
+        if code := getattr(value.func, "__code__", None):
+            attributes |= _names(code)[1]
         yield from ((name, each, attributes) for each in (value.func, *value.args))
         yield from ((key, each, attributes) for key, each in value.keywords.items())
     elif isinstance(value, dict | list | tuple):
         yield from (
             (name, each, attributes) for each in (value.values() if isinstance(value, dict) else value)
         )
-    elif is_users(value.__name__ if isinstance(value, ModuleType) else _class_of(value).__module__):
+    elif isinstance(value, SimpleNamespace) or is_users(
+        value.__name__ if isinstance(value, ModuleType) else _class_of(value).__module__
+    ):
         members = {key: each for base in _class_of(value).__mro__[::-1] for key, each in vars(base).items()}
         members |= getattr(value, "__dict__", {})
         for key in sorted((attributes | {"__call__"}) & members.keys()):
@@ -116,6 +121,10 @@ def _parts(name: str, value: Any, attributes: frozenset[str]) -> Iterator[tuple[
             yield f"{name}.{key}", MethodType(member, value) if is_method else member, attributes
     elif callable(value) and hasattr(value, "__wrapped__"):
         yield name, value.__wrapped__, attributes
+        if hasattr(value, "cache_info") and is_users(
+            value.__module__
+        ):  # only the collector lists a cache's results
+            yield from ((name, each, attributes) for each in gc.get_referents(value) if not callable(each))
 
 
 def _class_of(value: Any) -> type:

@@ -1,5 +1,8 @@
 """Functions that look ahead are refused. Honest ones trade as their tables do, and as their paper sessions do."""
 
+from functools import cache
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,7 +157,16 @@ def test_a_table_from_outside_the_function_is_refused(tmp_path):
     def helper(index):
         return weights.reindex(index)
 
+    @cache
+    def load():
+        return pd.read_csv(tmp_path / "weights.csv", index_col=0, parse_dates=True)
+
+    load()
+    space = SimpleNamespace(table=weights)
     for sleeve, name in (
+        (fxsim.Weights(lambda closes: load().reindex(closes.index)), "load"),
+        (fxsim.Weights(lambda closes: space.table.reindex(closes.index)), "space.table"),
+        (fxsim.Weights(lambda closes, own: own.weights.reindex(closes.index), own=Holder()), "own.weights"),
         (fxsim.Weights(lambda closes: weights.reindex(closes.index)), "weights"),
         (fxsim.Weights(lambda closes: helper(closes.index)), "weights"),
         (fxsim.Weights(lambda closes, given: given.reindex(closes.index), given=weights), "given"),
