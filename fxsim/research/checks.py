@@ -109,14 +109,13 @@ class Checks:
             keys["data"] = ON_STOPS
         if reason := self._why_no_rival(runs, summary, days):
             keys["baseline"] = reason
-        if not native:
-            keys = dict(self._outside_knowledge(workers.run_cache, runs, days)) | keys
+        keys = dict(self._outside_knowledge(workers.run_cache, runs, days)) | keys
         return found | ({"verdict": UNTESTED, "unstated": keys} if keys else {}), tables
 
     def _outside_knowledge(
         self, run_cache: RunCache, runs: Sequence[Sequence[Stretch]], days: pa.Table
     ) -> Found:
-        """What plain Python can learn other than from its bars: from an earlier run, or from a file."""
+        """What a plugin's Python can learn other than from its bars: from an earlier run, or from a file."""
         with opened_files(opened := set[Path]()):
             repeats = self._repeats(run_cache, runs, days)
         if not repeats:

@@ -4,7 +4,7 @@ Placebos cannot show this: they toss a coin for each instant as it is read, and 
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from fxsim.config.config import LONGEST_DELAY
 from fxsim.engine.base.durations import DAY, HOUR, MINUTE, WEEK
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
-from fxsim.feeds.calendar.markets import SUNDAY, weekdays
+from fxsim.feeds.calendar.markets import SATURDAY, weekdays
 from fxsim.feeds.config.specs import MarketSpec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.suspicions import UNEVEN_BARS
+from fxsim.feeds.prices.trading_days import are_cut_elsewhere
 from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan, plugin_tables
 from fxsim.research.bar_shapes import BEYOND_CHANCE
@@ -191,38 +192,43 @@ def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
 
 
 def _other_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
-    """Daily bars that move on Sundays, when their market is shut, do not cover that market's days.
-
-    Taking UTC's date of Tokyo's midnight moves each bar a day early, and a currency's UTC day ends hours late.
-    """
+    """Daily bars may cover other hours than the days of the market that is named for them."""
     if _is_alone(plan):
         return
     span = setup.blueprint.start, plan.end()[0]
-    odd = [symbol for each in plan.inputs.sources for symbol in _moving_on_sundays(each, *span)]
-    if odd and not survives(delayed(plan, DAY), NEARLY_ALL):
+    signs = [
+        sign
+        for each in plan.inputs.sources
+        if each.clock.dating and each.clock.bar == DAY and not _has_stated_hours(each)
+        for sign in _signs_of_other_days(each, *span)
+    ]
+    if signs and not survives(delayed(plan, DAY), NEARLY_ALL):
         yield (
             "market",
-            f"The daily bars of {listed(odd)} move on Sundays, when their market is shut, and deciding a day later "
-            "the book would not pass. If local midnights were converted to UTC, take the dates in the exchange's own "
-            "zone. Otherwise give their true `market`. For UTC's days, that is "
-            '{zone = "UTC", open = "00:00", close = "24:00"}.',
+            f"{' '.join(signs)} Deciding a day later, the book would not pass. Give the `market` as a table of the "
+            'hours that the bars cover. For UTC\'s days, that is {zone = "UTC", open = "00:00", close = "24:00"}.',
         )
 
 
-def _moving_on_sundays(source: PriceSource, start: int, end: int) -> list[str]:
+def _signs_of_other_days(source: PriceSource, start: int, end: int) -> Iterator[str]:
+    if odd := _moving_at_weekends(source, start, end):
+        yield (
+            f"The daily bars of {listed(odd)} move at weekends, when their market is shut. If local midnights were "
+            "converted to UTC, or each bar has the next day's date, correct the dates."
+        )
+    if are_cut_elsewhere(source.catalog.store.head, source.market):
+        yield f"The stamps of {source.label} are not at the hour when its market's day begins."
+    if source.spec.hours == "extended" and not source.market.round_the_clock:
+        yield f"The daily bars of {source.label} have extended hours, but are taken to be those of the session."
+
+
+def _moving_at_weekends(source: PriceSource, start: int, end: int) -> list[str]:
     market, count = source.market, len(source.symbols)
-    if (
-        source.clock.dating is None
-        or source.clock.bar != DAY
-        or market.seven_day
-        or _has_stated_hours(source)
-    ):
-        return []
     last_close, totals = np.full(count, np.nan), np.zeros(count)
-    for bars in filter(size, source.bars(Counter(), start=start, end=end, as_written=True)):
+    for bars in () if market.seven_day else source.bars(Counter(), start=start, end=end, as_written=True):
         moved = bars["close"] != previous_values(bars["instrument"], bars["close"], last_close)
         days = market.days_after(bars["time"] - 1)
-        is_odd = moved & (weekdays(days) == SUNDAY) & ~market.is_open(days)
+        is_odd = moved & (weekdays(days) >= SATURDAY) & ~market.is_open(days)
         totals += np.bincount(bars["instrument"][is_odd], minlength=count)
     return [source.symbols[i] for i in np.flatnonzero(totals > BEYOND_CHANCE)]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fxsim.engine.base.words import listed
 from fxsim.engine.plugins.kinds import Sleeve
-from fxsim.engine.setup.assembly import allocations_of, choose_instruments, name_of
+from fxsim.engine.setup.assembly import allocations_of, choose_instruments, name_of, sleeve_names
 from fxsim.engine.setup.blueprint import Blueprint
 from fxsim.parallel.run_cache import Setup
 from fxsim.research.contest import Variation, without_lots
@@ -15,7 +15,6 @@ from fxsim.research.stitching import Stretch, fills_of
 from fxsim.strategies.holding import BuyHold, EqualHolding
 
 ANOTHER = 'name another `baseline` under [validate], such as "buy_hold" or "cash".'
-_WITHOUT = 'To ask whether a sleeve helps, set `baseline = { without = "name" }` under [validate].'
 
 
 def handicaps(runs: Sequence[Sequence[Stretch]], is_default: bool) -> Iterator[tuple[Variation, str]]:
@@ -32,15 +31,18 @@ def handicaps(runs: Sequence[Sequence[Stretch]], is_default: bool) -> Iterator[t
         yield (
             without_policies,
             "The book beats equal weights by the allocations that you gave it, and the worse a small sleeve is, the "
-            f'more it does. {_WITHOUT} To judge a policy, set it to `[]`, and for the allocations, to "equal_weight".',
+            'more it does. To ask whether a sleeve helps, set `baseline = { without = "name" }` under [validate]. To '
+            'judge a policy, set it to `[]`, and to judge the allocations, to "equal_weight".',
         )
     fixed = [each for each in blueprint.sleeves if not isinstance(each, EqualHolding)]
-    if is_default and 0 < len(fixed) < len(blueprint.sleeves):
-        yield (
-            lambda setup: setup.but(sleeves=fixed),
-            "In place of a fitted sleeve the baseline holds its instruments, and against the other sleeves alone the "
-            f'book would not pass. {_WITHOUT} If you would hold those instruments, set it to "equal_weight".',
-        )
+    if is_default and len(shares) > max(len(fixed), 1):
+        for rivals in [fixed] if fixed else [[each] for each in blueprint.sleeves]:
+            yield (
+                partial(Setup.but, sleeves=rivals),
+                "In place of a fitted sleeve the baseline holds its instruments, and against "
+                f"{listed(sleeve_names(rivals))} alone the book would not pass. Under [validate], name the "
+                '`baseline` that you would hold instead. It may be "equal_weight".',
+            )
     if unused := _never_traded(runs):
         yield (
             partial(_without, unused),

@@ -277,7 +277,8 @@ def core_and_noise():
     return {"A": walk(1, 1200, drift=0.001, step=0.005), "B": walk(3, 1200, drift=0.0005, step=0.03)}
 
 
-def test_a_searched_sleeve_does_not_pass_for_holding_less_than_its_stand_in():
+@pytest.mark.parametrize("also", [{}, {"sleeves.core.weight": [0.9, 1.0]}])
+def test_a_searched_sleeve_does_not_pass_for_holding_less_than_its_stand_in(also):
     sleeves = [Hold(symbols=["A"], name="core"), Hold(0.01, symbols=["B"], name="idea")]
-    search = {"grid": {"sleeves.idea.weight": [0.01, -0.01]}, "train": "6m"}
+    search = {"grid": {"sleeves.idea.weight": [0.01, -0.01], **also}, "train": "6m"}
     assert verdict(stocks(core_and_noise(), sleeves, **STATED), **search) == ("UNTESTED", ["baseline"])

@@ -277,3 +277,28 @@ def test_one_price_at_two_markets_closes_is_no_diversification():
     ours, theirs = days.mean() / days.rolling(10).sum().std() * (10 * 252) ** 0.5
     assert found.ten_day_uplift == pytest.approx(ours - theirs, abs=0.01)
     assert "over ten days" in " ".join(reasons(found.summary))
+
+
+@pytest.mark.parametrize(
+    ("market", "expected"),
+    [
+        ("crypto", ("UNTESTED", ["market"])),
+        ({"zone": "Asia/Shanghai", "open": "00:00", "close": "24:00", "seven_day": True}, ("REJECT", [])),
+    ],
+)
+def test_a_coins_days_on_another_clock_need_their_market(market, expected):
+    prices = hourly(500)
+    data = [
+        {"path": daily(prices, 0, 24, "D"), "symbol": "A", "market": "crypto"},
+        {"path": daily(prices, -8, 16, "D"), "symbol": "B", "market": market, "timezone": "Asia/Shanghai"},
+    ]
+    sleeve = Follow(signal=fxsim.close_of("A") - fxsim.latest(), symbols=["B"])
+    config = fxsim.configure(data, sleeve, stamp="open", instruments={"B": {"borrow_fee": 0}}, **STATED)
+    assert verdict(config) == expected
+
+
+def test_stocks_that_have_the_next_days_date_are_no_edge():
+    bars = daily(hourly(400), 14, 20)
+    data = [{"path": bars, "symbol": "A"}, {"path": bars.shift(1, "D"), "symbol": "B"}]
+    config = stocks(data, b_follows_a(), instruments={"B": {"borrow_fee": 0}}, **STATED)
+    assert verdict(config) == ("UNTESTED", ["market"])

@@ -360,3 +360,21 @@ def test_a_plugins_own_table_of_months_does_not_pass(form):
     }[form]
     found = fxsim.validate(stocks(prices, SameMonth(look_up), **STATED), placebos=0, resamples=500)
     assert (found.verdict, list(found.unstated)) == ("UNTESTED", ["series"])
+
+
+@fxsim.compiled
+class KnowsTheDrift(fxsim.Sleeve):
+    file: str = ""
+
+    def arrays(self, n):
+        return {"side": np.sign(pd.read_csv(self.file)[["close"]].diff().mean().to_numpy())}
+
+    def on_bar(self, bar):
+        bar.target[:] = self.side
+
+
+def test_a_compiled_sleeve_that_reads_a_file_itself_does_not_pass(tmp_path):
+    prices = walk(1, drift=0.002)
+    prices.to_csv(file := tmp_path / "prices.csv")
+    config = stocks(prices, KnowsTheDrift(file=str(file)), **STATED)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["series"])
