@@ -16,6 +16,7 @@ from fxsim.feeds.calendar.zones import NEW_YORK, dates_of, to_utc
 from fxsim.feeds.config.specs import SeriesSpec
 from fxsim.feeds.readers.open_table import Origin
 from fxsim.feeds.readers.row_reader import NO_ZONE, RowReader
+from fxsim.feeds.readers.tables import NoRowsError
 from fxsim.feeds.series.values import Values, WhichColumnError, days_after, is_funding
 
 _BEFORE_THE_OPEN = r"(?i)^\s*(pre|bmo|before|time-pre)"
@@ -47,7 +48,10 @@ class Series:
 
 
 def read_series(spec: SeriesSpec) -> Series:
-    found = Values(spec)
+    try:
+        found = Values(spec)
+    except NoRowsError as error:
+        raise NoRowsError(f"The series '{spec.name}' is empty. {error}") from None
     layout, label = found.reader.layout, found.origin.label
     every = found.long()
     column = layout.names[layout.values["value"]] if layout.values else ""

@@ -115,7 +115,7 @@ def _market_events(inputs: Inputs, series: Series, key: str, symbols: list[str])
         elif series.day is not None:
             time = _action_times(inputs.sources[k].market, series.day[rows], key)
         elif key in HEADINGS:
-            time = _timed_actions(inputs.sources[k], time, key)
+            time = _timed_actions(inputs.sources[k].market, time, key)
         if key == "splits" and len(rows):
             _check_bars(inputs.sources[k])
         _check_values(series.name, key, time, series.value[rows])
@@ -139,14 +139,12 @@ def _action_times(market: Market, days: I64, key: str) -> I64:
     return np.minimum(market.opens(days), to_utc(days * DAY, market.zone))
 
 
-def _timed_actions(source: PriceSource, times: I64, key: str) -> I64:
-    """A stamp gives only the ex-date, unless it falls among intraday bars or the market never shuts."""
-    market = source.market
+def _timed_actions(market: Market, times: I64, key: str) -> I64:
+    """Where the market shuts, a stamp gives only the ex-date: a bar that opens before 09:30 is already ex-dividend."""
     if market.round_the_clock:
         return times
     days = np.where(times % DAY, to_wall(times, market.zone), times) // DAY  # UTC's midnight is a date
-    late = times >= (market.closes(days) if source.bar < DAY else market.opens(days))
-    return np.where(late, _action_times(market, days, key), times)
+    return _action_times(market, days, key)
 
 
 def _check_bars(source: PriceSource) -> None:

@@ -168,6 +168,24 @@ def _fixings(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
+def _night_sessions(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """An exchange's calendar has only its daytime session, and a future's daily bar may open the night before."""
+    instruments = setup.blueprint.instruments
+    unsaid = [
+        each
+        for i, each in plan.traded_sources.items()
+        if each.clock.dating and "open" in each.fields and not instruments[i].funded
+        if each.market.exchange and not each.market.round_the_clock
+    ]
+    if unsaid and has_news_while_shut(plan) and not survives(delayed(plan, DAY), NEARLY_ALL):
+        yield (
+            "market",
+            f"The bars of {_labels(unsaid)} are taken to open with the exchange's daytime session. If they include a "
+            "night session, that open had gone, and deciding one bar later the book would not pass. Give the "
+            "`market` as a table of the hours that the bars cover.",
+        )
+
+
 def _has_stated_hours(source: PriceSource) -> bool:
     return isinstance(source.timing.stated_market, MarketSpec)
 
@@ -263,4 +281,14 @@ def delayed(plan: Plan, length: int) -> Variation:
     return lambda setup: setup.but(delay=setup.blueprint.delay + more)
 
 
-TIME_CHECKS = _bar_stamps, _week_ends, _last_bars, _bar_lengths, _close_times, _fixings, _zones, _other_days
+TIME_CHECKS = (
+    _bar_stamps,
+    _week_ends,
+    _last_bars,
+    _bar_lengths,
+    _close_times,
+    _fixings,
+    _night_sessions,
+    _zones,
+    _other_days,
+)

@@ -119,3 +119,19 @@ def test_a_dividend_inside_a_weekly_bar_is_neither_a_gain_nor_a_loss(opening, we
     sleeve = fxsim.Weights(pd.DataFrame({"A": 1.0 * (weeks == weeks[week])}, weeks), stamp="close")
     result = fxsim.backtest(prices, sleeve, symbol="A", market="us_equity", stamp="open")
     assert result.fills["price"].to_list() == [pytest.approx(98)] * 2
+
+
+def test_a_dividend_stamped_at_the_open_is_not_paid_to_a_buyer_of_that_open():
+    """The first bar on the clock begins at 09:00, and its first trade is ex-dividend."""
+    hours = pd.DatetimeIndex(["2024-01-08 14:00", "2024-01-08 15:00", "2024-01-09 09:00", "2024-01-09 10:00"])
+    hours = hours.tz_localize("America/New_York").rename("time")
+    prices = pd.DataFrame({"open": [100.0, 100, 98, 98], "close": [100.0, 100, 98, 98]}, hours)
+    dividends = pd.Series(2.0, hours[2:3] + pd.Timedelta("30min"), name="dividend")
+
+    def paid(first_row):
+        sleeve = fxsim.Weights(pd.DataFrame({"A": 1.0 * (hours >= hours[first_row])}, hours), stamp="close")
+        keys = {"series": {"d": dividends}, "instruments": {"A": {"dividends": "d"}}, "cash": 10_000}
+        return fxsim.backtest({"A": prices}, sleeve, market="us_equity", bar="1h", **keys).summary["carry"]
+
+    assert paid(0) == {"dividends": pytest.approx(200)}
+    assert paid(1) == {}

@@ -302,3 +302,24 @@ def test_stocks_that_have_the_next_days_date_are_no_edge():
     data = [{"path": bars, "symbol": "A"}, {"path": bars.shift(1, "D"), "symbol": "B"}]
     config = stocks(data, b_follows_a(), instruments={"B": {"borrow_fee": 0}}, **STATED)
     assert verdict(config) == ("UNTESTED", ["market"])
+
+
+@pytest.mark.parametrize(
+    ("market", "expected"),
+    [
+        ("XEUR", ("UNTESTED", ["market"])),
+        ({"zone": "UTC", "open": "00:30", "close": "21:00"}, ("REJECT", [])),
+    ],
+)
+def test_a_futures_open_may_be_the_night_before_its_exchanges(market, expected):
+    prices = hourly(500)
+    data = [
+        {
+            "path": daily(prices, 0, 6),
+            "symbol": "A",
+            "market": {"zone": "UTC", "open": "00:00", "close": "06:00"},
+        },
+        {"path": daily(prices, 0, 21), "symbol": "B", "market": market},
+    ]
+    config = fxsim.configure(data, FollowsTheAfternoon(), instruments={"B": {"multiplier": 10}}, **STATED)
+    assert verdict(config) == expected
