@@ -23,7 +23,7 @@ from fxsim.planning.plan import AFTER_A_SERIES, Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.untradable import LIKE_A_SPLIT
 
-HIGHEST_FIXED_SWAP = 0.10  # a year; rates this far apart do not stay fixed
+HIGHEST_FIXED_RATE = 0.10  # a year; rates this high, or this far apart, do not stay fixed
 FEWEST_RUNS = 20  # of equal rows, to show that they were filled forward
 MOST_SILENCE = 0.1  # the share of a test for which a series of carry may have no rows
 LONG_WEEKEND = 4  # usual gaps between payments
@@ -33,8 +33,8 @@ def _free_swaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Swaps that were meant as costs, and lack their minus signs, pay for any position."""
 
     def surplus(instrument: Instrument) -> float:
-        both = instrument.swap.long + instrument.swap.short if instrument.swap else 0.0
-        return both / 2 if both > 0.0 else 0.0  # a side that was not given is NaN
+        sides = [instrument.swap.long, instrument.swap.short] if instrument.swap else [0.0]
+        return max(float(np.nanmean(sides)), 0.0)  # a side that was not given is NaN
 
     def fair(instrument: Instrument) -> Instrument:
         if not (swap := instrument.swap):
@@ -51,7 +51,7 @@ def _free_swaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
         yield (
             "swap",
             f"The long and short swaps of {listed(paid)} add up to more than 0, which no broker pays, and without "
-            "that the book would not pass. A swap that you pay is negative.",
+            "that the book would not pass. Give both sides. A swap that you pay is negative.",
         )
 
 
@@ -63,7 +63,7 @@ def _high_swaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
     if in_pips := [i for i, swap in swaps.items() if swap.in_price and earned[i] > 0.0]:
         prices = _mean_closes(setup.history, len(instruments))
         earned |= {i: 365 * earned[i] / prices[i] for i in in_pips}
-    high = {i: swap for i, swap in swaps.items() if earned[i] > HIGHEST_FIXED_SWAP}
+    high = {i: swap for i, swap in swaps.items() if earned[i] > HIGHEST_FIXED_RATE}
 
     def at_a_tenth(setup: Setup) -> Setup:
         instruments = list(setup.blueprint.instruments)
@@ -79,6 +79,17 @@ def _high_swaps(plan: Plan, setup: Setup, survives: Survives) -> Found:
             f"With a tenth of the fixed swap of {listed(names)}, the book would not pass. A swap is a fraction, not "
             "a percentage, and a broker's points are often tenths of a pip. If it really paid so much, give its "
             "history as `swap_rates` or `funding`.",
+        )
+
+
+def _high_cash_rate(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """A quarter of a percent, written as 0.25, makes any short sale a sure gain."""
+    rate = setup.blueprint.cash_rate
+    if rate > HIGHEST_FIXED_RATE and not survives(partial(Setup.but, cash_rate=rate / 100), NEARLY_ALL):
+        yield (
+            "cash_rate",
+            f"Cash earns {rate:.0%} a year here, and at {rate:g}% the book would not pass. A rate is a fraction, not a "
+            "percentage. If it really was so high, give its history as a series.",
         )
 
 
@@ -301,6 +312,7 @@ def _scaled_events(history: History, kind: int, chosen: list[int], share: float)
 CARRY_CHECKS = (
     _free_swaps,
     _high_swaps,
+    _high_cash_rate,
     _funding_units,
     _filled_funding,
     _missing_funding,

@@ -1,5 +1,6 @@
 """Running test windows one after another as one book."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -117,6 +118,15 @@ def fills_of(run: Sequence[Stretch]) -> tuple[dict[str, tuple[I64, F64]], int]:
     symbols = np.array(columns.texts(events.Fill, "symbol"))
     fills = {each: (times[symbols == each], quantities[symbols == each]) for each in set(symbols.tolist())}
     return fills, simulation.last_step
+
+
+def holdings_of(run: Sequence[Stretch]) -> Counter[str]:
+    """The worth of each symbol's position, long or short, added up over the days."""
+    columns = EventColumns(events.Holding)
+    trade(run, columns.listen(run[0].setup.simulation()), columns.listen)
+    symbols, rows = np.unique(np.array(columns.texts(events.Holding, "symbol"), str), return_inverse=True)
+    totals = np.bincount(rows, np.abs(columns.column(events.Holding, "value")))
+    return Counter(dict(zip(symbols.tolist(), totals.tolist(), strict=True)))
 
 
 def trade(

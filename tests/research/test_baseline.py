@@ -282,3 +282,26 @@ def test_a_searched_sleeve_does_not_pass_for_holding_less_than_its_stand_in(also
     sleeves = [Hold(symbols=["A"], name="core"), Hold(0.01, symbols=["B"], name="idea")]
     search = {"grid": {"sleeves.idea.weight": [0.01, -0.01], **also}, "train": "6m"}
     assert verdict(stocks(core_and_noise(), sleeves, **STATED), **search) == ("UNTESTED", ["baseline"])
+
+
+def test_a_token_position_does_not_make_a_poor_instrument_a_fair_rival():
+    config = stocks(core_and_noise(), fxsim.BuyHold({"A": 0.9, "B": 0.01}), **STATED)
+    assert "hardly holds B" in fxsim.validate(config, placebos=20, **QUICK).unstated["baseline"]
+    assert verdict(config, baseline="equal_weight") == ("PASS", [])
+
+
+def test_a_sleeve_does_not_pass_for_withering_while_the_baseline_tops_it_up():
+    data = {"A": walk(1, 1500, drift=0.003, step=0.005), "B": walk(3, 1500, step=0.015)}
+    config = stocks(data, [fxsim.BuyHold(symbols=[each], name=each) for each in "AB"], **STATED)
+    assert verdict(config) == ("UNTESTED", ["baseline"])
+
+
+@pytest.mark.parametrize(("leverage", "expected"), [(1, ("UNTESTED", ["baseline"])), (None, ("REJECT", []))])
+def test_a_baseline_whose_later_market_is_refused_margin_is_no_rival(leverage, expected):
+    data = [
+        {"path": walk(1, 1200, drift=0.001), "symbol": "A", "market": "XLON"},
+        {"path": walk(7, 1200, drift=0.002), "symbol": "B", "market": "us_equity"},
+    ]
+    keys = {"leverage": leverage, "adjusted": True, "cash_rate": 0, "costs": fxsim.Fee(bps=5)}
+    config = fxsim.configure(data, Hold(0.4, rebalance="month"), **keys)
+    assert verdict(config, baseline="buy_hold") == expected

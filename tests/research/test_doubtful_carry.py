@@ -220,6 +220,21 @@ def test_a_future_that_is_taken_for_a_stock_does_not_pass_by_the_interest_on_a_s
     assert verdict(config, baseline="cash") == expected
 
 
+def test_a_cash_rate_in_percent_is_no_edge():
+    instruments = {"A": {"funded": True, "borrow_fee": 0}}
+    config = stocks(walk(3, step=0.003), Hold(-1.0), costs=[], cash_rate=0.25, instruments=instruments)
+    assert verdict(config, baseline="cash") == ("UNTESTED", ["cash_rate"])
+
+
+def test_a_lone_swap_that_may_lack_its_minus_sign_needs_the_other_side():
+    def held(**swap):
+        config = stocks(walk(3, step=0.001), Hold(), instruments={"A": swap}, **STATED)
+        return verdict(config, baseline="cash")
+
+    assert held(swap_long=0.075) == ("UNTESTED", ["swap"])
+    assert held(swap_long=0.075, swap_short=-0.1) == ("PASS", [])
+
+
 def test_a_stocks_true_trend_needs_no_word_on_funding():
     config = stocks(trending(3), fxsim.SmaCross(2, 8), costs=[], cash_rate=0.04)
     assert verdict(config) == ("PASS", [])
