@@ -79,8 +79,8 @@ def _check_periods(series: Series, stamps: I64, known: I64) -> None:
         known,
         series.key.astype(np.int64),
         [f"{whole}, under {key}," for key in series.keys] or [whole],
-        "Give each length of period a [[series]] of its own, with `column` or `where`. Or set stamp = 'close', "
-        "with each row stamped at its period's end, or with that length as `lag`.",
+        "If each row covers one date, set period = '1d'. Otherwise give each length of period a [[series]] of its "
+        "own, with `column` or `where`, or stamp each row at its period's end and set stamp = 'close'.",
     )
 
 
@@ -128,7 +128,7 @@ def _keeps_other_days(series: Series, rows: Stamps, source: PriceSource) -> bool
         *source.timing.zones,
         *([market.zone] if market.always_open or not market.round_the_clock else []),
     ]
-    if set(map(split_zone, series.zones)).difference(map(split_zone, ours)):
+    if series.spec.timezone or set(map(split_zone, series.zones)).difference(map(split_zone, ours)):
         return True
     if source.bar != DAY or not source.timing.dated or is_sparse(rows, source, least=2):
         return False

@@ -51,6 +51,11 @@ def find_timing(catalog: SourceIndex, spec: DataSpec, alone: bool) -> Timing:
     reader, store, label = catalog.readers[0][0], catalog.store, catalog.origin.label
     vendor, spec = catalog.layout.format, _with_stored_settings(catalog, spec)
     bar = _stated_bar(catalog, spec)
+    if bar == 0 and spec.bar and spec.stamp != "close" and {"open", "high", "low"} <= catalog.columns:
+        raise ConfigError(
+            f"{label} has opens, highs and lows, and with bar = 'tick' each close would be known at its stamp. If "
+            "it is, set stamp = 'close'. Bars of so many ticks, or so much volume, must be stamped at their end."
+        )
     dated = store.midnights and not (bar and bar < DAY)
     if dated:
         refuse_swapped_dates(store.calendar, label)

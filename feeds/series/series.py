@@ -45,6 +45,7 @@ class Series:
     reader: RowReader = field(repr=False)  # of its first file
     origin: Origin = field(repr=False)
     remarks: list[str] = field(repr=False)
+    has_added_copies: bool  # `repeats = "sum"` added up rows that were the same in every way
 
 
 def read_series(spec: SeriesSpec) -> Series:
@@ -116,7 +117,13 @@ def read_series(spec: SeriesSpec) -> Series:
         found.reader,
         found.origin,
         notes,
+        repeats == "sum" and _has_copies(every),
     )
+
+
+def _has_copies(rows: Rows) -> bool:
+    paid = take(rows, rows["value"] != 0)
+    return pl.DataFrame({name: paid[name] for name in ("stamp", "key", "value")}).is_duplicated().any()
 
 
 def _blank_days(found: Values, rows: Rows) -> tuple[int, ...]:

@@ -52,6 +52,11 @@ def payment_events(inputs: Inputs, settings: dict[str, InstrumentSpec]) -> tuple
         if key in HEADINGS and inputs.series_specs[name].column is None:
             series = _column_for(inputs, series, key)
         _check_match(series, key, symbols)
+        if series.has_added_copies:
+            raise DataError(
+                f"The {key} series '{name}' has equal rows, as where downloads overlap, and repeats = 'sum' would pay "
+                "each. Remove the copies. If they really are separate payments, add them up in one row."
+            )
         if key in HEADINGS:
             if adjusted := {each for each in symbols if _is_adjusted(inputs, each, key)}:
                 notes.append(

@@ -13,6 +13,7 @@ from fxsim.engine.base.durations import DAY, HOUR, MINUTE, WEEK
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
 from fxsim.feeds.calendar.markets import SATURDAY, weekdays
+from fxsim.feeds.calendar.zones import NEW_YORK
 from fxsim.feeds.config.specs import MarketSpec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.suspicions import UNEVEN_BARS
@@ -209,6 +210,29 @@ def _zones(plan: Plan, setup: Setup, survives: Survives) -> Found:
         )
 
 
+def _series_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """Dates with `stamp = "open"` are taken to be the bars' own, though the series' day may end hours later.
+
+    That does no harm where the next trade comes after New York's midnight.
+    """
+    is_exposed = setup.blueprint.same_close or any(
+        each.market.round_the_clock or each.market.zone != NEW_YORK for each in plan.traded_sources.values()
+    )
+    names = [
+        f"'{name}'"
+        for name, series in plan.series_for_plugins.items()
+        if series.day is not None and series.stamp_marks == "open" and not series.zones
+        if series.time.sum(dtype=float) < plan.inputs.series[name].time.sum(dtype=float)
+    ]
+    if names and is_exposed and not _survives_waiting(plan, DAY, survives):
+        yield (
+            "timezone",
+            f"The dates of the series {listed(names)} are taken to end with the bars'. If its days end later, it "
+            "shows prices early, and a day later the book would not pass. Give the `timezone` whose days it covers. "
+            "If it comes from these bars, give it as a column of theirs or as a function.",
+        )
+
+
 def _other_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
     """Daily bars may cover other hours than the days of the market that is named for them."""
     if _is_alone(plan):
@@ -290,5 +314,6 @@ TIME_CHECKS = (
     _fixings,
     _night_sessions,
     _zones,
+    _series_days,
     _other_days,
 )

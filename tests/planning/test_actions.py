@@ -135,3 +135,19 @@ def test_a_dividend_stamped_at_the_open_is_not_paid_to_a_buyer_of_that_open():
 
     assert paid(0) == {"dividends": pytest.approx(200)}
     assert paid(1) == {}
+
+
+def test_copies_of_a_dividend_are_not_added_up():
+    days = pd.bdate_range("2024-01-08", periods=4, name="date")
+    prices = pd.DataFrame({"open": 100.0, "close": 100.0}, days)
+
+    def paid(*amounts):
+        series = {
+            "d": {"path": pd.Series(amounts, days[[2] * len(amounts)], name="dividend"), "repeats": "sum"}
+        }
+        keys = {"series": series, "instruments": {"A": {"dividends": "d"}}, "cash": 10_000}
+        return fxsim.backtest({"A": prices}, fxsim.BuyHold(), **keys).summary["carry"]
+
+    assert paid(1.0, 0.5) == {"dividends": pytest.approx(150)}
+    with pytest.raises(fxsim.DataError, match="Remove the copies"):
+        paid(1.0, 0.5, 1.0)

@@ -323,3 +323,22 @@ def test_a_futures_open_may_be_the_night_before_its_exchanges(market, expected):
     ]
     config = fxsim.configure(data, FollowsTheAfternoon(), instruments={"B": {"multiplier": 10}}, **STATED)
     assert verdict(config) == expected
+
+
+@pytest.mark.parametrize(
+    ("zone", "expected"), [(None, ("UNTESTED", ["timezone"])), ("America/New_York", ("REJECT", []))]
+)
+def test_new_yorks_days_beside_a_coins_need_their_zone(zone, expected):
+    prices = hourly(600)
+    coin = daily(prices, 0, 24, "D")
+    lead = (daily(prices, 4, 28, "D")["close"] - coin["close"]).rename("value")
+    series = {"x": {"path": lead, "stamp": "open", "timezone": zone}}
+    keys = {"series": series, "market": "crypto", "stamp": "open", "instruments": {"*": {"borrow_fee": 0}}}
+    assert verdict(fxsim.configure(coin, Follow(signal=fxsim.series("x")), **keys, **STATED)) == expected
+
+
+def test_bars_are_read_as_ticks_only_if_they_are_stamped_at_their_end():
+    bars = hourly(2).to_frame("close").eval("open = close\nhigh = close + 1\nlow = close - 1")
+    with pytest.raises(fxsim.ConfigError, match="must be stamped at their end"):
+        fxsim.backtest(bars, Hold(), bar="tick")
+    assert fxsim.backtest(bars, Hold(), bar="tick", stamp="close").fills["time"][0] == bars.index[1]
