@@ -61,9 +61,9 @@ def _of_the_default(runs: Sequence[Sequence[Stretch]], held: set[str]) -> Iterat
     if len(sleeves) > 1:
         yield (
             without_policies,
-            "The book would not pass against its sleeves left at their own allocations, so it may only hold less of "
-            'a poor one. To ask whether a sleeve helps, set `baseline = { without = "name" }` under [validate]. To '
-            'judge a policy, set it to `[]`, and to judge the allocations, to "equal_weight".',
+            "Equal weights keep topping up a poor sleeve, and against the same sleeves left at their own allocations "
+            'the book would not pass. Under [validate], set `baseline` to `{ without = "name" }` to judge a sleeve, '
+            'to `[]` to judge a policy, or to "equal_weight" if that is what you would hold instead.',
         )
     if len(held) > 1:
         totals = sum(map(holdings_of, runs[:-1]), Counter[str]())
@@ -72,7 +72,8 @@ def _of_the_default(runs: Sequence[Sequence[Stretch]], held: set[str]) -> Iterat
             yield (
                 partial(_without, slight),
                 f"The book hardly holds {listed(sorted(slight))}, and would not pass if its baseline did not "
-                f"either. {name_it}",
+                'either. If you would otherwise hold them, set `baseline = "equal_weight"` under [validate]. If '
+                "they are only a hedge, name what you would hold.",
             )
 
 

@@ -334,6 +334,11 @@ class WalkForward:
         rows = [row | facts for row, facts in zip(rows, choices.facts, strict=True)]
         if np.array_equal(book.returns, baseline.returns):
             self.notes.append(self._why_no_difference())
+        elif self._tests_only_allocations():
+            self.notes.append(
+                "The baseline has the same sleeves, so only their allocations are tested. To judge the sleeves, set "
+                'validate.baseline to "cash", "buy_hold" or { without = "name" }.'
+            )
         summary = {
             **comparison.to_dict(),
             "start": baseline_run.summary["start"],
@@ -366,6 +371,11 @@ class WalkForward:
         blueprint = self.run_cache.plan({}).blueprint if self.learners else self.plan.blueprint
         sleeves, policies = listed(sleeve_names(blueprint.sleeves)), list(map(name_of, blueprint.policies))
         return f"{sleeves} under {listed(policies, ' then ')}" if policies else sleeves
+
+    def _tests_only_allocations(self) -> bool:
+        is_fixed = not (self.learners or self.grid.axes or self.config.policies)
+        has_sleeves = len(self.baseline_setup.blueprint.sleeves) > 1
+        return is_fixed and has_sleeves and self.spec.baseline == "equal_weight"
 
     def _why_no_difference(self) -> str:
         ours = self.run_cache.plan({}).blueprint if self.learners else self.plan.blueprint

@@ -293,7 +293,9 @@ def test_a_token_position_does_not_make_a_poor_instrument_a_fair_rival():
 def test_a_sleeve_does_not_pass_for_withering_while_the_baseline_tops_it_up():
     data = {"A": walk(1, 1500, drift=0.003, step=0.005), "B": walk(3, 1500, step=0.015)}
     config = stocks(data, [fxsim.BuyHold(symbols=[each], name=each) for each in "AB"], **STATED)
-    assert verdict(config) == ("UNTESTED", ["baseline"])
+    found = fxsim.validate(config, placebos=20, **QUICK)
+    assert (found.verdict, list(found.unstated)) == ("UNTESTED", ["baseline"])
+    assert "only their allocations are tested" in " ".join(found.assumptions)
 
 
 @pytest.mark.parametrize(("leverage", "expected"), [(1, ("UNTESTED", ["baseline"])), (None, ("REJECT", []))])
