@@ -13,6 +13,7 @@ from fxsim.engine.base.errors import ConfigError
 
 NO_TIME = -(2**63)  # NumPy's "not a time"
 NEW_YORK = "America/New_York"
+SEASONS = np.array([19_737, 19_919])  # a day in January and one in July
 
 _PAGE = 2048  # days of offsets worked out, and kept, at once
 _SEASONAL = {"EST": (NEW_YORK, "UTC-5"), "MST": ("America/Denver", "UTC-7"), "GMT": ("Europe/London", "UTC")}
@@ -52,6 +53,11 @@ def checked_zone(zone: str) -> str:
 def distinct_zones(zones: Iterable[str]) -> tuple[str, ...]:
     """One spelling of each."""
     return tuple({split_zone(zone): zone for zone in sorted(set(zones))}.values())
+
+
+def offsets_of(zones: Iterable[str]) -> set[int]:
+    """Those that the zones have in winter or in summer, since a file may give either in place of a name."""
+    return {offset for zone in zones for offset in (SEASONS * DAY - to_utc(SEASONS * DAY, zone)).tolist()}
 
 
 def to_utc(wall: I64, zone: str, *, later: bool = False) -> I64:

@@ -18,6 +18,7 @@ from fxsim.feeds.prices.weight_labels import (
     begin_even_periods,
     could_begin_days,
     is_finer,
+    is_in_other_zone,
     is_sparse,
     known_so_far,
     periods_known_at,
@@ -123,12 +124,7 @@ def _keeps_other_days(series: Series, rows: Stamps, source: PriceSource) -> bool
     """Whether its dates are another market's, whose day may end hours after these bars' does."""
     if not rows.dated:
         return False
-    market = source.market
-    ours = [
-        *source.timing.zones,
-        *([market.zone] if market.always_open or not market.round_the_clock else []),
-    ]
-    if series.spec.timezone or set(map(split_zone, series.zones)).difference(map(split_zone, ours)):
+    if series.spec.timezone or is_in_other_zone(series.zones, source):
         return True
     if source.bar != DAY or not source.timing.dated or is_sparse(rows, source, least=2):
         return False

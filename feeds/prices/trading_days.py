@@ -7,10 +7,9 @@ from fxsim.engine.base.durations import DAY, HOUR, MINUTE
 from fxsim.engine.base.words import listed
 from fxsim.feeds.calendar.bar_clock import BarClock, commonest
 from fxsim.feeds.calendar.markets import Market
-from fxsim.feeds.calendar.zones import NEW_YORK, to_utc
+from fxsim.feeds.calendar.zones import NEW_YORK, SEASONS, to_utc
 from fxsim.feeds.config.specs import MarketSpec
 
-_SEASONS = np.array([19_737, 19_919])  # a day in January and one in July
 _FX_SLACK = 3 * HOUR  # vendors date the usual currency day by midnight in London or UTC
 _LONG_WEEKEND = 4 * DAY + HOUR
 
@@ -22,14 +21,14 @@ def own_days(
     if not market.round_the_clock:
         return None, None
     if not zones:
-        if timezone and are_cut_elsewhere(to_utc(_SEASONS * DAY, timezone), market):
+        if timezone and are_cut_elsewhere(to_utc(SEASONS * DAY, timezone), market):
             notes.append(
                 f"its dates are taken to be days of the market {market.name}, whatever the `timezone`. If they are "
                 f"that zone's, set {_setting(timezone, market)}."
             )
         return None, None
-    ends = np.array([to_utc((_SEASONS + 1) * DAY, zone) for zone in zones])
-    if np.abs(ends - market.closes(_SEASONS)).max() <= (0 if market.seven_day else _FX_SLACK):
+    ends = np.array([to_utc((SEASONS + 1) * DAY, zone) for zone in zones])
+    if np.abs(ends - market.closes(SEASONS)).max() <= (0 if market.seven_day else _FX_SLACK):
         return None, None
     zone = zones[0] if len(zones) == 1 else timezone
     if not market.seven_day:
@@ -38,7 +37,7 @@ def own_days(
             f"its bars are stamped at midnight in {zone or zones[0]}, but are taken to end at the close of the "
             f"market {market.name}. {advice}"
         )
-        if (ends <= market.closes(_SEASONS)).all():  # they are known late, at worst
+        if (ends <= market.closes(SEASONS)).all():  # they are known late, at worst
             return None, None
         return None, (
             f"has bars stamped at midnight in {zone or zones[0]}, hours after the market's close. {advice} If they "

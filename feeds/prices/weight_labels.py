@@ -1,5 +1,6 @@
 """When the rows of a table of weights become known, and whether its stamps leave that in doubt."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
 
@@ -11,7 +12,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, first_days, months_of, weekdays
 from fxsim.feeds.calendar.periods import period_months
-from fxsim.feeds.calendar.zones import dates_of
+from fxsim.feeds.calendar.zones import dates_of, offsets_of, to_utc
 from fxsim.feeds.prices.period_lengths import refuse_longer_periods
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.series.values import Stamps
@@ -45,7 +46,7 @@ def weights_known_at(rows: Stamps, source: PriceSource, stamp: Stamp | None, sam
             "that begins at its stamp, as after pandas' resample(…).last(), or stamp = 'close' if it uses none "
             "after the bar with its stamp."
         )
-    times = source.known_at(rows)
+    times = _after_own_midnights(rows, source.known_at(rows), source)
     # Filling at Friday's close on a row dated Sunday would use what happened over the weekend.
     if not rows.dated or rows.last_days is not None or same_close or source.clock.bar > DAY:
         return times
@@ -65,11 +66,13 @@ def periods_known_at(rows: Stamps, source: PriceSource) -> I64:
     clock, market = source.clock, source.market
     if not rows.dated and (source.timing.dated or is_finer(rows.stamps, clock.bar or source.bar)):
         return _period_ends(replace(rows, stamps=source.instants(rows)))  # these periods hold no bar
-    if not is_sparse(rows, source, least=2):
-        return source.known_at(rows)
+    if _are_the_bars_periods(rows, source):
+        return _after_own_midnights(rows, source.known_at(rows), source)
     ends = _period_ends(rows)
     if rows.dated:
-        return source.known_at(replace(rows, last_days=ends // DAY - 1 + _evening_shift(source)))
+        times = source.known_at(replace(rows, last_days=ends // DAY - 1 + _evening_shift(source)))
+        last_days = replace(rows, stamps=ends - DAY, zones=rows.zones or _zones_of_times(source))
+        return _after_own_midnights(last_days, times, source)
     times = source.known_at(
         replace(rows, stamps=ends - ((clock.bar or source.bar) if clock.stamp == "open" else 0))
     )
@@ -77,6 +80,40 @@ def periods_known_at(rows: Stamps, source: PriceSource) -> I64:
         return times
     days = market.sessions_after(times - 1)  # a period may end long after the session that it covers
     return np.where(times <= market.opens(days), market.closes(source.last_sessions(days - 1)), times)
+
+
+def _are_the_bars_periods(rows: Stamps, source: PriceSource) -> bool:
+    """Whether the period that begins at each stamp is that of the bar with that stamp.
+
+    pandas cuts periods on a frame's own clock, and its business days hold the weekend's prices too.
+    """
+    if is_sparse(rows, source, least=2) or source.clock.stamp == "close":
+        return False
+    if rows.dated:
+        return not (source.resampled or source.market.seven_day)
+    return not source.resampled or (source.bar < DAY and not (source.instants(rows) % source.bar).any())
+
+
+def _zones_of_times(source: PriceSource) -> tuple[str, ...]:
+    return () if source.catalog.store.midnights else source.timing.zones
+
+
+def is_in_other_zone(zones: Collection[str], source: PriceSource) -> bool:
+    """Whether dates in these zones may end later than the days of the bars, whose own clock they are not on."""
+    market = source.market
+    ours = [market.zone] if market.always_open or not market.round_the_clock else []
+    if source.catalog.store.midnights or not market.round_the_clock:
+        ours += source.timing.zones
+    return not offsets_of(zones) <= offsets_of(ours)
+
+
+def _after_own_midnights(rows: Stamps, times: I64, source: PriceSource) -> I64:
+    """A date in New York is not over when Tokyo's bar of that date closes."""
+    if not rows.dated or source.bar < DAY or not is_in_other_zone(rows.zones, source):
+        return times
+    ends = (rows.stamps if rows.last_days is None else rows.last_days * DAY) + DAY
+    later: I64 = np.max([times, *(to_utc(ends, zone) for zone in rows.zones)], axis=0)
+    return later
 
 
 def _evening_shift(source: PriceSource) -> int:

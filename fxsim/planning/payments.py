@@ -166,7 +166,9 @@ def _check_values(name: str, key: str, time: I64, values: F64) -> None:
     if wrong.any():
         row = int(wrong.argmax())
         hint = (
-            " Funding is a fraction an event; set the series' `unit` or `column`." if key == "funding" else ""
+            " Funding is a fraction an event; set the series' `unit` or `column`."
+            if key == "funding"
+            else " None may be negative."
         )
         raise DataError(
             f"The {key} series '{name}' has {values[row]:g} at {format_instant(time[row])}.{hint}"

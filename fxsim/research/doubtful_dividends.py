@@ -17,6 +17,7 @@ from fxsim.research.untradable import LIKE_A_SPLIT
 
 HIGHEST_STEADY_YIELD = 0.25  # a year, of a fund that pays in most bars and keeps its price
 LEAST_DROP = 1 / 3  # of a dividend; taxes keep real prices from falling by all of it
+MOST_DROP = 10  # times a dividend, which is a hundredth as large in pounds as in pence
 SURE = 3  # standard errors
 SURE_OF_ONE = 4  # the same, of one stock among hundreds
 
@@ -36,8 +37,8 @@ def check_dividends(plan: Plan, setup: Setup, survives: Survives) -> Found:
     elif paying and (free := _with_free_dividends(setup, paying)):
         yield (
             "dividends",
-            f"The prices of {listed([symbols[i] for i in free])} do not fall by their dividends, so holding "
-            "for one is a sure gain. List each once, on its ex-date and in the prices' unit. If the prices "
+            f"The prices of {listed([symbols[i] for i in free])} do not fall by their dividends, so one side of "
+            "each is a sure gain. List each once, on its ex-date and in the prices' unit. If the prices "
             "include them, give the data `adjusted = true`.",
         )
 
@@ -90,7 +91,8 @@ def _ex_date_moves(setup: Setup, chosen: list[int]) -> tuple[F64, I64, F64, F64]
 
 
 def _are_free(moves: F64, yields: F64, errors: float) -> bool:
-    """Whether prices fall by little of their dividends, and holding through an ex-date is clearly a gain."""
+    """Whether prices fall by far less than their dividends, or far more, so that an ex-date is clearly a gain."""
     gains = moves + yields
-    is_sure = len(gains) > 1 and gains.mean() > errors * gains.std(ddof=1) / len(gains) ** 0.5
-    return bool(is_sure and -moves.sum() < LEAST_DROP * yields.sum())
+    if len(gains) < 2 or abs(gains.mean()) <= errors * gains.std(ddof=1) / len(gains) ** 0.5:
+        return False
+    return not LEAST_DROP * yields.sum() <= -moves.sum() <= MOST_DROP * yields.sum()

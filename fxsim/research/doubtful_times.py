@@ -260,6 +260,11 @@ def _signs_of_other_days(source: PriceSource, start: int, end: int) -> Iterator[
         )
     if are_cut_elsewhere(source.catalog.store.head, source.market):
         yield f"The stamps of {source.label} are not at the hour when its market's day begins."
+    if (
+        source.market.seven_day
+        and (weekdays(source.clock.days(source.catalog.store.head)[1]) < SATURDAY).all()
+    ):
+        yield f"{source.label} has no weekend bars. After `resample('B')` Friday's has Sunday's price: give all days."
     if source.spec.hours == "extended" and not source.market.round_the_clock:
         yield f"The daily bars of {source.label} have extended hours, but are taken to be those of the session."
 

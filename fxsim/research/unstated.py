@@ -121,7 +121,8 @@ def _stamps(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) -
         yield (
             "stamp",
             f"With {listed(names)} one row later, the book would not pass. Give each its `stamp`: 'open' if a row "
-            "uses prices from the period that begins at its stamp, or 'close' if it uses none after its stamp. "
+            "uses prices from the period that begins at its stamp, or 'close' if it uses none after that instant. "
+            "An indicator on bars that are stamped at their open is 'open'. "
             "A function in place of a table is checked for look-ahead instead.",
         )
 

@@ -77,3 +77,39 @@ def test_a_day_in_another_zone_is_known_at_its_own_midnight(market, zone, first)
     series = {"s": {"path": DAILY.tz_localize(zone), "stamp": "open"}}
     plan = Plan(stocks(PRICES, Hold(), market=market, series=series))
     assert pd.Timestamp(plan.series["s"].time[0]) == pd.Timestamp(first)
+
+
+HOURS = walk(1, 24 * 40).set_axis(
+    pd.date_range("2021-01-04", periods=24 * 40, freq="h", tz="UTC", name="time")
+)
+IN_NEW_YORK = HOURS.tz_convert("America/New_York")
+DAYS = HOURS.resample("D").last()
+
+
+@pytest.mark.parametrize(
+    ("prices", "keys", "rule", "zone", "first_known"),
+    [
+        (HOURS, {"resample": "4h"}, "4h", "UTC", "2021-01-08 04:00"),
+        (
+            IN_NEW_YORK,
+            {"resample": "4h"},
+            "4h",
+            "America/New_York",
+            "2021-01-08 08:00",
+        ),  # from 01:00 to 05:00
+        (HOURS, {"resample": "1d"}, "D", "UTC", "2021-01-09 00:00"),
+        (IN_NEW_YORK, {"resample": "1d"}, "D", "America/New_York", "2021-01-09 05:00"),
+        (HOURS, {"stamp": "close"}, "h", "UTC", "2021-01-08 01:00"),
+        (DAYS, {"stamp": "close"}, "D", "UTC", "2021-01-09 00:00"),
+        (DAYS, {}, "D", "America/New_York", "2021-01-09 05:00"),
+        (DAYS, {}, "B", "UTC", "2021-01-11 00:00"),  # Friday's row has Sunday's price
+    ],
+)
+def test_a_weight_is_not_known_before_its_own_period_ends(prices, keys, rule, zone, first_known):
+    weights = (
+        HOURS["close"].tz_convert(zone).resample(rule).last()[pd.Timestamp("2021-01-08", tz="UTC") :] / 200
+    )
+    config = fxsim.configure(
+        {"A": prices}, fxsim.Weights(weights.to_frame("A"), stamp="open"), market="crypto", **keys
+    )
+    assert pd.Timestamp(Plan(config).blueprint.sleeves[0].table.times[0]) == pd.Timestamp(first_known)

@@ -245,3 +245,15 @@ def test_a_currency_without_a_pairs_name_needs_its_swap():
     lira = walk(1, drift=0.2 / 252, step=0.003)[["close"]]
     config = fxsim.configure(lira, Hold(), market="fx", **STATED)
     assert verdict(config, baseline="cash") == ("UNTESTED", ["swap"])
+
+
+def test_dividends_in_pounds_beside_prices_in_pence_are_no_edge_for_a_short():
+    prices = walk(1, step=0.002)
+    is_ex_date = np.arange(len(prices)) % 20 == 10
+    prices = prices.mul(np.cumprod(np.where(is_ex_date, 0.98, 1.0)), axis=0)
+    series = {"d": (prices["close"][is_ex_date] * 0.0002).rename("dividend")}
+    keys = {"series": series, "instruments": {"A": {"dividends": "d", "borrow_fee": 0}}, "adjusted": False}
+    assert verdict(stocks(prices, Hold(-1.0), **keys, **STATED), baseline="cash") == (
+        "UNTESTED",
+        ["dividends"],
+    )
