@@ -6,6 +6,7 @@ import polars as pl
 import fxsim
 
 DRIFTS, MEAN_BARS, VOLATILITY = (1.2, -1.2), (30, 15), 0.12
+MARKET = {"zone": "America/New_York", "open": "17:00", "close": "17:00"}  # not "fx", which would need a swap
 
 
 def control_prices(seed, shuffled=False, first="1930-01-01", last="2016-12-31"):
@@ -31,7 +32,7 @@ def control_config(seed, shuffled=False, years=77, **learner):
         "buy_hold",
         policies=policy,
         costs=fxsim.Fee(bps=2),
-        market="fx",
+        market=MARKET,
     )
     return _split(config, years)
 
@@ -41,7 +42,7 @@ def pooled_config(seed, separate=False, years=3, count=10, **learner):
     prices = pooled_prices(seed, years, count)
     groups = [[symbol] for symbol in prices] if separate else [list(prices)]
     sleeves = [{"use": "dqn", "symbols": symbols, **learner} for symbols in groups]
-    return _split(fxsim.configure(prices, sleeves, costs=fxsim.Fee(bps=2), market="fx"), years)
+    return _split(fxsim.configure(prices, sleeves, costs=fxsim.Fee(bps=2), market=MARKET), years)
 
 
 def pooled_prices(seed, years=3, count=10):
