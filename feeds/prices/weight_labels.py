@@ -1,6 +1,6 @@
 """When the rows of a table of weights become known, and whether its stamps leave that in doubt."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -32,8 +32,16 @@ def name_own_bars(rows: Stamps, source: PriceSource) -> bool:
     return bool((np.isin(days, bars) | (days % length == commonest(bars % length))).all())
 
 
-def weights_known_at(rows: Stamps, source: PriceSource, stamp: Stamp | None, same_close: bool) -> I64:
-    """When each row is known. `same_close` says that a decision fills at the close that it is made on."""
+def weights_known_at(
+    rows: Stamps, sources: Sequence[PriceSource], stamp: Stamp | None, same_close: bool
+) -> I64:
+    """When each row is known to all. `same_close` says that a decision fills at the close that it is made on."""
+    times: I64 = np.max([_known_to(source, rows, stamp, same_close) for source in sources], axis=0)
+    # Plain dates become UTC's as epochs, or by pandas' `utc=True`.
+    return times if stamp == "open" or _is_utc(rows.zones) else _after_own_midnights(rows, times, *sources)
+
+
+def _known_to(source: PriceSource, rows: Stamps, stamp: Stamp | None, same_close: bool) -> I64:
     if stamp == "open":
         times = periods_known_at(rows, source)
         remedy = "Stamp each row with the last bar that it uses, and set its sleeve's stamp = 'close'."
@@ -46,7 +54,7 @@ def weights_known_at(rows: Stamps, source: PriceSource, stamp: Stamp | None, sam
             "that begins at its stamp, as after pandas' resample(…).last(), or stamp = 'close' if it uses none "
             "after the bar with its stamp."
         )
-    times = _after_own_midnights(rows, source.known_at(rows), source)
+    times = source.known_at(rows)
     # Filling at Friday's close on a row dated Sunday would use what happened over the weekend.
     if not rows.dated or rows.last_days is not None or same_close or source.clock.bar > DAY:
         return times
@@ -104,12 +112,20 @@ def is_in_other_zone(zones: Collection[str], source: PriceSource) -> bool:
     ours = [market.zone] if market.always_open or not market.round_the_clock else []
     if source.catalog.store.midnights or not market.round_the_clock:
         ours += source.timing.zones
+    if _is_utc(
+        zones
+    ):  # it may stand for no zone, and an exchange's next open comes after its midnight anyway
+        return market.round_the_clock and not any(_is_utc([zone]) for zone in ours)
     return not offsets_of(zones) <= offsets_of(ours)
 
 
-def _after_own_midnights(rows: Stamps, times: I64, source: PriceSource) -> I64:
+def _is_utc(zones: Collection[str]) -> bool:
+    return offsets_of(zones) == {0}
+
+
+def _after_own_midnights(rows: Stamps, times: I64, *sources: PriceSource) -> I64:
     """A date in New York is not over when Tokyo's bar of that date closes."""
-    if not rows.dated or source.bar < DAY or not is_in_other_zone(rows.zones, source):
+    if not rows.dated or not all(each.bar >= DAY and is_in_other_zone(rows.zones, each) for each in sources):
         return times
     ends = (rows.stamps if rows.last_days is None else rows.last_days * DAY) + DAY
     later: I64 = np.max([times, *(to_utc(ends, zone) for zone in rows.zones)], axis=0)

@@ -7,7 +7,7 @@ import polars as pl
 
 from fxsim.engine.base.arrays import F64, I64, U32
 from fxsim.engine.base.durations import DAY, MONTH, parse_duration
-from fxsim.engine.base.errors import DataError
+from fxsim.engine.base.errors import ConfigError, DataError
 from fxsim.engine.base.words import count_of, listed
 from fxsim.feeds.base.rows import Rows, changes, distinct, is_sorted, size, take
 from fxsim.feeds.calendar.markets import MARKETS
@@ -87,6 +87,7 @@ def read_series(spec: SeriesSpec) -> Series:
         rows["day"] = dates_of(rows["stamp"])
         rows["time"] = _dated_times(found, rows, spec, notes)
     else:
+        _refuse_keys_of_dates(found, spec)
         rows["time"] = rows["stamp"]
         if found.reader.zone_assumed:
             notes.append(NO_ZONE)
@@ -119,6 +120,15 @@ def read_series(spec: SeriesSpec) -> Series:
         notes,
         repeats == "sum" and _has_copies(every),
     )
+
+
+def _refuse_keys_of_dates(found: Values, spec: SeriesSpec) -> None:
+    """New York's midnights, written in UTC, are times. A converted file's times already allow for these keys."""
+    if (spec.period or spec.release) and not found.facts:
+        raise ConfigError(
+            f"The series '{spec.name}' has times of day, and `{'period' if spec.period else 'release'}` is for dates. "
+            "If they are local midnights, give their dates. If each row is known at its time, leave the key out."
+        )
 
 
 def _has_copies(rows: Rows) -> bool:

@@ -140,8 +140,8 @@ class Inputs:
             for source in sources:
                 if source.timing.doubt and not name_own_bars(weights, source):
                     _refuse_doubt(source)
-            times = [weights_known_at(weights, source, stamp, same_close) for source in sources]
-            self._tables[key] = given, weights, Table(np.max(times, axis=0), symbols, weights.values)
+            times = weights_known_at(weights, sources, stamp, same_close)
+            self._tables[key] = given, weights, Table(times, symbols, weights.values)
         return self._tables[key][2]
 
     def read_as(self, tables: Iterable[Table]) -> list[tuple[Any, Table]]:

@@ -13,7 +13,7 @@ from fxsim.engine.base.durations import DAY, HOUR, MINUTE, WEEK
 from fxsim.engine.base.words import listed
 from fxsim.feeds.base.rows import previous_values, size
 from fxsim.feeds.calendar.markets import SATURDAY, weekdays
-from fxsim.feeds.calendar.zones import NEW_YORK
+from fxsim.feeds.calendar.zones import NEW_YORK, offsets_of
 from fxsim.feeds.config.specs import MarketSpec
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.suspicions import UNEVEN_BARS
@@ -221,7 +221,8 @@ def _series_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
     names = [
         f"'{name}'"
         for name, series in plan.series_for_plugins.items()
-        if series.day is not None and series.stamp_marks == "open" and not series.zones
+        if series.day is not None and series.stamp_marks == "open" and not series.spec.timezone
+        if not series.zones or (setup.blueprint.same_close and offsets_of(series.zones) == {0})
         if series.time.sum(dtype=float) < plan.inputs.series[name].time.sum(dtype=float)
     ]
     if names and is_exposed and not _survives_waiting(plan, DAY, survives):
@@ -238,17 +239,31 @@ def _other_days(plan: Plan, setup: Setup, survives: Survives) -> Found:
     if _is_alone(plan):
         return
     span = setup.blueprint.start, plan.end()[0]
+    daily = [each for each in plan.inputs.sources if each.clock.dating and each.clock.bar == DAY]
     signs = [
-        sign
-        for each in plan.inputs.sources
-        if each.clock.dating and each.clock.bar == DAY and not _has_stated_hours(each)
-        for sign in _signs_of_other_days(each, *span)
+        sign for each in daily if not _has_stated_hours(each) for sign in _signs_of_other_days(each, *span)
     ]
     if signs and not survives(delayed(plan, DAY), NEARLY_ALL):
         yield (
             "market",
             f"{' '.join(signs)} Deciding a day later, the book would not pass. Give the `market` as a table of the "
             'hours that the bars cover. For UTC\'s days, that is {zone = "UTC", open = "00:00", close = "24:00"}.',
+        )
+
+
+def _missing_weekends(plan: Plan, setup: Setup, survives: Survives) -> Found:
+    """After `resample("B")`, a coin's Friday has Sunday's price."""
+    short = [
+        each
+        for each in plan.inputs.sources
+        if each.clock.dating and each.clock.bar == DAY and each.market.seven_day
+        if (weekdays(each.clock.days(each.catalog.store.head)[1]) < SATURDAY).all()
+    ]
+    if short and not _is_alone(plan) and not _survives_waiting(plan, 3 * DAY, survives):
+        yield (
+            "data",
+            f"{_labels(short)} has no weekend bars, though its market is open then. If Friday's bar has Sunday's "
+            "price, it shows other data early, and three days later the book would not pass. Give all its days.",
         )
 
 
@@ -260,11 +275,6 @@ def _signs_of_other_days(source: PriceSource, start: int, end: int) -> Iterator[
         )
     if are_cut_elsewhere(source.catalog.store.head, source.market):
         yield f"The stamps of {source.label} are not at the hour when its market's day begins."
-    if (
-        source.market.seven_day
-        and (weekdays(source.clock.days(source.catalog.store.head)[1]) < SATURDAY).all()
-    ):
-        yield f"{source.label} has no weekend bars. After `resample('B')` Friday's has Sunday's price: give all days."
     if source.spec.hours == "extended" and not source.market.round_the_clock:
         yield f"The daily bars of {source.label} have extended hours, but are taken to be those of the session."
 
@@ -321,4 +331,5 @@ TIME_CHECKS = (
     _zones,
     _series_days,
     _other_days,
+    _missing_weekends,
 )

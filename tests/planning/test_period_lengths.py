@@ -113,3 +113,29 @@ def test_a_weight_is_not_known_before_its_own_period_ends(prices, keys, rule, zo
         {"A": prices}, fxsim.Weights(weights.to_frame("A"), stamp="open"), market="crypto", **keys
     )
     assert pd.Timestamp(Plan(config).blueprint.sleeves[0].table.times[0]) == pd.Timestamp(first_known)
+
+
+@pytest.mark.parametrize(
+    ("zone", "symbols", "first_known"),
+    [
+        ("UTC", ["SPY"], "2021-01-04 21:00"),
+        ("America/New_York", ["SPY", "BTCUSD"], "2021-01-05 00:00"),
+        ("America/New_York", ["BTCUSD"], "2021-01-05 05:00"),
+    ],
+)
+def test_weights_wait_for_their_midnight_only_in_a_zone_that_none_of_their_bars_has(
+    zone, symbols, first_known
+):
+    days = DAYS.tz_localize(None)[:5]
+    data = [
+        {"path": days, "symbol": "SPY", "market": "us_equity"},
+        {"path": days, "symbol": "BTCUSD", "market": "crypto"},
+    ]
+    weights = pd.DataFrame(0.5, days.index.tz_localize(zone), symbols)
+    table = Plan(fxsim.configure(data, fxsim.Weights(weights))).blueprint.sleeves[0].table
+    assert pd.Timestamp(table.times[0]) == pd.Timestamp(first_known)
+
+
+def test_a_period_is_not_ignored_on_midnights_that_are_written_in_utc():
+    with pytest.raises(fxsim.ConfigError, match="`period` is for dates"):
+        known(DAILY.tz_localize("America/New_York").tz_convert("UTC"), period="1d")

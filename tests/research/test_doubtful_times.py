@@ -342,3 +342,18 @@ def test_bars_are_read_as_ticks_only_if_they_are_stamped_at_their_end():
     with pytest.raises(fxsim.ConfigError, match="must be stamped at their end"):
         fxsim.backtest(bars, Hold(), bar="tick")
     assert fxsim.backtest(bars, Hold(), bar="tick", stamp="close").fills["time"][0] == bars.index[1]
+
+
+def test_a_coins_business_days_do_not_foretell_its_weekends():
+    days = daily(hourly(1200), 0, 24, "D")
+    data = [
+        {
+            "path": days.resample("B").agg({"open": "first", "close": "last"}),
+            "symbol": "A",
+            "tradable": False,
+        },
+        {"path": days, "symbol": "B"},
+    ]
+    sleeve = Follow(signal=(fxsim.close_of("A") - fxsim.latest()) * (fxsim.weekday("UTC") >= 5))
+    keys = {"market": "crypto", "stamp": "open", "instruments": {"B": {"borrow_fee": 0}}}
+    assert verdict(fxsim.configure(data, sleeve, **keys, **STATED)) == ("UNTESTED", ["data"])
