@@ -121,9 +121,8 @@ def _parts(name: str, value: Any, attributes: frozenset[str]) -> Iterator[tuple[
             yield f"{name}.{key}", MethodType(member, value) if is_method else member, attributes
     elif callable(value) and hasattr(value, "__wrapped__"):
         yield name, value.__wrapped__, attributes
-        if hasattr(value, "cache_info") and is_users(
-            value.__module__
-        ):  # only the collector lists a cache's results
+        # Only the garbage collector can list what `functools.cache` holds.
+        if hasattr(value, "cache_info") and is_users(value.__module__):
             yield from ((name, each, attributes) for each in gc.get_referents(value) if not callable(each))
 
 

@@ -11,6 +11,7 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.base.rows import distinct
 from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.zones import split_zone, to_utc
+from fxsim.feeds.prices.date_zones import is_in_other_zone
 from fxsim.feeds.prices.period_lengths import refuse_longer_periods
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.prices.weight_labels import (
@@ -18,7 +19,6 @@ from fxsim.feeds.prices.weight_labels import (
     begin_even_periods,
     could_begin_days,
     is_finer,
-    is_in_other_zone,
     is_sparse,
     known_so_far,
     periods_known_at,

@@ -1,6 +1,6 @@
 """When the rows of a table of weights become known, and whether its stamps leave that in doubt."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -12,7 +12,8 @@ from fxsim.engine.base.errors import ConfigError
 from fxsim.feeds.calendar.bar_clock import commonest
 from fxsim.feeds.calendar.markets import FRIDAY, MARKETS, MONDAY, first_days, months_of, weekdays
 from fxsim.feeds.calendar.periods import period_months
-from fxsim.feeds.calendar.zones import dates_of, offsets_of, to_utc
+from fxsim.feeds.calendar.zones import dates_of
+from fxsim.feeds.prices.date_zones import after_own_midnights, is_utc
 from fxsim.feeds.prices.period_lengths import refuse_longer_periods
 from fxsim.feeds.prices.source import PriceSource
 from fxsim.feeds.series.values import Stamps
@@ -38,7 +39,7 @@ def weights_known_at(
     """When each row is known to all. `same_close` says that a decision fills at the close that it is made on."""
     times: I64 = np.max([_known_to(source, rows, stamp, same_close) for source in sources], axis=0)
     # Plain dates become UTC's as epochs, or by pandas' `utc=True`.
-    return times if stamp == "open" or _is_utc(rows.zones) else _after_own_midnights(rows, times, *sources)
+    return times if stamp == "open" or is_utc(rows.zones) else after_own_midnights(rows, times, *sources)
 
 
 def _known_to(source: PriceSource, rows: Stamps, stamp: Stamp | None, same_close: bool) -> I64:
@@ -75,12 +76,12 @@ def periods_known_at(rows: Stamps, source: PriceSource) -> I64:
     if not rows.dated and (source.timing.dated or is_finer(rows.stamps, clock.bar or source.bar)):
         return _period_ends(replace(rows, stamps=source.instants(rows)))  # these periods hold no bar
     if _are_the_bars_periods(rows, source):
-        return _after_own_midnights(rows, source.known_at(rows), source)
+        return after_own_midnights(rows, source.known_at(rows), source)
     ends = _period_ends(rows)
     if rows.dated:
         times = source.known_at(replace(rows, last_days=ends // DAY - 1 + _evening_shift(source)))
         last_days = replace(rows, stamps=ends - DAY, zones=rows.zones or _zones_of_times(source))
-        return _after_own_midnights(last_days, times, source)
+        return after_own_midnights(last_days, times, source)
     times = source.known_at(
         replace(rows, stamps=ends - ((clock.bar or source.bar) if clock.stamp == "open" else 0))
     )
@@ -104,32 +105,6 @@ def _are_the_bars_periods(rows: Stamps, source: PriceSource) -> bool:
 
 def _zones_of_times(source: PriceSource) -> tuple[str, ...]:
     return () if source.catalog.store.midnights else source.timing.zones
-
-
-def is_in_other_zone(zones: Collection[str], source: PriceSource) -> bool:
-    """Whether dates in these zones may end later than the days of the bars, whose own clock they are not on."""
-    market = source.market
-    ours = [market.zone] if market.always_open or not market.round_the_clock else []
-    if source.catalog.store.midnights or not market.round_the_clock:
-        ours += source.timing.zones
-    if _is_utc(
-        zones
-    ):  # it may stand for no zone, and an exchange's next open comes after its midnight anyway
-        return market.round_the_clock and not any(_is_utc([zone]) for zone in ours)
-    return not offsets_of(zones) <= offsets_of(ours)
-
-
-def _is_utc(zones: Collection[str]) -> bool:
-    return offsets_of(zones) == {0}
-
-
-def _after_own_midnights(rows: Stamps, times: I64, *sources: PriceSource) -> I64:
-    """A date in New York is not over when Tokyo's bar of that date closes."""
-    if not rows.dated or not all(each.bar >= DAY and is_in_other_zone(rows.zones, each) for each in sources):
-        return times
-    ends = (rows.stamps if rows.last_days is None else rows.last_days * DAY) + DAY
-    later: I64 = np.max([times, *(to_utc(ends, zone) for zone in rows.zones)], axis=0)
-    return later
 
 
 def _evening_shift(source: PriceSource) -> int:

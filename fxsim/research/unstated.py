@@ -28,6 +28,7 @@ from fxsim.parallel.run_cache import Setup
 from fxsim.planning.plan import Plan
 from fxsim.research.contest import NEARLY_ALL, Found, Survives
 from fxsim.research.doubtful_carry import CARRY_CHECKS
+from fxsim.research.doubtful_days import DAY_CHECKS
 from fxsim.research.doubtful_dividends import check_dividends
 from fxsim.research.doubtful_endings import ENDING_CHECKS
 from fxsim.research.doubtful_prices import PRICE_CHECKS
@@ -42,7 +43,7 @@ def unstated(plan: Plan, runs: Sequence[Sequence[Stretch]], survives: Survives) 
     """Each key that must be stated, with a sentence on why and how. `runs` are the books and their baseline."""
     setup = runs[0][0].setup
     found = _costs(plan), _swap(plan, runs), _cash_rate(plan, survives), _stamps(plan, runs, survives)
-    checks = _zones, *CARRY_CHECKS, check_dividends, *TIME_CHECKS, *PRICE_CHECKS, *ENDING_CHECKS
+    checks = _zones, *CARRY_CHECKS, check_dividends, *TIME_CHECKS, *DAY_CHECKS, *PRICE_CHECKS, *ENDING_CHECKS
     reasons: dict[str, str] = {}
     for key, reason in chain(
         *found, _own_tables(setup), _own_actions(setup), *(check(plan, setup, survives) for check in checks)
