@@ -77,7 +77,7 @@ def to_utc(wall: I64, zone: str, *, later: bool = False) -> I64:
     changing = np.zeros(len(noons), bool)
     changing[1:-1] = noons[:-2] != noons[2:]
     if (near := np.flatnonzero(changing[days])).size:
-        instants[near] = _exactly(wall[near], name, later)
+        instants[near] = _around_changes(wall[near].tobytes(), name, later)
     return instants
 
 
@@ -98,6 +98,12 @@ def _noon_offsets(name: str, page: int) -> I64:
     noons = days * DAY + 12 * HOUR
     offsets: I64 = noons - _exactly(noons, name, later=False)
     return offsets
+
+
+@lru_cache(maxsize=16)
+def _around_changes(wall: bytes, name: str, later: bool) -> I64:
+    """A book's sources mostly have the same dates, and each call of polars has a fixed cost."""
+    return _exactly(np.frombuffer(wall, np.int64), name, later)
 
 
 def _exactly(wall: I64, name: str, later: bool) -> I64:
