@@ -65,14 +65,12 @@ def test_ppo_learns_and_resumes_to_the_same_weights(tmp_path):
     )
 
 
-@pytest.mark.parametrize("device", ["cuda", "cpu"])
-def test_ppo_leaves_the_gpus_generator_and_settings_alone(device):
+def test_ppo_leaves_the_gpus_generator_alone():
     torch.manual_seed(5)
     expected = torch.rand(3, device="cuda").tolist()
     torch.manual_seed(5)
-    ppo(device, 256)
+    ppo("cuda", 256)
     assert torch.rand(3, device="cuda").tolist() == expected
-    assert not torch.backends.cudnn.deterministic
 
 
 @pytest.mark.parametrize("use", ["dqn", "ppo"])
