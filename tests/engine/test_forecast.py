@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from rigs.functions import paper_bar_by_bar
 from rigs.paper import assert_same, bars, config, json_lines, piped, stop_after
+from rigs.research import NO_SWAP
 from rigs.signals import same, table
 from support import closes, random_bars, rows
 
@@ -169,7 +170,8 @@ def test_a_screen_finds_the_planted_edge():
 def test_a_verdict_refits_on_placebo_markets():
     def verdict(follow):
         planted = book(signal(horizon=1, refit="3mo"), walks(1, follow, 400))
-        return fxsim.validate(planted, baseline="cash", placebos=39, workers=1).summary
+        swaps = {"instruments": {"*": NO_SWAP}}
+        return fxsim.validate(planted, swaps, baseline="cash", placebos=39, workers=1).summary
 
     found = verdict(0.5)
     assert found["verdict"] == "PASS" and found["placebo_p_value"] < 0.05

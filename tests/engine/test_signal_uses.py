@@ -8,7 +8,7 @@ import pytest
 from rigs.agents import episode
 from rigs.functions import paper_bar_by_bar
 from rigs.paper import assert_same, bars, config, json_lines, piped, stop_after
-from rigs.research import trending
+from rigs.research import NO_SWAP, trending
 from rigs.signals import Hold, mixed, same, table
 from support import random_bars, rows
 
@@ -142,7 +142,7 @@ def test_a_verdict_searches_a_signals_parameters_and_runs_it_on_placebo_markets(
 
     prices = {name: trending(k) for k, name in enumerate("AB")}
     changes = {"validate.grid": {"sleeves.hold.signal.window": [4, 60]}, "validate.baseline": "cash"}
-    changes |= {"validate.train": "6mo", "validate.test": "6mo"}
+    changes |= {"validate.train": "6mo", "validate.test": "6mo", "instruments": {"*": NO_SWAP}}
     found = fxsim.validate(
         fxsim.configure(prices, Hold(trend), market="fx", costs=[], cash_rate=0), changes, workers=1
     )
